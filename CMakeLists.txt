@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.22)
+project(halfcheck VERSION 0.1.0 LANGUAGES CXX)
+
+option(HALFCHECK_TESTS "Build the tests" ON)
+option(HALFCHECK_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Without contraction, references and bounds have the same bits on every instruction set.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+                    -fno-math-errno -fno-semantic-interposition
+                    $<$<BOOL:${HALFCHECK_WERROR}>:-Werror>)
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(TBB REQUIRED)
+
+include(cmake/targets.cmake)
+
+foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects spec
+                        report run cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+if(EXISTS ${PROJECT_SOURCE_DIR}/kernels/CMakeLists.txt)
+  add_subdirectory(kernels)
+endif()
+
+if(HALFCHECK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+add_library(halfcheck_device INTERFACE)
+target_link_libraries(halfcheck_device INTERFACE halfcheck_support)

@@ -1,0 +1,1 @@
+halfcheck_library(formats halfcheck_support)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+// What is checked: a kernel, a library, a command. Safe to call from several threads at once.
+class Subject {
+ public:
+  virtual ~Subject() = default;
+
+  // As reports spell it: "builtin", "cublas", "host", "kernel".
+  virtual std::string name() const = 0;
+
+  // The dtypes in which it has this op; none if it lacks the op.
+  virtual std::vector<DType> dtypes(const Op& op) const = 0;
+
+  // The case itself if the subject takes it, or else the nearest valid one that it does.
+  // Throws Unsupported, with the reason, if there is none.
+  virtual Case fit(const Case& wanted) const { return wanted; }
+
+  // Returns `out`. Throws Unsupported, Refusal, KernelFault or CannotRun. A case that the op says
+  // must be refused comes here without passing through fit().
+  virtual Tensor run(const Problem& problem, std::uint64_t schedule_seed) = 0;
+};
+
+}  // namespace halfcheck

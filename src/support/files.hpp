@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace halfcheck {
+
+// Throws InputError if the file cannot be read or holds more than `largest` bytes.
+std::string read_text_file(const std::filesystem::path& path, std::size_t largest);
+
+// A file that appears whole or not at all: an older one stays as it was until commit().
+// "-" is standard output; a pipe or device is written in place. Failures throw CannotRun.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  void check(bool succeeded) const;
+
+  std::filesystem::path path_;
+  std::string draft_;  // Empty when writing in place.
+  int descriptor_ = -1;
+};
+
+// A private folder that is removed with its contents.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace halfcheck

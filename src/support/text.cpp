@@ -1,0 +1,102 @@
+#include "support/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+namespace halfcheck {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  return lower;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces;
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(text.size(), piece.size() + 1));
+    const std::size_t first = piece.find_first_not_of(' ');
+    if (first != std::string_view::npos) {
+      pieces.emplace_back(piece.substr(first, piece.find_last_not_of(' ') - first + 1));
+    }
+  }
+  return pieces;
+}
+
+std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
+  return fmt::format("{}", fmt::join(pieces, separator));
+}
+
+std::string unknown_name(std::string_view kind, std::string_view name,
+                         const std::vector<std::string>& known) {
+  constexpr std::size_t longest_shown = 80;
+  constexpr std::size_t most_listed = 16;
+  name = name.substr(0, longest_shown);
+  if (known.empty()) return fmt::format("unknown {} '{}'; there are none", kind, name);
+  const std::string lower = lowercase(name);
+  // Among equally distant names, one with the same letters is the likelier typo.
+  const auto nearest = std::ranges::min_element(known, {}, [&](const std::string& candidate) {
+    return std::pair(edit_distance(lower, lowercase(candidate)),
+                     !std::ranges::is_permutation(lower, candidate));
+  });
+  std::string message = fmt::format("unknown {} '{}'; did you mean '{}'?", kind, name, *nearest);
+  if (known.size() > 1 && known.size() <= most_listed) message += " (known: " + join(known) + ")";
+  return message;
+}
+
+std::string grouped(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+
+std::string counted(std::int64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool is_c1_control =
+        byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;  // U+0080 to U+009F
+    if (is_c1_control) {
+      shown += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[++i]));
+    } else if (std::iscntrl(byte) != 0 && byte != '\n' && byte != '\t') {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-+=,./:@%").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+}  // namespace halfcheck

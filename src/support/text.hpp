@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace halfcheck {
+
+std::string lowercase(std::string_view text);
+
+// Splits at each separator, trims spaces and drops empty pieces.
+std::vector<std::string> split(std::string_view text, char separator);
+
+std::string join(const std::vector<std::string>& pieces, std::string_view separator = ", ");
+
+// "unknown op 'dto'; did you mean 'dot'?", with the known names where they are few.
+std::string unknown_name(std::string_view kind, std::string_view name,
+                         const std::vector<std::string>& known);
+
+// 70000 as "70,000".
+std::string grouped(std::int64_t number);
+
+// "1 case", "2 cases".
+std::string counted(std::int64_t number, std::string_view noun);
+
+// Spells out control characters other than newline and tab, so text cannot steer a terminal.
+std::string printable(std::string_view text);
+
+// One word of a POSIX shell command.
+std::string shell_word(std::string_view text);
+
+}  // namespace halfcheck

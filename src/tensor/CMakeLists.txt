@@ -1,0 +1,1 @@
+halfcheck_library(tensor halfcheck_formats)

@@ -1,0 +1,174 @@
+#include "tensor/tensor.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "support/errors.hpp"
+
+namespace halfcheck {
+namespace {
+
+// Mapped files need not be aligned.
+template <class T>
+T load(const std::byte* data, std::int64_t index) {
+  T value;
+  std::memcpy(&value, data + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+template <class T, class Widen>
+void widen_all(const std::byte* data, std::span<double> values, Widen widen) {
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = widen(load<T>(data, i));
+}
+
+// Every code of a format of up to 16 bits. A byte with stray high bits reads as NaN.
+const std::vector<float>& decoding_table(DType dtype) {
+  constexpr auto count = static_cast<std::size_t>(DType::e2m1) + 1;
+  static std::array<std::vector<float>, count> tables;
+  static std::array<std::once_flag, count> built;
+  const auto slot = static_cast<std::size_t>(dtype);
+  std::call_once(built[slot], [&] {
+    const FloatFormat& format = format_of(dtype);
+    tables[slot].assign(std::size_t{1} << (8 * size_of(dtype)), NAN);
+    for (std::uint32_t code = 0; code < 1U << format.bits(); ++code) {
+      tables[slot][code] = static_cast<float>(decode(code, format));
+    }
+  });
+  return tables[slot];
+}
+
+std::uint64_t poison_bits(DType dtype) {
+  switch (dtype) {
+    case DType::f64: return 0xFFFD'EAD5'DEAD'5DEA;
+    case DType::f32: return 0xFFDE'AD5D;
+    case DType::f16:
+    case DType::bf16: return 0xFFD5;
+    case DType::e4m3fnuz:
+    case DType::e5m2fnuz: return 0x80;
+    default: return is_float(dtype) ? 0xFF : 0xA5A5'A5A5'A5A5'A5A5 >> (64 - 8 * size_of(dtype));
+  }
+}
+
+}  // namespace
+
+std::int64_t TensorType::element_count() const {
+  std::int64_t count = 1;
+  double nonzero_extents = 1;  // An empty tensor's other extents still drive loops.
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) throw InputError("the shape " + to_text(shape) + " has a negative extent");
+    nonzero_extents *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+    if (nonzero_extents > 0x1p48) {
+      throw InputError("the shape " + to_text(shape) + " is past the limit of 2^48 elements");
+    }
+    count *= extent;
+  }
+  return count;
+}
+
+std::string to_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+std::string to_text(const TensorType& type) { return name_of(type.dtype) + to_text(type.shape); }
+
+Shape coordinates(std::int64_t index, const Shape& shape) {
+  Shape position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    position[axis] = index % shape[axis];
+  }
+  return position;
+}
+
+Tensor::Tensor(TensorType type) : type_(std::move(type)), size_(type_.element_count()) {
+  // calloc leaves large blocks untouched until they are used.
+  storage_.reset(static_cast<std::byte*>(std::calloc(type_.byte_count() + 1, 1)), std::free);
+  if (!storage_) throw CannotRun("out of memory for a tensor " + to_text(type_));
+}
+
+Tensor::Tensor(TensorType type, std::shared_ptr<std::byte> storage)
+    : type_(std::move(type)), size_(type_.element_count()), storage_(std::move(storage)) {}
+
+Tensor::Tensor(TensorType type, std::span<const double> values) : Tensor(std::move(type)) {
+  if (std::ssize(values) != size_) throw std::invalid_argument("values do not fill the tensor");
+  write(0, values);
+}
+
+Tensor Tensor::poisoned(TensorType type) {
+  Tensor tensor(std::move(type));
+  if (tensor.size() == 0) return tensor;
+  tensor.set_bits(0, poison_bits(tensor.dtype()));
+  const std::span<std::byte> all = tensor.bytes();
+  for (std::size_t done = size_of(tensor.dtype()); done < all.size(); done *= 2) {
+    std::memcpy(all.data() + done, all.data(), std::min(done, all.size() - done));
+  }
+  return tensor;
+}
+
+bool Tensor::is_poison(std::int64_t index) const { return bits(index) == poison_bits(dtype()); }
+
+std::uint64_t Tensor::bits(std::int64_t index) const {
+  switch (size_of(dtype())) {
+    case 1: return load<std::uint8_t>(storage_.get(), index);
+    case 2: return load<std::uint16_t>(storage_.get(), index);
+    case 4: return load<std::uint32_t>(storage_.get(), index);
+    default: return load<std::uint64_t>(storage_.get(), index);
+  }
+}
+
+void Tensor::set_bits(std::int64_t index, std::uint64_t bits) {
+  const std::size_t width = size_of(dtype());
+  std::memcpy(storage_.get() + index * width, &bits, width);
+}
+
+std::int64_t Tensor::integer(std::int64_t index) const {
+  const bool is_signed = dtype() >= DType::i64 && dtype() <= DType::i8;
+  const std::size_t spare = is_signed ? 64 - 8 * size_of(dtype()) : 0;
+  return static_cast<std::int64_t>(bits(index) << spare) >> spare;
+}
+
+double Tensor::at(std::int64_t index) const {
+  double value = 0;
+  read(index, {&value, 1});
+  return value;
+}
+
+void Tensor::set(std::int64_t index, double value) { write(index, {&value, 1}); }
+
+void Tensor::read(std::int64_t first, std::span<double> values) const {
+  const std::byte* data = storage_.get() + first * size_of(dtype());
+  if (dtype() == DType::f64) {
+    widen_all<double>(data, values, std::identity());
+  } else if (dtype() == DType::f32) {
+    widen_all<float>(data, values, std::identity());
+  } else if (dtype() == DType::u64) {
+    widen_all<std::uint64_t>(data, values, [](std::uint64_t x) { return static_cast<double>(x); });
+  } else if (!is_float(dtype())) {
+    for (double& value : values) value = static_cast<double>(integer(first++));
+  } else {
+    const auto look_up = [table = decoding_table(dtype()).data()](auto code) {
+      return table[code];
+    };
+    size_of(dtype()) == 2 ? widen_all<std::uint16_t>(data, values, look_up)
+                          : widen_all<std::uint8_t>(data, values, look_up);
+  }
+}
+
+void Tensor::write(std::int64_t first, std::span<const double> values) {
+  if (const FloatFormat* format = info(dtype()).format) {
+    for (const double value : values) set_bits(first++, encode(value, *format));
+  } else if (dtype() == DType::f64) {
+    for (const double value : values) set_bits(first++, std::bit_cast<std::uint64_t>(value));
+  } else {
+    for (const double value : values) set_bits(first++, std::llrint(value));
+  }
+}
+
+std::vector<double> Tensor::values() const {
+  std::vector<double> all(size_);
+  read(0, all);
+  return all;
+}
+
+}  // namespace halfcheck
