@@ -1,12 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "support/errors.hpp"
 #include "support/value.hpp"
 
 namespace halfcheck {
@@ -14,21 +17,38 @@ namespace halfcheck {
 // Gives a name's value, or nothing for a name that does not exist.
 using Lookup = std::function<std::optional<Value>(std::string_view name)>;
 
+// Overflow or division by zero: the expression is sound, but not for these values.
+struct ArithmeticError : InputError {
+  using InputError::InputError;
+};
+
 // A C expression over named values, as manifests and op signatures write them. Integers are 64-bit
-// and checked for overflow; `/` divides as in C; `?:`, `&&` and `||` evaluate lazily.
-// Functions: cdiv, min, max, and has(name), which is false where the name's value is null.
+// and checked for overflow; `/` divides as in C; `?:`, `&&` and `||` evaluate lazily. Text stands
+// in either kind of quotes, and compares with == and != only, as does null.
+// Functions: cdiv, min, max, bit_width and bit_ceil (as in <bit>), and has(name), which is false
+// where the name's value is null.
 // Parsing and evaluating throw InputError.
 class Expression {
  public:
   explicit Expression(std::string text);
 
   Value evaluate(const Lookup& lookup) const;
+  // Whether the value is true, or a number other than zero.
+  bool holds(const Lookup& lookup) const;
 
   const std::string& text() const { return text_; }
+  // Each name once, in order of appearance.
   std::vector<std::string> names() const;
+  // The constants that it holds.
+  std::vector<Value> literals() const;
+  // Each name that is compared with a text, and that text.
+  std::vector<std::pair<std::string, std::string>> text_comparisons() const;
+  // The operands of its outermost chain of &&; else itself.
+  std::vector<Expression> conjuncts() const;
+
+  struct Node;
 
  private:
-  struct Node;
   std::string text_;
   std::shared_ptr<const Node> root_;
 };

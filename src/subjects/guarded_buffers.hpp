@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "device/device.hpp"
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+// One case's tensors in a session's memory, each between guard bytes. A tensor starts on a 256-byte
+// boundary, or one element past it if the case has offset pointers.
+class GuardedBuffers {
+ public:
+  // The output, "out", starts poisoned.
+  GuardedBuffers(Session& session, const Problem& problem);
+  // For a kernel that updates its output in place: "out" starts as a copy of `initial_output`.
+  GuardedBuffers(Session& session, const Problem& problem, const Tensor& initial_output);
+
+  // Always aligned. It holds NaN in every float type, unless `zeroed`.
+  void add_scratch(const std::string& name, std::size_t bytes, bool zeroed = false);
+
+  // Of an input, "out" or a scratch buffer. Null for any other name, such as an absent input's.
+  DeviceAddress address(std::string_view name) const;
+
+  // Returns the output. Throws KernelFault if a guard or an input has changed.
+  Tensor finish() const;
+
+ private:
+  struct Buffer {
+    Allocation layout;
+    DeviceAddress data;
+    std::uint16_t guard_fill;
+  };
+
+  DeviceAddress add(const std::string& name, std::size_t bytes, std::size_t offset);
+  void add_tensor(const std::string& name, const Tensor& tensor, bool offset_pointers);
+  void check_guards(const Buffer& buffer) const;
+  void check_unchanged(const std::string& name, const Tensor& input) const;
+
+  Session* session_;
+  Tensors inputs_;
+  TensorType output_type_;
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace halfcheck
