@@ -24,6 +24,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(TBB REQUIRED)
 
+include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects spec
