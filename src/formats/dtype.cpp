@@ -40,6 +40,12 @@ constexpr auto table = std::to_array<DTypeInfo>({
 
 std::span<const DTypeInfo> all_dtypes() { return table; }
 
+std::vector<std::string> names_of(const std::vector<DType>& dtypes) {
+  std::vector<std::string> names(dtypes.size());
+  std::ranges::transform(dtypes, names.begin(), name_of);
+  return names;
+}
+
 const FloatFormat& format_of(DType dtype) {
   const FloatFormat* format = info(dtype).format;
   if (format == nullptr) throw InputError(name_of(dtype) + " is not f32 or a narrower float type");

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/float_format.hpp"
 
@@ -33,6 +34,8 @@ inline const DTypeInfo& info(DType dtype) { return all_dtypes()[static_cast<std:
 inline std::string name_of(DType dtype) { return std::string(info(dtype).name); }
 inline std::size_t size_of(DType dtype) { return info(dtype).size; }
 inline bool is_float(DType dtype) { return dtype <= DType::e2m1; }
+
+std::vector<std::string> names_of(const std::vector<DType>& dtypes);
 
 // Throws InputError for f64, integers and bool.
 const FloatFormat& format_of(DType dtype);

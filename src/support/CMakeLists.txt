@@ -1,1 +1,1 @@
-halfcheck_library(support fmt::fmt nlohmann_json::nlohmann_json)
+halfcheck_library(support fmt::fmt nlohmann_json::nlohmann_json TBB::tbb)
