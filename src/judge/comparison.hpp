@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+
+#include "judge/expectation.hpp"
+#include "judge/judgement.hpp"
+
+namespace halfcheck {
+
+using Reference = std::function<void(Expectation&)>;
+
+// Judges every element of `got`, which is bool, or f32 or a narrower float type.
+Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference);
+
+// All of a reference's estimates at once, for small outputs.
+std::vector<Estimate> collect(std::int64_t size, const Contract& contract,
+                              const Reference& reference);
+
+}  // namespace halfcheck

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+
+#include "judge/contract.hpp"
+#include "judge/estimate.hpp"
+#include "judge/judgement.hpp"
+
+namespace halfcheck {
+
+// Decides one output element of a float format.
+class ElementRule {
+ public:
+  struct Interval {
+    double lowest;
+    double highest;
+  };
+
+  ElementRule(const FloatFormat& format, const Contract& contract,
+              std::optional<RoundingRule> exact)
+      : format_(format), tolerance_(contract.tolerance), exact_(exact) {}
+
+  const FloatFormat& format() const { return format_; }
+  bool is_plain_bound() const { return !tolerance_.is_given(); }
+  bool wants_exact_bits() const { return exact_.has_value(); }
+
+  // The best answer that the format holds.
+  double rounded(double value) const;
+  bool judges(const Estimate& expected) const;
+  Interval allowed(const Estimate& expected) const;
+  bool accepts(const Estimate& expected, double got) const;
+  Errors errors(const Estimate& expected, double got) const;
+
+  // Half the gap from `got` to its neighbour on the side of `value`: how far rounding to nearest
+  // can have moved it.
+  static double rounding_reach(double value, double got, const FloatFormat& format) {
+    return format.ulp(std::abs(value) < std::abs(got) ? got * (1 - 0x1p-30) : got) / 2;
+  }
+
+  // For finite values. Relative error is measured against at least the smallest normal value, or
+  // every result that rightly underflows would score 1.
+  static Errors finite_errors(double value, double got, double bound, const FloatFormat& format) {
+    const double distance = std::abs(got - value);
+    return {distance / format.ulp(value), distance / std::max(std::abs(value), format.min_normal()),
+            distance / bound};
+  }
+
+ private:
+  double tolerated_distance(double value) const;
+  double rounded_or_infinite(double value) const;
+
+  FloatFormat format_;
+  Tolerance tolerance_;
+  std::optional<RoundingRule> exact_;
+};
+
+}  // namespace halfcheck

@@ -1,0 +1,40 @@
+#include "judge/expectation.hpp"
+
+#include <stdexcept>
+
+#include "support/parallel.hpp"
+
+namespace halfcheck {
+
+void Results::flush() {
+  if (batch_.size > 0) owner_.take(part_, batch_);
+  batch_.first += batch_.size;
+  batch_.size = 0;
+}
+
+void Expectation::ranges(std::int64_t count, std::int64_t width, std::int64_t work,
+                         const Range& describe) {
+  if (count == 0 || width == 0) return;
+  constexpr std::int64_t work_per_part = 1 << 15;
+  constexpr std::int64_t most_parts = 1024;
+  const std::int64_t wanted = std::max(work, count * width) / work_per_part;
+  const std::int64_t parts = std::clamp<std::int64_t>(wanted, 1, std::min(count, most_parts));
+  begin(parts);
+  parallel_for(parts, [&](std::int64_t part) {
+    const std::int64_t first = count * part / parts;
+    const std::int64_t end = count * (part + 1) / parts;
+    Results results(*this, part, first * width);
+    describe(first, end, results);
+    results.flush();
+    if (results.batch_.first != end * width) throw std::logic_error("a reference skipped elements");
+  });
+}
+
+void Expectation::rows(std::int64_t count, std::int64_t width, std::int64_t work,
+                       const Row& describe) {
+  ranges(count, width, work, [&](std::int64_t first, std::int64_t end, Results& results) {
+    for (std::int64_t row = first; row < end; ++row) describe(row, results);
+  });
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+
+#include "judge/contract.hpp"
+#include "judge/estimate.hpp"
+
+namespace halfcheck {
+
+// Estimates of consecutive output elements, small enough to stay in cache.
+struct Batch {
+  static constexpr int capacity = 512;
+
+  std::int64_t first = 0;
+  int size = 0;
+  std::array<double, capacity> value;
+  std::array<double, capacity> error;
+
+  Estimate operator[](int i) const { return {value[i], error[i]}; }
+};
+
+class Expectation;
+
+// Where one thread puts its estimates, in the order of the output's elements.
+class Results {
+ public:
+  void push(const Estimate& estimate) {
+    batch_.value[batch_.size] = estimate.value;
+    batch_.error[batch_.size] = estimate.error;
+    if (++batch_.size == Batch::capacity) flush();
+  }
+
+ private:
+  friend class Expectation;
+  Results(Expectation& owner, std::int64_t part, std::int64_t first) : owner_(owner), part_(part) {
+    batch_.first = first;
+  }
+  void flush();
+
+  Expectation& owner_;
+  std::int64_t part_;
+  Batch batch_;
+};
+
+// What a reference describes its output to. Estimates stream through in batches, on all cores, so
+// no whole f64 tensor is ever built. A reference makes one call to rows() or ranges().
+class Expectation {
+ public:
+  using Range = std::function<void(std::int64_t first_row, std::int64_t end_row, Results&)>;
+  using Row = std::function<void(std::int64_t row, Results&)>;
+
+  explicit Expectation(const Contract& contract) : contract_(contract) {}
+  virtual ~Expectation() = default;
+
+  const Contract& contract() const { return contract_; }
+
+  // Asks for the very bits that `rule` gives, but for a NaN's payload. Errors are then ignored.
+  void require_exact_bits(RoundingRule rule = {}) { exact_rule_ = rule; }
+  const std::optional<RoundingRule>& exact_rule() const { return exact_rule_; }
+
+  // `describe` pushes `width` estimates for each row. `work` is the number of inputs read in all.
+  void ranges(std::int64_t count, std::int64_t width, std::int64_t work, const Range& describe);
+  void rows(std::int64_t count, std::int64_t width, std::int64_t work, const Row& describe);
+
+ protected:
+  friend class Results;
+
+  // The output is cut into parts by its size alone, so that results do not depend on the number of
+  // threads. One part's batches arrive in order.
+  virtual void begin(std::int64_t parts) = 0;
+  virtual void take(std::int64_t part, const Batch& batch) = 0;
+
+ private:
+  Contract contract_;
+  std::optional<RoundingRule> exact_rule_;
+};
+
+}  // namespace halfcheck

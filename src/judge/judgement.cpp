@@ -1,0 +1,41 @@
+#include "judge/judgement.hpp"
+
+#include <algorithm>
+
+namespace halfcheck {
+
+std::string name_of(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::pass: return "pass";
+    case Verdict::fail: return "fail";
+    case Verdict::inconclusive: return "inconclusive";
+    default: return "skip";
+  }
+}
+
+void Errors::include(const Errors& other) {
+  max_ulp = std::max(max_ulp, other.max_ulp);
+  max_relative = std::max(max_relative, other.max_relative);
+  over_bound = std::max(over_bound, other.over_bound);
+}
+
+void Counts::include(const Counts& other) {
+  elements += other.elements;
+  wrong += other.wrong;
+  unjudged += other.unjudged;
+  nan += other.nan;
+  inf += other.inf;
+  flushed += other.flushed;
+  saturated += other.saturated;
+  ties_away += other.ties_away;
+}
+
+Judgement Judgement::failure(std::string cause, std::string reason) {
+  return {.verdict = Verdict::fail, .reason = std::move(reason), .cause = std::move(cause)};
+}
+
+Judgement Judgement::skipped(std::string reason) {
+  return {.verdict = Verdict::skip, .reason = std::move(reason)};
+}
+
+}  // namespace halfcheck

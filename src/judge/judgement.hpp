@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensor/tensor.hpp"
+
+namespace halfcheck {
+
+enum class Verdict : std::uint8_t { pass, fail, inconclusive, skip };
+
+std::string name_of(Verdict verdict);
+
+// The largest errors over the judged elements. A wrong NaN or infinity makes them infinite.
+struct Errors {
+  double max_ulp = 0;
+  double max_relative = 0;
+  double over_bound = 0;
+
+  void include(const Errors& other);
+};
+
+struct Counts {
+  std::int64_t elements = 0;
+  std::int64_t wrong = 0;
+  std::int64_t unjudged = 0;
+  std::int64_t nan = 0;
+  std::int64_t inf = 0;
+  std::int64_t flushed = 0;    // Zero, where the reference rounds to a subnormal value.
+  std::int64_t saturated = 0;  // The largest value, where the reference overflows.
+  std::int64_t ties_away = 0;  // An exact tie that went away from zero, to the odd neighbour.
+
+  void include(const Counts& other);
+};
+
+struct WrongElement {
+  Shape index;
+  double expected = 0;  // Unrounded.
+  double got = 0;
+  std::uint64_t expected_bits = 0;
+  std::uint64_t got_bits = 0;
+  double lowest_allowed = 0;
+  double highest_allowed = 0;
+};
+
+struct Judgement {
+  Verdict verdict = Verdict::pass;
+  std::string reason;  // For every verdict but a pass.
+  std::string cause;   // For a failure.
+  std::optional<Errors> errors;
+  Counts counts;
+  std::optional<WrongElement> worst;
+
+  static Judgement failure(std::string cause, std::string reason);
+  static Judgement skipped(std::string reason);
+};
+
+}  // namespace halfcheck

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "judge/element_rule.hpp"
+
+namespace halfcheck {
+
+// What is wrong with one element.
+enum class Symptom : std::uint8_t {
+  unwritten,
+  overflowed,
+  flushed,
+  truncated,
+  misrounded,
+  special_lost,
+  zero_sign,
+  other,
+};
+
+Symptom symptom_of(const Estimate& expected, double got, const ElementRule& rule);
+
+// The symptoms of a tensor's wrong elements.
+class Symptoms {
+ public:
+  struct Finding {
+    std::string cause;
+    std::string evidence;
+  };
+
+  void add(Symptom symptom) { ++counts_.at(static_cast<std::size_t>(symptom)); }
+  void include(const Symptoms& other);
+  Finding finding() const;
+
+ private:
+  std::int64_t count(Symptom symptom) const {
+    return counts_.at(static_cast<std::size_t>(symptom));
+  }
+
+  std::array<std::int64_t, static_cast<std::size_t>(Symptom::other) + 1> counts_{};
+};
+
+}  // namespace halfcheck
