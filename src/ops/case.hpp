@@ -53,6 +53,10 @@ struct Case {
   TensorType output_type() const { return type_of(op->output); }
   // The size of its inputs and output together.
   double byte_count() const;
+
+ private:
+  std::optional<Value> stated_value(std::string_view name) const;
+  Value evaluate(const std::string& expression) const;
 };
 
 // A case with its inputs.
@@ -61,6 +65,12 @@ struct Problem : Case {
 
   const Tensor& input(std::string_view name) const;
 };
+
+// "rows" for an operand's extent "*rows" or "rows?"; empty for one that does not fold.
+std::string folded_name(const std::string& extent);
+
+// "a=1,b=2" as pairs. Throws InputError.
+std::vector<std::pair<std::string, std::string>> parse_settings(std::string_view text);
 
 // The inputs depend on the seed, the case's id and each element's index alone.
 Problem generate(const Case& recipe, std::uint64_t seed);

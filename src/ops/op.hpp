@@ -83,10 +83,25 @@ struct Op {
 
   const Attribute* find_attribute(std::string_view attribute_name) const;
   const Operand* find_input(std::string_view input_name) const;
+  const Pattern& pattern(std::string_view pattern_name) const;  // Throws InputError.
   bool has_dimension(std::string_view dimension_name) const;
   bool has_role(Role role) const;
   bool supports(DType dtype) const;
 };
+
+template <class Item>
+std::vector<std::string> names_of(const std::vector<Item>& items) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const Item& item : items) names.push_back(item.name);
+  return names;
+}
+
+template <class Item>
+std::vector<Item> joined(std::vector<Item> first, const std::vector<Item>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 const std::vector<Op>& all_ops();
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "judge/comparison.hpp"
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+// Judges what a subject gave for a problem.
+Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract);
+
+// The reference's value and bound for each element of a small output.
+std::vector<Estimate> estimates(const Problem& problem, const Contract& contract = {});
+
+}  // namespace halfcheck

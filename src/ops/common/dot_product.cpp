@@ -1,0 +1,27 @@
+#include "ops/common/dot_product.hpp"
+
+#include <array>
+
+namespace halfcheck {
+
+void Strided::read(std::int64_t position, std::span<double> values) const {
+  if (stride == 1) return tensor.read(first + position, values);
+  for (double& value : values) value = tensor.at(first + stride * position++);
+}
+
+Sum dot_product(const Strided& x, const Strided& y, std::int64_t length) {
+  constexpr std::int64_t chunk = 512;
+  const FloatFormat& format = format_of(x.tensor.dtype());
+  std::array<double, chunk> xs;
+  std::array<double, chunk> ys;
+  Sum sum;
+  for (std::int64_t position = 0; position < length; position += chunk) {
+    const auto count = static_cast<std::size_t>(std::min(chunk, length - position));
+    x.read(position, {xs.data(), count});
+    y.read(position, {ys.data(), count});
+    for (std::size_t i = 0; i < count; ++i) sum.add_product(xs[i], ys[i], format);
+  }
+  return sum;
+}
+
+}  // namespace halfcheck

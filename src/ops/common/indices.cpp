@@ -1,0 +1,108 @@
+#include "ops/common/indices.hpp"
+
+#include <algorithm>
+
+#include "support/errors.hpp"
+
+namespace halfcheck {
+
+Attribute padding_attribute() {
+  return {.name = "padding_idx",
+          .kind = Attribute::Kind::integer,
+          .for_kernels =
+              "!has(padding_idx) ? -1 : padding_idx < 0 ? padding_idx + vocab : padding_idx"};
+}
+
+std::int64_t padding_row(const Case& recipe) {
+  return to_integer(recipe.kernel_value("padding_idx").value_or(no_padding));
+}
+
+void check_table(const Case& recipe, std::string_view rows) {
+  const std::int64_t count = recipe.integer(rows);
+  if (count == 0 && recipe.integer("n") > 0) {
+    throw InputError(fmt::format("indices cannot point into {}=0", rows));
+  }
+  if (!recipe.has("padding_idx")) return;
+  if (const std::int64_t row = recipe.integer("padding_idx"); row < -count || row >= count) {
+    throw InputError(fmt::format("padding_idx {} is outside {}={}", row, rows, count));
+  }
+}
+
+void check_indices(const Problem& problem, std::string_view rows) {
+  const Tensor& indices = problem.input("indices");
+  const std::int64_t count = problem.integer(rows);
+  for (std::int64_t i = 0; i < indices.size(); ++i) {
+    if (const std::int64_t row = indices.integer(i); row < 0 || row >= count) {
+      throw InputError(fmt::format("indices[{}] is {}, outside {}={}", i, row, rows, count));
+    }
+  }
+}
+
+void fill_random_indices(InputBuilder& in, std::string_view rows) {
+  const std::int64_t count = in[rows];
+  const std::int64_t padding = padding_row(in.problem());
+  in.fill_bits("indices", [&](const Cell& cell) -> std::uint64_t {
+    if (cell.index < 2) return cell.index == 0 ? count - 1 : 0;
+    const Draw draw = cell.draw();
+    return padding != no_padding && draw.uniform() < 0.25 ? padding : draw.below(count);
+  });
+}
+
+void fill_indexed_rows(InputBuilder& in, const std::string& table) {
+  const Tensor& indices = in.tensor("indices");
+  Tensor& target = in.tensor(table);
+  const Random random = in.random(table);
+  const std::int64_t width = target.shape().back();
+  for (std::int64_t entry = 0; entry < indices.size(); ++entry) {
+    const std::int64_t first = indices.integer(entry) * width;
+    for (std::int64_t i = first; i < first + width; ++i) target.set(i, random.at(i).normal());
+  }
+}
+
+// Every other row from the last is hot, which leaves untouched rows between them.
+HotRows::HotRows(InputBuilder& in, std::string_view rows)
+    : entries_(in["n"]), hot_(std::max<std::int64_t>(std::min(in[rows] / 2, entries_), 1)) {
+  const std::int64_t last = in[rows] - 1;
+  in.fill_bits("indices", [&](const Cell& cell) { return last - 2 * (cell.index % hot_); });
+}
+
+SumPlace HotRows::place(std::int64_t entry, std::int64_t col, std::int64_t cols) const {
+  const std::int64_t row = entry % hot_;
+  return {entry / hot_, (entries_ - row + hot_ - 1) / hot_, row * cols + col};
+}
+
+EntriesByRow::EntriesByRow(const Tensor& indices) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> pairs(indices.size());
+  for (std::int64_t i = 0; i < indices.size(); ++i) pairs[i] = {indices.integer(i), i};
+  std::ranges::sort(pairs);
+  for (const auto& [row, entry] : pairs) {
+    rows_.push_back(row);
+    entries_.push_back(entry);
+  }
+}
+
+std::span<const std::int64_t> EntriesByRow::of(std::int64_t row) const {
+  const auto found = std::ranges::equal_range(rows_, row);
+  return std::span(entries_).subspan(found.begin() - rows_.begin(), found.size());
+}
+
+void RowSums::add(const Tensor& table, std::int64_t row, const Estimate& weight) {
+  const FloatFormat& format = format_of(table.dtype());
+  table.read(row * std::ssize(row_), row_);
+  for (std::size_t col = 0; col < row_.size(); ++col)
+    sums_[col].add_scaled(row_[col], weight, format);
+}
+
+void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
+                    Expectation& expect,
+                    const std::function<void(std::int64_t row, RowSums&)>& add_shares) {
+  expect.ranges(rows, width, entries * width,
+                [&](std::int64_t row, std::int64_t end, Results& out) {
+                  for (RowSums sums(width); row < end; ++row) {
+                    add_shares(row, sums);
+                    sums.push(out, [](const Sum& sum) { return sum.total(Adds::maybe_atomic); });
+                  }
+                });
+}
+
+}  // namespace halfcheck

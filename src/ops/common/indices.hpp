@@ -1,0 +1,76 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "judge/expectation.hpp"
+#include "judge/sum.hpp"
+#include "ops/common/sum_cases.hpp"
+
+// What ops that gather and scatter rows share.
+namespace halfcheck {
+
+inline constexpr std::int64_t no_padding = -1;
+
+Attribute padding_attribute();
+std::int64_t padding_row(const Case& recipe);
+
+// Each throws InputError. `rows` names the dimension that the indices point into.
+void check_table(const Case& recipe, std::string_view rows);
+void check_indices(const Problem& problem, std::string_view rows);
+
+// Random rows, always with the last and the first. One in four is the padding row, if there is one.
+void fill_random_indices(InputBuilder& in, std::string_view rows);
+// Fills `table` only where the indices point, so that a table of billions of elements costs
+// nothing.
+void fill_indexed_rows(InputBuilder& in, const std::string& table);
+
+// Sends the entries to a few rows in turn, so that each of those rows is one long sum.
+class HotRows {
+ public:
+  HotRows(InputBuilder& in, std::string_view rows);
+  SumPlace place(std::int64_t entry, std::int64_t col, std::int64_t cols) const;
+
+ private:
+  std::int64_t entries_;
+  std::int64_t hot_;
+};
+
+// The entries that point to each row, in order.
+class EntriesByRow {
+ public:
+  explicit EntriesByRow(const Tensor& indices);
+  std::span<const std::int64_t> of(std::int64_t row) const;
+
+ private:
+  std::vector<std::int64_t> rows_;
+  std::vector<std::int64_t> entries_;
+};
+
+// Adds up rows of tensors, column by column.
+class RowSums {
+ public:
+  explicit RowSums(std::int64_t width) : sums_(width), row_(width) {}
+
+  void add(const Tensor& table, std::int64_t row, const Estimate& weight = exact(1));
+  Sum& operator[](std::int64_t col) { return sums_[col]; }
+
+  // Pushes finish(sum) for each column, and starts again.
+  template <class Finish>
+  void push(Results& results, Finish finish) {
+    for (Sum& sum : sums_) results.push(finish(std::exchange(sum, {})));
+  }
+
+ private:
+  std::vector<Sum> sums_;
+  std::vector<double> row_;
+};
+
+// For an output whose rows each gather a share of `entries` rows, which kernels commonly do with
+// atomic adds. `add_shares` adds one output row's.
+void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
+                    Expectation& expect,
+                    const std::function<void(std::int64_t row, RowSums&)>& add_shares);
+
+}  // namespace halfcheck

@@ -1,0 +1,97 @@
+#include "ops/common/bags.hpp"
+#include "ops/families/families.hpp"
+
+namespace halfcheck {
+namespace {
+
+void expect_max(const Problem& problem, Expectation& expect) {
+  const Bags bags(problem);
+  const Tensor& weight = problem.input("weight");
+  const std::int64_t dim = problem.integer("dim");
+  expect.rows(bags.count(), dim, problem.integer("n") * dim, [&](std::int64_t bag, Results& out) {
+    const std::vector<std::int64_t> winners = bags.winners(bag, weight);
+    for (std::int64_t col = 0; col < dim; ++col) {
+      const std::int64_t entry = winners[col];
+      if (entry == Bags::undefined) {
+        out.push(unjudged(NAN));
+      } else {
+        out.push(exact(entry == Bags::nobody ? 0 : weight.at(bags.row_of(entry) * dim + col)));
+      }
+    }
+  });
+}
+
+void reference(const Problem& problem, Expectation& expect) {
+  if (problem.choice("mode") == "max") return expect_max(problem, expect);
+  const Bags bags(problem);
+  const Tensor& weight = problem.input("weight");
+  const FloatFormat& format = format_of(problem.dtype);
+  const bool is_mean = problem.choice("mode") == "mean";
+  const std::int64_t dim = problem.integer("dim");
+  const std::int64_t work = problem.integer("n") * dim;
+  expect.ranges(bags.count(), dim, work, [&](std::int64_t bag, std::int64_t end, Results& out) {
+    for (RowSums sums(dim); bag < end; ++bag) {
+      const std::vector<std::int64_t> members = bags.members(bag);
+      for (const std::int64_t entry : members) {
+        sums.add(weight, bags.row_of(entry), exact(bags.sample_weight(entry)));
+      }
+      const Estimate count = constant(static_cast<double>(members.size()));
+      sums.push(out, [&](const Sum& sum) {
+        const Estimate total = sum.total();
+        return is_mean && count.value > 1 ? maybe_rounded(total, format) / count : total;
+      });
+    }
+  });
+}
+
+// Entry j takes the j-th row from the table's end, so each bag is one designed sum.
+void fill_sums(InputBuilder& in, const SumInputs& sums) {
+  const std::int64_t vocab = in["vocab"];
+  const std::int64_t bags = in["bags"];
+  const std::int64_t length = bags > 0 ? in["n"] / bags : 0;
+  const auto place = [&](std::int64_t entry, std::int64_t col, std::int64_t cols) -> SumPlace {
+    if (entry >= length * bags) return {0, 0, 0};
+    return {entry % length, length, entry / length * cols + col};
+  };
+  fill_even_offsets(in);
+  in.fill_bits("indices", [&](const Cell& cell) { return vocab - 1 - cell.index % vocab; });
+  sums.terms("weight",
+             [&](const Cell& cell) { return place(vocab - 1 - cell.row, cell.col, cell.cols); });
+  sums.factors("per_sample_weights", [&](const Cell& cell) { return place(cell.index, 0, 1); });
+}
+
+void cases(CaseList& list) {
+  for (const std::string_view mode :
+       {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights"}) {
+    add_bag_cases(list, mode);
+    add_sum_cases(list, [&](const SumCase& sum) {
+      return fmt::format("vocab={0},dim={1},n={0},bags={2},{3}", sum.length * sum.groups, sum.width,
+                         sum.groups, mode);
+    });
+    list.standard("ones", "vocab=1,dim=64,n=2050,bags=1,{}", mode);
+  }
+  add_max_cases(list);
+  list.full("far_rows", "vocab=32769,dim=65536,n=6,bags=2,mode=sum,index=i32");
+}
+
+}  // namespace
+
+std::vector<Op> embedding_bag_ops() {
+  Op op = bag_op("embedding_bag");
+  op.meaning =
+      "The sum, mean or max of the rows of weight that each bag's indices name. Bag b runs from "
+      "offsets[b] to the next offset. Padding entries are skipped, and an empty bag gives zeros.";
+  op.baseline =
+      "The rows, times their weights, added in f32. The mean divides that sum by the count, and "
+      "may "
+      "first round a finite sum to the dtype. A max is exact, and unjudged over a NaN.";
+  op.inputs.push_back(sample_weights_input());
+  op.attributes.insert(op.attributes.begin(), mode_attribute());
+  op.output = {"out", {"bags", "dim"}};
+  op.patterns = joined(summing_patterns(fill_sums), bag_patterns());
+  op.cases = cases;
+  op.reference = reference;
+  return {op};
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,154 @@
+#include "ops/common/bags.hpp"
+#include "ops/common/dot_product.hpp"
+#include "ops/families/families.hpp"
+#include "support/parallel.hpp"
+
+namespace halfcheck {
+namespace {
+
+// In each column, only a bag's winner gains the bag's gradient.
+void expect_max_gradient(const Problem& problem, Expectation& expect) {
+  const Bags bags(problem);
+  const EntriesByRow entries(problem.input("indices"));
+  const Tensor& grad = problem.input("grad");
+  const FloatFormat& format = format_of(problem.dtype);
+  const std::int64_t dim = problem.integer("dim");
+  std::vector<std::vector<std::int64_t>> winners(bags.count());
+  parallel_for(bags.count(), [&](std::int64_t bag) {
+    winners[bag] = bags.winners(bag, problem.input("weight"));
+  });
+
+  const auto add_entry = [&](std::int64_t entry, RowSums& sums) {
+    const std::int64_t bag = bags.bag_of(entry);
+    for (std::int64_t col = 0; col < dim; ++col) {
+      const std::int64_t winner = winners[bag][col];
+      if (winner == Bags::undefined) sums[col].add(unjudged(0));
+      sums[col].add_scaled(grad.at(bag * dim + col), exact(winner == entry ? 1 : 0), format);
+    }
+  };
+  expect_scatter(problem.integer("vocab"), dim, problem.integer("n"), expect,
+                 [&](std::int64_t row, RowSums& sums) {
+                   if (bags.is_padding(row)) return;
+                   for (const std::int64_t entry : entries.of(row)) add_entry(entry, sums);
+                 });
+}
+
+void expect_table_gradient(const Problem& problem, Expectation& expect) {
+  if (problem.choice("mode") == "max") return expect_max_gradient(problem, expect);
+  const Bags bags(problem);
+  const EntriesByRow entries(problem.input("indices"));
+  const Tensor& grad = problem.input("grad");
+  const bool by_frequency = problem.flag("scale_grad_by_freq");
+  std::vector<double> divisors(bags.count(), 1);
+  if (problem.choice("mode") == "mean") {
+    for (std::int64_t bag = 0; bag < bags.count(); ++bag) {
+      divisors[bag] = static_cast<double>(bags.members(bag).size());
+    }
+  }
+  expect_scatter(problem.integer("vocab"), problem.integer("dim"), problem.integer("n"), expect,
+                 [&](std::int64_t row, RowSums& sums) {
+                   if (bags.is_padding(row)) return;
+                   const std::span<const std::int64_t> uses = entries.of(row);
+                   const Estimate frequency =
+                       constant(by_frequency ? static_cast<double>(uses.size()) : 1);
+                   for (const std::int64_t entry : uses) {
+                     const std::int64_t bag = bags.bag_of(entry);
+                     const Estimate weight = exact(bags.sample_weight(entry));
+                     sums.add(grad, bag, weight / constant(divisors[bag]) / frequency);
+                   }
+                 });
+}
+
+// With one entry a bag, each hot row is one designed sum of the gradient's rows.
+void fill_table_sums(InputBuilder& in, const SumInputs& sums) {
+  const HotRows hot(in, "vocab");
+  fill_even_offsets(in);
+  in.fill("weight", normal_cell);
+  sums.terms("grad", [&](const Cell& cell) { return hot.place(cell.row, cell.col, cell.cols); });
+  sums.factors("per_sample_weights", [&](const Cell& cell) { return hot.place(cell.index, 0, 1); });
+}
+
+void table_gradient_cases(CaseList& list) {
+  for (const std::string_view mode :
+       {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights", "mode=max"}) {
+    add_sum_cases(list, [&](const SumCase& sum) {
+      return fmt::format("vocab={0},dim={1},n={2},bags={2},{3}", 2 * sum.groups, sum.width,
+                         sum.length * sum.groups, mode);
+    });
+    if (mode == "mode=max") continue;
+    add_bag_cases(list, mode);
+    list.standard("ones", "vocab=2,dim=16,n=2050,bags=1,{}", mode);
+    list.standard("ones", "vocab=2,dim=8,n=2050,bags=1,scale_grad_by_freq=true,{}", mode);
+    list.standard("ragged", "vocab=9,dim=12,n=40,bags=7,scale_grad_by_freq=true,{}", mode);
+    list.standard("ragged", "vocab=30,dim=8,n=70,bags=7,scale_grad_by_freq=true,padding_idx=4,{}",
+                  mode);
+  }
+  add_max_cases(list);
+}
+
+Op table_gradient() {
+  Op op = bag_op("embedding_bag_backward");
+  op.meaning =
+      "The dense gradient of embedding_bag's weight. Each entry adds its bag's grad to its row: "
+      "times its sample weight, over the bag's count for a mean, and for a max only in the columns "
+      "that it wins, first among ties. scale_grad_by_freq divides by the row's count in the batch.";
+  op.baseline = "Each entry's share formed in f32, and a row's shares added in f32.";
+  op.inputs.insert(op.inputs.begin(), {"grad", {"bags", "dim"}});
+  op.inputs.push_back(sample_weights_input());
+  op.attributes.insert(op.attributes.begin(), mode_attribute());
+  op.attributes.push_back({"scale_grad_by_freq", Attribute::Kind::flag, false});
+  op.output = {"out", {"vocab", "dim"}};
+  op.patterns = joined(summing_patterns(fill_table_sums), bag_patterns());
+  op.cases = table_gradient_cases;
+  op.reference = expect_table_gradient;
+  return op;
+}
+
+void expect_weights_gradient(const Problem& problem, Expectation& expect) {
+  const Bags bags(problem);
+  const Tensor& grad = problem.input("grad");
+  const Tensor& weight = problem.input("weight");
+  const std::int64_t n = problem.integer("n");
+  const std::int64_t dim = problem.integer("dim");
+  expect.rows(n, 1, n * dim, [&](std::int64_t entry, Results& out) {
+    const std::int64_t row = bags.row_of(entry);
+    const Strided gradient{grad, bags.bag_of(entry) * dim};
+    out.push(bags.is_padding(row) ? exact(0)
+                                  : dot_product(gradient, {weight, row * dim}, dim).total());
+  });
+}
+
+void fill_row_products(InputBuilder& in, const SumInputs& sums) {
+  const std::int64_t vocab = in["vocab"];
+  fill_even_offsets(in);
+  in.fill_bits("indices", [&](const Cell& cell) { return cell.index % vocab; });
+  sums.terms("weight", along_row);
+  sums.factors("grad", along_row);
+}
+
+Op weights_gradient() {
+  Op op = bag_op("embedding_bag_weights_backward");
+  op.meaning =
+      "The gradient of embedding_bag's per_sample_weights: for each entry, its row of weight "
+      "dotted "
+      "with its bag's grad, or 0 for padding.";
+  op.baseline = "Products formed and added in f32.";
+  op.inputs.insert(op.inputs.begin(), {"grad", {"bags", "dim"}});
+  op.output = {"out", {"n"}};
+  op.patterns = joined(summing_patterns(fill_row_products), bag_patterns());
+  op.cases = [](CaseList& list) {
+    add_bag_cases(list, "");
+    add_sum_cases(list, [](const SumCase& sum) {
+      return fmt::format("vocab={},dim={},n={},bags={}", sum.width, sum.length,
+                         sum.width * sum.groups, sum.groups);
+    });
+  };
+  op.reference = expect_weights_gradient;
+  return op;
+}
+
+}  // namespace
+
+std::vector<Op> embedding_bag_backward_ops() { return {table_gradient(), weights_gradient()}; }
+
+}  // namespace halfcheck

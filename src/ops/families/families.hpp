@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/op.hpp"
+
+namespace halfcheck {
+
+std::vector<Op> embedding_bag_ops();
+std::vector<Op> embedding_bag_backward_ops();
+std::vector<Op> indexing_ops();
+std::vector<Op> dot_ops();
+std::vector<Op> randperm_ops();
+std::vector<Op> range_ops();
+std::vector<Op> cast_ops();
+std::vector<Op> unary_ops();
+std::vector<Op> binary_ops();
+
+}  // namespace halfcheck

@@ -1,0 +1,76 @@
+#include "judge/permutations.hpp"
+#include "ops/case_list.hpp"
+#include "ops/families/families.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+std::int64_t longest(DType dtype) {
+  return static_cast<std::int64_t>(format_of(dtype).max_exact_integer()) + 1;
+}
+
+std::optional<std::string> must_refuse(const Case& recipe) {
+  if (recipe.integer("n") <= longest(recipe.dtype)) return std::nullopt;
+  return fmt::format("{} cannot hold every integer below n, past n = {}", name_of(recipe.dtype),
+                     grouped(longest(recipe.dtype)));
+}
+
+// Only where two sound draws are equal less than once in 2^64.
+std::optional<Case> with_next_seed(const Case& recipe) {
+  const double bits = (recipe.real("n") - 1) * recipe.real("count");  // At most log2(n!^count).
+  if (recipe.pattern != "seed_effect" || bits < 64) return std::nullopt;
+  Case other = recipe;
+  other.set("seed", recipe.integer("seed") ^ 1);
+  return other;
+}
+
+void cases(CaseList& list) {
+  const auto add = [&](Size size, std::string_view pattern, std::int64_t n, std::int64_t count) {
+    list.add(size, pattern,
+             fmt::format("n={},count={},seed={}", n, count, list.seed() % (1U << 31)));
+  };
+  using enum Size;
+  const std::int64_t limit = longest(list.dtype());
+  for (const int n : {0, 1, 2, 33, 256}) add(standard, "valid", n, 3);
+  add(standard, "valid", 2, 65541);
+  add(smoke, "seed_effect", 100, 2);
+  add(limit < 100000 ? smoke : full, "limit", limit, 1);
+  add(smoke, "limit", limit + 1, 1);
+  add(standard, "all_orders", 3, 20000);
+  add(standard, "all_orders", 4, 20000);
+  add(standard, "uniform", 16, 4000);
+  const std::int64_t long_row = std::min<std::int64_t>(limit, 2049);
+  add(standard, "uniform", long_row, 600000 / long_row);
+  add(full, "uniform", long_row, 12000000 / long_row);
+  if (limit > 100000) add(standard, "uniform", 70001, 1);
+}
+
+}  // namespace
+
+std::vector<Op> randperm_ops() {
+  const auto no_inputs = [](InputBuilder&) {};
+  return {{
+      .name = "randperm",
+      .meaning =
+          "count independent, uniformly random permutations of 0 to n - 1. An n whose values the "
+          "dtype cannot all hold must be refused.",
+      .baseline =
+          "Any method. Each row must be a permutation, and the rows must pass tests of bias that a "
+          "sound generator fails less than once in 10^9 runs.",
+      .dimensions = {{"n", 100}, {"count", 1}},
+      .attributes = {{"seed", Attribute::Kind::integer, 0}},
+      .output = {"out", {"count", "n"}},
+      .patterns = {{"valid", no_inputs},
+                   {"limit", no_inputs},
+                   {"all_orders", no_inputs},
+                   {"uniform", no_inputs},
+                   {"seed_effect", no_inputs}},
+      .cases = cases,
+      .judge = [](const Problem&, const Tensor& out) { return judge_permutations(out); },
+      .must_refuse = must_refuse,
+      .must_differ_from = with_next_seed,
+  }};
+}
+
+}  // namespace halfcheck

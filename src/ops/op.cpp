@@ -1,0 +1,58 @@
+#include "ops/op.hpp"
+
+#include <algorithm>
+
+#include "ops/families/families.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+template <class Item>
+const Item* find_named(const std::vector<Item>& items, std::string_view name) {
+  const auto found = std::ranges::find(items, name, &Item::name);
+  return found == items.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+const Attribute* Op::find_attribute(std::string_view attribute_name) const {
+  return find_named(attributes, attribute_name);
+}
+
+const Operand* Op::find_input(std::string_view input_name) const {
+  return find_named(inputs, input_name);
+}
+
+const Pattern& Op::pattern(std::string_view pattern_name) const {
+  if (const Pattern* found = find_named(patterns, pattern_name)) return *found;
+  throw InputError(unknown_name(name + " pattern", pattern_name, names_of(patterns)));
+}
+
+bool Op::has_dimension(std::string_view dimension_name) const {
+  return find_named(dimensions, dimension_name) != nullptr;
+}
+
+bool Op::has_role(Role role) const { return std::ranges::count(inputs, role, &Operand::role) > 0; }
+
+bool Op::supports(DType dtype) const { return std::ranges::count(dtypes, dtype) > 0; }
+
+const std::vector<Op>& all_ops() {
+  static const std::vector<Op> ops = [] {
+    std::vector<Op> all;
+    for (const auto family : {embedding_bag_ops, embedding_bag_backward_ops, indexing_ops, dot_ops,
+                              randperm_ops, range_ops, cast_ops, unary_ops, binary_ops}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
+    return all;
+  }();
+  return ops;
+}
+
+const Op& find_op(std::string_view name) {
+  if (const Op* op = find_named(all_ops(), lowercase(name))) return *op;
+  throw InputError(unknown_name("op", name, names_of(all_ops())));
+}
+
+}  // namespace halfcheck
