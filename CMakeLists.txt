@@ -27,8 +27,8 @@ find_package(TBB REQUIRED)
 include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
-foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects spec
-                        report run cli)
+foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects
+                        subjects/cublas spec report run cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
     add_subdirectory(src/${folder})
   endif()
@@ -38,6 +38,8 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/kernels/CMakeLists.txt)
 endif()
 
 if(HALFCHECK_TESTS)
+  # With pytest and jsonschema. scripts/setup --tests makes the one in .tools.
+  find_program(HALFCHECK_PYTHON python3 REQUIRED HINTS ${PROJECT_SOURCE_DIR}/.tools/python/bin)
   enable_testing()
   add_subdirectory(tests)
 endif()

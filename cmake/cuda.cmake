@@ -10,7 +10,7 @@ find_program(HALFCHECK_NVCC nvcc REQUIRED
 file(REAL_PATH ${HALFCHECK_NVCC} toolkit)
 cmake_path(GET toolkit PARENT_PATH toolkit)
 cmake_path(GET toolkit PARENT_PATH toolkit)
-find_path(HALFCHECK_CUDA_INCLUDE cublas_api.h REQUIRED
+find_path(HALFCHECK_CUDA_INCLUDE cublas_api.h REQUIRED NO_CACHE
   HINTS ${toolkit}/include ${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 
 add_library(halfcheck_cuda_headers INTERFACE)

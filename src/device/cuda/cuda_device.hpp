@@ -18,7 +18,7 @@ void serve_if_cuda_worker(int argc, char** argv);
 bool nvidia_driver_installed();
 
 // The first device that CUDA_VISIBLE_DEVICES leaves. A kernel that outlasts `kernel_limit` has
-// hung. Throws CannotRun, with the cause.
+// hung. Throws CannotRun, with the cause. A thread that holds a session must not open another.
 std::unique_ptr<Device> open_cuda_device(
     std::chrono::milliseconds kernel_limit = std::chrono::seconds(60));
 

@@ -1,0 +1,131 @@
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include "device/cuda/cublas.hpp"
+#include "device/cuda/cuda_device.hpp"
+#include "device/cuda/gpu.hpp"
+#include "device/cuda/protocol.hpp"
+
+namespace halfcheck {
+namespace {
+
+using namespace protocol;
+using Strings = std::vector<std::string>;
+
+class Server {
+ public:
+  Reply answer(const Question& question) {
+    try {
+      return std::visit([&](const auto& request) { return serve(request, question.strings); },
+                        question.head);
+    } catch (const KernelFault& fault) {
+      return failure(Outcome::fault, {fault.what(), fault.cause});
+    } catch (const Refusal& refusal) {
+      return failure(Outcome::refusal, {refusal.what()});
+    } catch (const InputError& error) {
+      return failure(Outcome::input_error, {error.what()});
+    } catch (const CannotRun& error) {
+      return failure(Outcome::cannot_run, {error.what()});
+    }
+  }
+
+ private:
+  Reply failure(Outcome outcome, Strings strings) const {
+    return {{.outcome = outcome, .needs_restart = gpu_ && !gpu_->is_usable()}, std::move(strings)};
+  }
+
+  const Driver& driver() { return driver_ ? *driver_ : driver_.emplace(); }
+  Gpu& gpu() { return gpu_ ? *gpu_ : gpu_.emplace(driver()); }
+  Cublas& cublas() {
+    return cublas_ ? *cublas_ : cublas_.emplace(gpu_ ? driver().version() : CUDA_VERSION);
+  }
+
+  Reply serve(DescribeDriver, const Strings&) {
+    return {.strings = {"for CUDA " + cuda_version_text(driver().version())}};
+  }
+
+  Reply serve(DescribeBlas, const Strings&) { return {.strings = {cublas().version()}}; }
+
+  Reply serve(Open, const Strings&) {
+    const DeviceInfo info = gpu().info();
+    return {{.number = static_cast<std::uint64_t>(info.arch)}, {info.name}};
+  }
+
+  Reply serve(const Allocate& request, const Strings& strings) {
+    return {{.number = gpu().allocate(request.bytes, strings[0])}};
+  }
+
+  Reply serve(ReleaseAll, const Strings&) {
+    gpu().release_all();
+    return {};
+  }
+
+  Reply serve(const Write& request, const Strings& strings) {
+    gpu().write(request.to, strings[0]);
+    return {};
+  }
+
+  Reply serve(const Read& request, const Strings&) {
+    Reply reply;
+    reply.strings.push_back(gpu().read(request.from, request.bytes));
+    return reply;
+  }
+
+  Reply serve(const Load& request, const Strings& strings) {
+    gpu().load(request.module, {.name = strings[0], .ptx = strings[1], .cubin = strings[2]});
+    return {};
+  }
+
+  Reply serve(const Run& request, const Strings& strings) {
+    Launch launch{strings[0], request.grid, request.block, request.shared_bytes};
+    for (const std::string& argument : std::span(strings).subspan(1)) {
+      const auto bytes = std::as_bytes(std::span(argument));
+      launch.arguments.emplace_back(bytes.begin(), bytes.end());
+    }
+    gpu().launch(request.module, std::move(launch));
+    return {};
+  }
+
+  Reply serve(StartBlas, const Strings&) {
+    cublas().start();
+    return {};
+  }
+
+  Reply serve(const BlasCall& call, const Strings&) {
+    cublas().run(call, gpu());
+    return {};
+  }
+
+  std::optional<Driver> driver_;
+  std::optional<Gpu> gpu_;
+  std::optional<Cublas> cublas_;
+};
+
+void read_or_exit(std::span<std::byte> bytes) {
+  if (std::fread(bytes.data(), 1, bytes.size(), stdin) != bytes.size()) std::exit(EXIT_SUCCESS);
+}
+
+}  // namespace
+
+void serve_if_cuda_worker(int argc, char** argv) {
+  if (argc != 2 || argv[1] != worker_flag) return;
+
+  // A kernel's printf goes to standard output, so replies move to a descriptor of their own.
+  std::FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  fmt::print(replies, "\n{}\n", greeting);
+
+  Server server;
+  while (std::fflush(replies) == 0) {
+    server.answer(Question::receive(read_or_exit)).send([&](std::string_view bytes) {
+      std::fwrite(bytes.data(), 1, bytes.size(), replies);
+    });
+    std::fflush(stdout);
+  }
+  std::exit(EXIT_FAILURE);
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,1 @@
+halfcheck_library(cublas halfcheck_subjects halfcheck_cuda)
