@@ -3,229 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cctype>
-#include <charconv>
 
-#include "support/text.hpp"
+#include "support/expression_tree.hpp"
 
 namespace halfcheck {
 namespace {
 
-// clang-format off
-enum class Operation : std::uint8_t {
-  literal, name, has, choose, logical_or, logical_and, logical_not,
-  bit_or, bit_xor, bit_and, bit_not, bit_width, bit_ceil, shift_left, shift_right,
-  equal, unequal, less, less_equal, greater, greater_equal,
-  add, subtract, multiply, divide, remainder, cdiv, min, max,
-};
-// clang-format on
+using expression_tree::Node;
+using expression_tree::NodePointer;
+using expression_tree::Operation;
 using enum Operation;
-
-}  // namespace
-
-struct Expression::Node {
-  Operation operation;
-  Value constant;  // A literal's value, or a name.
-  std::vector<std::shared_ptr<const Node>> operands;
-  std::size_t begin = 0;  // Its place in the text that was parsed.
-  std::size_t end = 0;
-  int depth = 1;
-};
-
-namespace {
-
-using Node = Expression::Node;
-using NodePointer = std::shared_ptr<const Node>;
-
-struct BinaryOperator {
-  std::string_view token;
-  Operation operation;
-  int precedence;
-};
-
-// Longer tokens come first.
-// clang-format off
-constexpr auto binary_operators = std::to_array<BinaryOperator>({
-  {"||", logical_or, 1}, {"&&", logical_and, 2}, {"==", equal, 6}, {"!=", unequal, 6},
-  {"<=", less_equal, 7}, {">=", greater_equal, 7}, {"<<", shift_left, 8}, {">>", shift_right, 8},
-  {"|", bit_or, 3}, {"^", bit_xor, 4}, {"&", bit_and, 5}, {"<", less, 7}, {">", greater, 7},
-  {"+", add, 9}, {"-", subtract, 9}, {"*", multiply, 10}, {"/", divide, 10}, {"%", remainder, 10},
-});
-// clang-format on
-
-struct Function {
-  std::string_view spelling;
-  Operation operation;
-  std::size_t arity;
-};
-
-constexpr auto functions = std::to_array<Function>({{"cdiv", cdiv, 2},
-                                                    {"min", min, 2},
-                                                    {"max", max, 2},
-                                                    {"bit_width", bit_width, 1},
-                                                    {"bit_ceil", bit_ceil, 1},
-                                                    {"has", has, 1}});
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
-
-class Parser {
- public:
-  explicit Parser(std::string_view text) : text_(text) {}
-
-  NodePointer parse() {
-    NodePointer root = conditional();
-    if (skip_spaces() != text_.size()) fail("expected an operator");
-    return root;
-  }
-
- private:
-  static constexpr int deepest = 200;
-
-  NodePointer conditional() {
-    const std::size_t begin = enter();
-    NodePointer node = binary(1);
-    if (accept("?")) {
-      const NodePointer if_true = conditional();
-      expect(":");
-      node = make(begin, choose, {node, if_true, conditional()});
-    }
-    --nesting_;
-    return node;
-  }
-
-  NodePointer binary(int lowest_precedence) {
-    const std::size_t begin = skip_spaces();
-    NodePointer left = unary();
-    while (true) {
-      const std::string_view rest = text_.substr(skip_spaces());
-      const auto* next = std::ranges::find_if(
-          binary_operators, [&](const BinaryOperator& row) { return rest.starts_with(row.token); });
-      if (next == binary_operators.end() || next->precedence < lowest_precedence) return left;
-      at_ += next->token.size();
-      left = make(begin, next->operation, {left, binary(next->precedence + 1)});
-    }
-  }
-
-  NodePointer unary() {
-    const std::size_t begin = enter();
-    NodePointer node;
-    if (accept("!")) {
-      node = make(begin, logical_not, {unary()});
-    } else if (accept("~")) {
-      node = make(begin, bit_not, {unary()});
-    } else if (accept("-") || accept("+")) {
-      const std::int64_t sign = text_[begin] == '-' ? -1 : 1;
-      node = make(begin, multiply, {make(begin, literal, {}, sign), unary()});
-    } else {
-      node = primary();
-    }
-    --nesting_;
-    return node;
-  }
-
-  NodePointer primary() {
-    const std::size_t begin = at_;
-    if (accept("(")) {
-      NodePointer inner = conditional();
-      expect(")");
-      return inner;
-    }
-    if (accept("\"") || accept("'")) {
-      const std::size_t close = text_.find(text_[begin], at_);
-      if (close == std::string_view::npos) fail("the closing quote is missing");
-      at_ = close + 1;
-      return make(begin, literal, {}, std::string(text_.substr(begin + 1, close - begin - 1)));
-    }
-    if (is_digit(peek()) || peek() == '.') return make(begin, literal, {}, number());
-
-    while (is_word(peek())) ++at_;
-    const std::string word(text_.substr(begin, at_ - begin));
-    if (word.empty()) fail("expected a number, a name or '('");
-    if (word == "true" || word == "false" || word == "null") {
-      return make(begin, literal, {}, parse_value(word));
-    }
-    return accept("(") ? call(begin, word) : make(begin, name, {}, word);
-  }
-
-  Value number() {
-    const char* first = text_.data() + at_;
-    const char* last = text_.data() + text_.size();
-    const bool is_hex = accept("0x") || accept("0X");
-    std::int64_t integer = 0;
-    double real = 0;
-    const auto as_integer = std::from_chars(text_.data() + at_, last, integer, is_hex ? 16 : 10);
-    const auto as_real = std::from_chars(first, last, real);
-    const bool is_real = !is_hex && as_real.ptr > as_integer.ptr;
-    const auto [end, error] = is_real ? as_real : as_integer;
-    if (error != std::errc()) fail("expected a number that fits 64 bits");
-    at_ = end - text_.data();
-    return is_real ? Value(real) : Value(integer);
-  }
-
-  NodePointer call(std::size_t begin, const std::string& word) {
-    const auto* function = std::ranges::find(functions, word, &Function::spelling);
-    if (function == functions.end()) {
-      std::vector<std::string> known;
-      for (const Function& row : functions) known.emplace_back(row.spelling);
-      throw InputError(unknown_name("function", word, known));
-    }
-    std::vector<NodePointer> arguments = {conditional()};
-    while (arguments.size() < function->arity) {
-      expect(",");
-      arguments.push_back(conditional());
-    }
-    if (function->operation == has && arguments[0]->operation != name) fail("has() takes a name");
-    expect(")");
-    return make(begin, function->operation, std::move(arguments));
-  }
-
-  NodePointer make(std::size_t begin, Operation operation, std::vector<NodePointer> operands,
-                   Value constant = {}) const {
-    int depth = 1;
-    for (const NodePointer& operand : operands) depth = std::max(depth, operand->depth + 1);
-    check_depth(depth);
-    const std::size_t end = text_.find_last_not_of(spaces, at_ - 1) + 1;
-    return std::make_shared<Node>(
-        Node{operation, std::move(constant), std::move(operands), begin, end, depth});
-  }
-
-  std::size_t enter() {
-    check_depth(++nesting_);
-    return skip_spaces();
-  }
-
-  void check_depth(int depth) const {
-    if (depth > deepest) fail(fmt::format("nested more than {} levels deep", deepest));
-  }
-
-  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
-
-  std::size_t skip_spaces() {
-    return at_ = std::min(text_.find_first_not_of(spaces, at_), text_.size());
-  }
-
-  bool accept(std::string_view token) {
-    if (!text_.substr(skip_spaces()).starts_with(token)) return false;
-    at_ += token.size();
-    return true;
-  }
-
-  void expect(std::string_view token) {
-    if (!accept(token)) fail(fmt::format("expected '{}'", token));
-  }
-
-  [[noreturn]] void fail(std::string_view problem) const {
-    throw InputError(fmt::format("{} at column {} of '{:.200}'", problem, at_ + 1, text_));
-  }
-
-  static constexpr std::string_view spaces = " \t\r\n";
-  std::string_view text_;
-  std::size_t at_ = 0;
-  int nesting_ = 0;
-};
 
 std::int64_t fitting(__int128 exact) {
   const auto narrow = static_cast<std::int64_t>(exact);
@@ -293,6 +81,7 @@ Value apply_to_values(Operation operation, const Value& a, const Value& b) {
   if ((operation == equal || operation == unequal) && (are_texts || is_null(a) || is_null(b))) {
     return (a == b) == (operation == equal);
   }
+  if (is_null(a) || is_null(b)) throw ArithmeticError("null is used as a number");
   if (std::holds_alternative<double>(a) || std::holds_alternative<double>(b)) {
     return apply_to_numbers(operation, to_real(a), to_real(b));
   }
@@ -303,6 +92,10 @@ bool is_true(const Value& value) { return !is_null(value) && to_real(value) != 0
 
 const std::string& name_in(const Node& node) { return std::get<std::string>(node.constant); }
 
+std::string question_in(const Node& has_call) {
+  return "has(" + name_in(*has_call.operands[0]) + ")";
+}
+
 Value value_of(const Node& node, const Lookup& lookup) {
   const auto operand = [&](std::size_t i) { return value_of(*node.operands[i], lookup); };
   switch (node.operation) {
@@ -312,7 +105,10 @@ Value value_of(const Node& node, const Lookup& lookup) {
       if (!found) throw InputError(fmt::format("unknown name '{}'", name_in(node)));
       return *std::move(found);
     }
-    case has: return !is_null(operand(0));
+    case has: {
+      std::optional<Value> answer = lookup(question_in(node));
+      return answer ? *std::move(answer) : !is_null(operand(0));
+    }
     case choose: return operand(is_true(operand(0)) ? 1 : 2);
     case logical_or: return is_true(operand(0)) || is_true(operand(1));
     case logical_and: return is_true(operand(0)) && is_true(operand(1));
@@ -323,6 +119,56 @@ Value value_of(const Node& node, const Lookup& lookup) {
   return apply_to_values(node.operation, first, node.operands.size() > 1 ? operand(1) : first);
 }
 
+Outcomes either(Outcomes a, const Outcomes& b) {
+  constexpr std::size_t most = 64;
+  if (!a || !b) return std::nullopt;
+  a->insert(b->begin(), b->end());
+  return a->size() > most ? std::nullopt : a;
+}
+
+// One of two sets of outcomes, or both, by what a condition can be.
+Outcomes branch(const Outcomes& condition, const std::function<Outcomes()>& if_true,
+                const std::function<Outcomes()>& if_false) {
+  if (condition && std::ranges::all_of(*condition, is_true)) return if_true();
+  if (condition && std::ranges::none_of(*condition, is_true)) return if_false();
+  return either(if_true(), if_false());
+}
+
+Outcomes combine(Operation operation, const Outcomes& left, const Outcomes& right) {
+  const bool is_comparison = operation >= equal && operation <= greater_equal;
+  if (!left || !right) return is_comparison ? Outcomes(std::set<Value>{false, true}) : std::nullopt;
+  std::set<Value> results;
+  for (const Value& a : *left) {
+    for (const Value& b : *right) {
+      try {
+        results.insert(apply_to_values(operation, a, b));
+      } catch (const ArithmeticError&) {
+        continue;  // This pair has no outcome.
+      }
+    }
+  }
+  return either(results, std::set<Value>());
+}
+
+Outcomes outcomes_of(const Node& node, const OutcomeLookup& lookup) {
+  const auto operand = [&](std::size_t i) { return outcomes_of(*node.operands[i], lookup); };
+  const auto yes = [] { return Outcomes(std::set<Value>{true}); };
+  const auto no = [] { return Outcomes(std::set<Value>{false}); };
+  const auto second_as_bool = [&] { return branch(operand(1), yes, no); };
+  switch (node.operation) {
+    case literal: return std::set<Value>{node.constant};
+    case name: return lookup(name_in(node));
+    case has: return branch(lookup(question_in(node)), yes, no);
+    case choose: return branch(operand(0), [&] { return operand(1); }, [&] { return operand(2); });
+    case logical_or: return branch(operand(0), yes, second_as_bool);
+    case logical_and: return branch(operand(0), second_as_bool, no);
+    case logical_not: return branch(operand(0), no, yes);
+    default: break;
+  }
+  const Outcomes first = operand(0);
+  return combine(node.operation, first, node.operands.size() > 1 ? operand(1) : first);
+}
+
 void visit(const Node& node, const std::function<void(const Node&)>& visitor) {
   visitor(node);
   for (const NodePointer& operand : node.operands) visit(*operand, visitor);
@@ -330,7 +176,8 @@ void visit(const Node& node, const std::function<void(const Node&)>& visitor) {
 
 }  // namespace
 
-Expression::Expression(std::string text) : text_(std::move(text)), root_(Parser(text_).parse()) {}
+Expression::Expression(std::string text)
+    : text_(std::move(text)), root_(expression_tree::parse(text_)) {}
 
 Value Expression::evaluate(const Lookup& lookup) const {
   try {
@@ -343,6 +190,10 @@ Value Expression::evaluate(const Lookup& lookup) const {
 }
 
 bool Expression::holds(const Lookup& lookup) const { return is_true(evaluate(lookup)); }
+
+Outcomes Expression::outcomes(const OutcomeLookup& lookup) const {
+  return outcomes_of(*root_, lookup);
+}
 
 std::vector<std::string> Expression::names() const {
   std::vector<std::string> found;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,7 +17,16 @@ namespace halfcheck {
 // Gives a name's value, or nothing for a name that does not exist.
 using Lookup = std::function<std::optional<Value>(std::string_view name)>;
 
-// Overflow or division by zero: the expression is sound, but not for these values.
+// Every value that something can have, or nothing if there are too many to list.
+using Outcomes = std::optional<std::set<Value>>;
+using OutcomeLookup = std::function<Outcomes(std::string_view name)>;
+
+namespace expression_tree {
+struct Node;
+}
+
+// Overflow, division by zero or null as a number: the expression is sound, but not for these
+// values.
 struct ArithmeticError : InputError {
   using InputError::InputError;
 };
@@ -26,7 +35,7 @@ struct ArithmeticError : InputError {
 // and checked for overflow; `/` divides as in C; `?:`, `&&` and `||` evaluate lazily. Text stands
 // in either kind of quotes, and compares with == and != only, as does null.
 // Functions: cdiv, min, max, bit_width and bit_ceil (as in <bit>), and has(name), which is false
-// where the name's value is null.
+// where the name's value is null, unless the lookup itself answers for "has(name)".
 // Parsing and evaluating throw InputError.
 class Expression {
  public:
@@ -35,6 +44,8 @@ class Expression {
   Value evaluate(const Lookup& lookup) const;
   // Whether the value is true, or a number other than zero.
   bool holds(const Lookup& lookup) const;
+  // Holds at least every value that evaluate() can give.
+  Outcomes outcomes(const OutcomeLookup& lookup) const;
 
   const std::string& text() const { return text_; }
   // Each name once, in order of appearance.
@@ -46,11 +57,9 @@ class Expression {
   // The operands of its outermost chain of &&; else itself.
   std::vector<Expression> conjuncts() const;
 
-  struct Node;
-
  private:
   std::string text_;
-  std::shared_ptr<const Node> root_;
+  std::shared_ptr<const expression_tree::Node> root_;
 };
 
 }  // namespace halfcheck
