@@ -33,9 +33,6 @@ foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator 
     add_subdirectory(src/${folder})
   endif()
 endforeach()
-if(EXISTS ${PROJECT_SOURCE_DIR}/kernels/CMakeLists.txt)
-  add_subdirectory(kernels)
-endif()
 
 if(HALFCHECK_TESTS)
   # With pytest and jsonschema. scripts/setup --tests makes the one in .tools.

@@ -1,0 +1,6 @@
+halfcheck_library(subjects halfcheck_ops halfcheck_device)
+target_link_libraries(halfcheck_subjects PRIVATE TBB::tbb)
+set_source_files_properties(compiler.cpp PROPERTIES
+  COMPILE_DEFINITIONS HALFCHECK_BUILD_NVCC="${HALFCHECK_NVCC}")
+
+add_subdirectory(builtin)

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include <map>
+#include <mutex>
+#include <ranges>
+
+#include "subjects/archive.hpp"
+#include "subjects/builtin/bundle.hpp"
+#include "subjects/kernel_library.hpp"
+#include "subjects/subjects.hpp"
+
+// clang-format off
+asm(".pushsection .rodata\n"
+    "halfcheck_kernels_begin: .incbin \"" HALFCHECK_KERNEL_ARCHIVE "\"\n"
+    "halfcheck_kernels_end:\n"
+    ".popsection");
+// clang-format on
+extern "C" __attribute__((visibility("hidden"))) const char halfcheck_kernels_begin;
+extern "C" __attribute__((visibility("hidden"))) const char halfcheck_kernels_end;
+
+namespace halfcheck {
+namespace {
+
+// A driver compiles older PTX for a newer GPU.
+int nearest_architecture(int device_arch) {
+  for (const int arch : std::views::reverse(bundle::architectures)) {
+    if (arch <= device_arch) return arch;
+  }
+  throw CannotRun(fmt::format("the built-in kernels need sm_{} or newer, and the device is sm_{}",
+                              bundle::architectures.front(), device_arch));
+}
+
+class BuiltinSubject : public Subject {
+ public:
+  explicit BuiltinSubject(Device& device)
+      : device_(&device),
+        device_arch_(device.info().arch),
+        arch_(nearest_architecture(device_arch_)) {}
+
+  std::string name() const override { return "builtin"; }
+
+  std::vector<DType> dtypes(const Op& op) const override {
+    if (record(bundle::op_record(op.name)).empty()) return {};
+    return library_for(op).dtypes(op);
+  }
+
+  Case fit(const Case& wanted) const override { return library_for(*wanted.op).fit(wanted); }
+
+  Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
+    return library_for(*problem.op).run(problem, schedule_seed);
+  }
+
+ private:
+  std::string record(const std::string& name) const {
+    const auto found = archive_.find(name);
+    return found == archive_.end() ? "" : std::string(found->second);
+  }
+
+  // Reads a manifest when one of its ops is first asked for.
+  KernelLibrary& library_for(const Op& op) const {
+    const std::string path = record(bundle::op_record(op.name));
+    if (path.empty()) throw Unsupported("there is no built-in kernel for " + op.name);
+    const std::scoped_lock lock(reading_);
+    if (const auto found = libraries_.find(path); found != libraries_.end()) return found->second;
+
+    const auto read_json = [this](const std::filesystem::path& file) {
+      return JsonInput::parse(record(bundle::json_record(file.lexically_normal())), file);
+    };
+    std::vector<Manifest> manifests = read_manifests(path, read_json);
+    const auto make_image = [this, path, source = manifests.front().source.file](const auto&) {
+      // Machine code runs only within its own major version.
+      const bool cubin_runs = arch_ / 10 == device_arch_ / 10;
+      return KernelImage{source, record(bundle::code_record("ptx", path, arch_)),
+                         cubin_runs ? record(bundle::code_record("cubin", path, arch_)) : ""};
+    };
+    return libraries_.try_emplace(path, std::move(manifests), make_image, *device_, arch_)
+        .first->second;
+  }
+
+  Archive archive_ = read_archive({&halfcheck_kernels_begin, &halfcheck_kernels_end});
+  Device* device_;
+  int device_arch_;
+  int arch_;
+  mutable std::mutex reading_;
+  mutable std::map<std::string, KernelLibrary> libraries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subject> make_builtin_subject(Device& device) {
+  return std::make_unique<BuiltinSubject>(device);
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+// The archive of built-in kernels, which halfcheck_bundle writes and the program embeds. Paths are
+// relative to kernels/.
+namespace halfcheck::bundle {
+
+inline constexpr std::array architectures = {80, 89, 90, 100};
+
+// Holds the path of the op's manifest.
+inline std::string op_record(const std::string& op) { return "op " + op; }
+
+inline std::string json_record(const std::string& path) { return "json " + path; }
+
+// `kind` is "ptx" or "cubin".
+inline std::string code_record(const std::string& kind, const std::string& manifest, int arch) {
+  return kind + " " + manifest + " " + std::to_string(arch);
+}
+
+}  // namespace halfcheck::bundle

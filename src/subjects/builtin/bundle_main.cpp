@@ -1,0 +1,68 @@
+// A build step: compiles one built-in manifest into its part of the embedded archive.
+// Run in kernels/, as: halfcheck_bundle MANIFEST OUTPUT ptx|cubin DEFAULT_CACHE_FOLDER
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "subjects/archive.hpp"
+#include "subjects/builtin/bundle.hpp"
+#include "subjects/entry_list.hpp"
+#include "support/files.hpp"
+
+namespace halfcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t largest_file = 1 << 30;
+
+std::string make_bundle(const std::string& path, bool with_cubins) {
+  std::string archive;
+  const auto read_and_keep = [&](const fs::path& file) {
+    const std::string text = read_text_file(file, largest_file);
+    append_record(archive, bundle::json_record(file.lexically_normal()), text);
+    return JsonInput::parse(text, file);
+  };
+  const std::vector<Manifest> manifests = read_manifests(path, read_and_keep);
+  for (const Manifest& manifest : manifests) {
+    append_record(archive, bundle::op_record(manifest.op->name), path);
+  }
+
+  const Compiler compiler;
+  const Source& source = manifests.front().source;
+  for (const int arch : bundle::architectures) {
+    const EntryList list(manifests, arch);
+    if (!list.is_complete())
+      throw InputError(path + ": a placeholder has too many values to embed");
+    if (list.entries().empty()) continue;
+    const std::string ptx = compiler.to_ptx(source, list.entries(), arch);
+    list.check(KernelCode(ptx));
+    append_record(archive, bundle::code_record("ptx", path, arch), ptx);
+    if (!with_cubins) continue;
+    append_record(archive, bundle::code_record("cubin", path, arch),
+                  compiler.to_cubin(source, ptx, arch));
+  }
+  return archive;
+}
+
+// An untouched file spares the build from linking the program again.
+void write_if_changed(const fs::path& path, const std::string& contents) {
+  if (fs::exists(path) && read_text_file(path, largest_file) == contents) return;
+  OutputFile file(path);
+  file.write(contents);
+  file.commit();
+}
+
+}  // namespace
+}  // namespace halfcheck
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv, argv + argc);
+  setenv("HALFCHECK_CACHE_DIR", arguments.at(4).c_str(), /*replace=*/0);
+  halfcheck::write_if_changed(arguments.at(2),
+                              halfcheck::make_bundle(arguments.at(1), arguments.at(3) == "cubin"));
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}

@@ -1,0 +1,83 @@
+#include "subjects/compile_cache.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "subjects/archive.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+
+namespace halfcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t largest_file = 1 << 30;
+constexpr std::string_view file_prefix = "file ";
+
+std::string digest(std::string_view bytes) {
+  return fmt::format("{:016x}-{:x}", std::hash<std::string_view>()(bytes), bytes.size());
+}
+
+fs::path from_environment(const char* variable, const char* tail) {
+  const char* value = std::getenv(variable);
+  return value == nullptr || *value == '\0' ? fs::path() : fs::path(value) / tail;
+}
+
+}  // namespace
+
+fs::path default_cache_folder() {
+  for (const fs::path& folder : {from_environment("HALFCHECK_CACHE_DIR", ""),
+                                 from_environment("XDG_CACHE_HOME", "halfcheck"),
+                                 from_environment("HOME", ".cache/halfcheck")}) {
+    if (!folder.empty()) return folder;
+  }
+  return {};
+}
+
+CacheSlot::CacheSlot(const fs::path& cache_folder, std::string_view command, fs::path project)
+    : folder_(cache_folder.empty() ? fs::path() : cache_folder / digest(command)),
+      project_(std::move(project)) {}
+
+std::optional<std::string> CacheSlot::find() const {
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, absent)) {
+    if (auto result = read_if_current(entry.path())) return result;
+  }
+  return std::nullopt;
+}
+
+void CacheSlot::store(std::string_view result, const std::vector<fs::path>& files) const try {
+  if (folder_.empty()) return;
+  std::string entry;
+  for (const fs::path& file : files) {
+    append_record(entry, std::string(file_prefix) + file.string(),
+                  digest(read_text_file(project_ / file, largest_file)));
+    if (fs::last_write_time(project_ / file) > made_) return;
+  }
+  fs::create_directories(folder_);
+  OutputFile output(folder_ / digest(entry));
+  append_record(entry, "digest", digest(result));
+  append_record(entry, "result", result);
+  output.write(entry);
+  output.commit();
+} catch (const std::runtime_error&) {
+  return;  // The next run compiles again.
+}
+
+std::optional<std::string> CacheSlot::read_if_current(const fs::path& entry) const try {
+  const std::string bytes = read_text_file(entry, largest_file);
+  Archive records = read_archive(bytes);
+  if (records["digest"] != digest(records["result"])) return std::nullopt;
+  for (const auto& [name, expected] : records) {
+    if (!name.starts_with(file_prefix)) continue;
+    const fs::path file = project_ / name.substr(file_prefix.size());
+    if (digest(read_text_file(file, largest_file)) != expected) return std::nullopt;
+  }
+  return std::string(records["result"]);
+} catch (const InputError&) {
+  return std::nullopt;  // A file has gone.
+}
+
+}  // namespace halfcheck

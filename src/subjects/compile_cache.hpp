@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace halfcheck {
+
+// $HALFCHECK_CACHE_DIR, else halfcheck under $XDG_CACHE_HOME or ~/.cache. Empty without any.
+std::filesystem::path default_cache_folder();
+
+// The results of one compiler command, each valid while the files that it read keep their contents.
+// Results appear whole, so runs may share a cache. One that is damaged or cannot be written only
+// costs time.
+class CacheSlot {
+ public:
+  // `command` spells everything else that a result depends on. Files are known by their place
+  // relative to `project`, so a copy of a project finds the same results.
+  CacheSlot(const std::filesystem::path& cache_folder, std::string_view command,
+            std::filesystem::path project);
+
+  std::optional<std::string> find() const;
+
+  // `files` are absolute, or relative to the project. Stores nothing if one of them has been
+  // written since this slot was made, because the compiler may have seen its older contents.
+  void store(std::string_view result, const std::vector<std::filesystem::path>& files) const;
+
+ private:
+  std::optional<std::string> read_if_current(const std::filesystem::path& entry) const;
+
+  std::filesystem::path folder_;
+  std::filesystem::path project_;
+  std::filesystem::file_time_type made_ = std::filesystem::file_time_type::clock::now();
+};
+
+}  // namespace halfcheck

@@ -1,0 +1,242 @@
+#include "subjects/fit.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "subjects/case_settings.hpp"
+#include "subjects/launch_plan.hpp"
+
+namespace halfcheck {
+namespace {
+
+bool lists(const std::vector<DType>& dtypes, DType dtype) {
+  return std::ranges::count(dtypes, dtype) > 0;
+}
+
+// Gives the case the pointers and dtypes that the manifest has opted in to.
+Case with_accepted_buffers(const Manifest& manifest, Case recipe) {
+  recipe.offset_pointers &= manifest.offset_pointers;
+  if (recipe.op->has_role(Role::index) && !lists(manifest.index_dtypes, recipe.index_dtype)) {
+    recipe.index_dtype = manifest.index_dtypes.front();
+  }
+  if (recipe.op->has_role(Role::source) && !lists(manifest.source_dtypes, recipe.source_dtype)) {
+    recipe.source_dtype = manifest.source_dtypes.front();
+  }
+  return recipe;
+}
+
+bool is_met(const Expression& condition, const Scope& scope) try {
+  return scope.holds(condition);
+} catch (const ArithmeticError&) {
+  return false;
+}
+
+bool is_valid(const Case& recipe) try {
+  recipe.validate();
+  return !recipe.op->must_refuse || !recipe.op->must_refuse(recipe);
+} catch (const InputError&) {
+  return false;
+}
+
+// One operand of the && chain in `requires`, and what can change it.
+struct Condition {
+  Expression expression;
+  std::set<std::string> settings;
+  std::set<Value> constants;
+};
+
+// A beam search. A move changes what an unmet condition names. Where all are met but the op or a
+// launch objects, a move changes anything.
+class Search {
+ public:
+  Search(const Manifest& manifest, const Case& wanted, int arch)
+      : manifest_(&manifest), wanted_(&wanted), arch_(arch), settings_(manifest) {
+    for (const Expression& part : manifest.requirement.conjuncts()) add_condition(part);
+  }
+
+  std::optional<Case> run() {
+    constexpr int most_moves = 8;
+    std::vector<State> beam = {rate(*wanted_)};
+    for (int move = 0; move < most_moves && !beam.empty(); ++move) {
+      std::vector<State> next;
+      for (const State& state : beam) add_moves(state, next);
+      beam = keep_promising(std::move(next));
+    }
+    if (!best_) return std::nullopt;
+    return within_budget(best_->recipe);
+  }
+
+ private:
+  struct State {
+    Case recipe;
+    std::vector<const Condition*> unmet;
+    double distance;
+  };
+
+  void add_condition(const Expression& part) {
+    // A condition that is only a name may stand for a whole chain.
+    const auto definition = manifest_->definitions.find(part.text());
+    if (definition != manifest_->definitions.end()) {
+      for (const Expression& inner : definition->second.conjuncts()) add_condition(inner);
+      return;
+    }
+    Condition condition{part};
+    const Scope scope(*manifest_, *wanted_, arch_);
+    for (const Expression* reached : manifest_->expand(part)) {
+      for (const Value& literal : reached->literals()) condition.constants.insert(literal);
+      for (const std::string& name : reached->names()) {
+        if (const auto setting = settings_.behind(name)) condition.settings.insert(*setting);
+        try {
+          condition.constants.insert(*scope.lookup(name));
+        } catch (const ArithmeticError&) {
+          continue;  // A definition with no value here suggests none.
+        }
+      }
+    }
+    conditions_.push_back(std::move(condition));
+  }
+
+  State rate(Case recipe) const {
+    const Scope scope(*manifest_, recipe, arch_);
+    std::vector<const Condition*> unmet;
+    for (const Condition& condition : conditions_) {
+      if (!is_met(condition.expression, scope)) unmet.push_back(&condition);
+    }
+    const double distance = settings_.distance(*wanted_, recipe);
+    return {std::move(recipe), std::move(unmet), distance};
+  }
+
+  void add_moves(const State& from, std::vector<State>& next) {
+    if (from.unmet.empty()) {
+      for (const std::string& setting : settings_.names()) add_changes(from, setting, next);
+      return;
+    }
+    // The others wait their turn, since each must be met in the end.
+    const Condition& condition = *from.unmet.front();
+    for (const std::string& setting : condition.settings) add_changes(from, setting, next);
+    if (condition.settings.size() > 1) add_joint_changes(from, condition, next);
+  }
+
+  void add_changes(const State& from, const std::string& setting, std::vector<State>& next) {
+    std::set<Value> hints;
+    for (const Condition& condition : conditions_) {
+      if (!condition.settings.contains(setting)) continue;
+      hints.insert(condition.constants.begin(), condition.constants.end());
+    }
+    for (const Value& value : settings_.options(from.recipe, setting, hints)) {
+      consider(from, settings_.with(from.recipe, setting, value), next);
+    }
+  }
+
+  // For "m == 64 && n == 32 || ...", where no single change helps.
+  void add_joint_changes(const State& from, const Condition& condition, std::vector<State>& next) {
+    constexpr std::size_t most = 2000;
+    std::vector<Case> combinations = {from.recipe};
+    for (const std::string& setting : condition.settings) {
+      const std::size_t before = combinations.size();
+      for (const Value& value : settings_.options(from.recipe, setting, condition.constants)) {
+        if (!condition.constants.contains(value) && !std::holds_alternative<bool>(value)) continue;
+        for (std::size_t i = 0; i < before && combinations.size() < most; ++i) {
+          combinations.push_back(settings_.with(combinations[i], setting, value));
+        }
+      }
+    }
+    for (Case& combination : combinations) consider(from, std::move(combination), next);
+  }
+
+  // A move must meet the condition that it was made for.
+  void consider(const State& from, Case recipe, std::vector<State>& next) const {
+    if (best_ && settings_.distance(*wanted_, recipe) >= best_->distance) return;
+    if (!from.unmet.empty() &&
+        !is_met(from.unmet.front()->expression, Scope(*manifest_, recipe, arch_))) {
+      return;
+    }
+    next.push_back(rate(std::move(recipe)));
+  }
+
+  // Notes the nearest state that is taken, and returns a few nearer ones that may lead to another.
+  std::vector<State> keep_promising(std::vector<State> states) {
+    constexpr std::size_t width = 4;
+    std::ranges::stable_sort(states, {}, [](const State& state) {
+      return std::pair(state.unmet.size(), state.distance);
+    });
+    std::vector<State> beam;
+    for (State& state : states) {
+      if (best_ && state.distance >= best_->distance) continue;
+      if (state.unmet.empty() && takes(state.recipe)) {
+        best_ = std::move(state);
+      } else if (beam.size() < width && seen_.insert(state.recipe.id()).second) {
+        beam.push_back(std::move(state));
+      }
+    }
+    return beam;
+  }
+
+  bool takes(const Case& recipe) const {
+    return is_valid(recipe) && !obstacle(*manifest_, recipe, arch_);
+  }
+
+  // Where one dimension had to grow, others give way.
+  Case within_budget(Case recipe) const {
+    const double budget = std::max(4 * wanted_->byte_count(), 32e6);
+    while (recipe.byte_count() > budget) {
+      std::optional<Case> smallest;
+      for (const Dimension& dimension : recipe.op->dimensions) {
+        const std::int64_t half = (recipe.integer(dimension.name) + 1) / 2;
+        const Case trial = settings_.with(recipe, dimension.name, half);
+        if (takes(trial) && trial.byte_count() < smallest.value_or(recipe).byte_count())
+          smallest = trial;
+      }
+      if (!smallest) break;
+      recipe = *smallest;
+    }
+    return recipe;
+  }
+
+  const Manifest* manifest_;
+  const Case* wanted_;
+  int arch_;
+  CaseSettings settings_;
+  std::vector<Condition> conditions_;
+  std::set<std::string> seen_;
+  std::optional<State> best_;
+};
+
+}  // namespace
+
+std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe, int arch) {
+  if (!lists(manifest.dtypes, recipe.dtype))
+    return "the kernel has no " + name_of(recipe.dtype) + " form";
+  const Case accepted = with_accepted_buffers(manifest, recipe);
+  if (accepted.offset_pointers != recipe.offset_pointers)
+    return "the kernel takes aligned pointers only";
+  if (accepted.index_dtype != recipe.index_dtype) {
+    return fmt::format("the kernel takes no {} indices", name_of(recipe.index_dtype));
+  }
+  if (accepted.source_dtype != recipe.source_dtype) {
+    return fmt::format("the kernel takes no {} source", name_of(recipe.source_dtype));
+  }
+  const Scope scope(manifest, recipe, arch);
+  if (!is_met(manifest.requirement, scope))
+    return "the kernel requires " + manifest.requirement.text();
+  try {
+    plan_scratch(scope);
+    plan_launches(scope, [](std::string_view) { return 0; });
+  } catch (const ArithmeticError& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+Case nearest_case(const Manifest& manifest, const Case& wanted, int arch) {
+  Case start = with_accepted_buffers(manifest, wanted);
+  const std::optional<std::string> reason = obstacle(manifest, start, arch);
+  if (!reason && is_valid(start)) return start;
+  if (std::optional<Case> found = Search(manifest, start, arch).run()) return *std::move(found);
+  throw Unsupported(reason.value_or("the kernel takes no case like this one"));
+}
+
+}  // namespace halfcheck

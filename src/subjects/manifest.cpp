@@ -1,0 +1,257 @@
+#include "subjects/manifest.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ops/case.hpp"
+#include "subjects/manifest_terms.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+namespace fs = std::filesystem;
+using Keys = std::vector<std::string>;
+
+Keys operator+(Keys keys, const Keys& more) {
+  keys.insert(keys.end(), more.begin(), more.end());
+  return keys;
+}
+
+const Keys call_keys = {"entry", "grid", "block", "shared", "args"};
+const Keys step_keys = call_keys + Keys{"if", "repeat", "launches"};
+const Keys importable_keys =
+    step_keys + Keys{"$schema", "import", "let", "scratch", "zeroed", "structs"};
+const Keys manifest_keys =
+    importable_keys +
+    Keys{"op",       "dtypes",        "index_dtypes", "source_dtypes", "offset_pointers",
+         "requires", "out_starts_as", "source",       "flags",         "include",
+         "defines"};
+
+// A single value stands for a list of one.
+std::vector<JsonInput> listed(const std::optional<JsonInput>& input) {
+  if (!input) return {};
+  return input->is_array() ? input->items() : std::vector{*input};
+}
+
+std::vector<std::pair<std::string, JsonInput>> members(const JsonInput& part,
+                                                       const std::string& key) {
+  const std::optional<JsonInput> object = part.find(key);
+  if (!object) return {};
+  return object->members();
+}
+
+std::vector<DType> read_dtypes(const JsonInput& list, const std::function<void(DType)>& check) {
+  std::vector<DType> dtypes;
+  for (const JsonInput& item : listed(list)) {
+    const DType dtype = item.locate([&] { return parse_dtype(item.text()); });
+    item.locate([&] { check(dtype); });
+    if (std::ranges::count(dtypes, dtype) == 0) dtypes.push_back(dtype);
+  }
+  if (dtypes.empty()) list.fail("expected at least one dtype");
+  return dtypes;
+}
+
+Source read_source(const JsonInput& root, const fs::path& folder) {
+  Source source{folder / root.at("source").text()};
+  for (const JsonInput& path : listed(root.find("include"))) {
+    source.include_paths.push_back(folder / path.text());
+  }
+  for (const auto& [name, value] : members(root, "defines")) {
+    source.defines[name] = to_text(value.scalar());
+  }
+  for (const JsonInput& flag : listed(root.find("flags"))) source.flags.push_back(flag.text());
+  return source;
+}
+
+class ManifestReader {
+ public:
+  ManifestReader(const Op& op, std::vector<JsonInput> parts) : parts_(std::move(parts)) {
+    manifest_.op = &op;
+  }
+
+  Manifest read(const fs::path& folder) {
+    const JsonInput& root = parts_.front();
+    manifest_.source = read_source(root, folder);
+    read_names();
+    for (const JsonInput& part : parts_) {
+      if (std::ranges::any_of(step_keys,
+                              [&](const auto& key) { return part.find(key).has_value(); })) {
+        manifest_.steps.push_back(read_step(part));
+      }
+    }
+    if (manifest_.steps.empty()) root.fail("the key 'entry' is missing");
+    read_accepted_cases(root);
+    if (const auto start = root.find("out_starts_as")) read_start(*start);
+    terms_.check_expressions();
+    return std::move(manifest_);
+  }
+
+ private:
+  void read_names() {
+    for (const JsonInput& part : parts_) {
+      for (const auto& [name, value] : members(part, "let")) {
+        terms_.declare(name, value);
+        manifest_.definitions.emplace(name, terms_.expression(value));
+      }
+      for (const auto& [name, value] : members(part, "scratch")) {
+        terms_.declare(name, value);
+        manifest_.scratch.emplace(name, Scratch{terms_.typed_expression(value)});
+      }
+    }
+    for (const JsonInput& part : parts_) {
+      for (const JsonInput& name : listed(part.find("zeroed"))) mark_zeroed(name);
+      for (const auto& [name, fields] : members(part, "structs"))
+        terms_.define_struct(name, fields);
+    }
+  }
+
+  void mark_zeroed(const JsonInput& name) {
+    Keys known;
+    for (auto& [scratch_name, scratch] : manifest_.scratch) {
+      known.push_back(scratch_name);
+      if (scratch_name == name.text()) scratch.zeroed = true;
+    }
+    if (!manifest_.scratch.contains(name.text())) {
+      name.fail(unknown_name("scratch buffer", name.text(), known));
+    }
+  }
+
+  Step read_step(const JsonInput& input) {
+    Step step;
+    if (const auto condition = input.find("if")) step.condition = terms_.number(*condition);
+    if (const auto repeat = input.find("repeat")) step.repeat = terms_.number(*repeat);
+    const std::optional<JsonInput> group = input.find("launches");
+    if (!group) {
+      step.call = read_call(input);
+      return step;
+    }
+    for (const std::string& key : call_keys) {
+      if (const auto stray = input.find(key)) stray->fail("belongs in an item of 'launches'");
+    }
+    for (const JsonInput& item : group->items()) {
+      item.allow_keys(step_keys);
+      step.steps.push_back(read_step(item));
+    }
+    if (step.steps.empty()) group->fail("expected at least one launch");
+    return step;
+  }
+
+  KernelCall read_call(const JsonInput& input) {
+    KernelCall call{input.place(), terms_.entry_name(input.at("entry")),
+                    read_extents(input.at("grid")), read_extents(input.at("block"))};
+    if (const auto shared = input.find("shared")) call.shared = terms_.number(*shared);
+    for (const JsonInput& item : input.at("args").items()) {
+      call.arguments.push_back(terms_.argument(item));
+    }
+    return call;
+  }
+
+  std::vector<Expression> read_extents(const JsonInput& input) {
+    std::vector<Expression> extents;
+    for (const JsonInput& item : listed(input)) extents.push_back(terms_.number(item));
+    if (extents.empty() || extents.size() > 3) input.fail("expected one, two or three extents");
+    return extents;
+  }
+
+  void read_accepted_cases(const JsonInput& root) {
+    using enum DType;
+    const Op& op = *manifest_.op;
+    if (const auto text = root.find("requires")) manifest_.requirement = terms_.number(*text);
+    if (const auto flag = root.find("offset_pointers")) manifest_.offset_pointers = flag->flag();
+
+    // The op itself says which dtypes it takes in each role.
+    const auto read_role = [&](const JsonInput& list, DType Case::* role) {
+      return read_dtypes(list, [&](DType dtype) {
+        Case trial(op, op.dtypes.front(), "");
+        trial.*role = dtype;
+        trial.validate();
+      });
+    };
+    manifest_.dtypes = read_role(root.at("dtypes"), &Case::dtype);
+    if (terms_.mentions("I")) manifest_.index_dtypes = {i64, i32};
+    if (terms_.mentions("S")) manifest_.source_dtypes = {f32, f64, f16, bf16, e4m3, e5m2};
+    if (const auto list = root.find("index_dtypes")) {
+      manifest_.index_dtypes = read_role(*list, &Case::index_dtype);
+    }
+    if (const auto list = root.find("source_dtypes")) {
+      manifest_.source_dtypes = read_role(*list, &Case::source_dtype);
+    }
+    for (const DType dtype : manifest_.dtypes) {
+      if (terms_.mentions("T") && info(dtype).cuda_type.empty()) {
+        root.at("dtypes").fail(
+            fmt::format("CUDA has no type for {}, so {{T}} cannot name it", name_of(dtype)));
+      }
+    }
+  }
+
+  void read_start(const JsonInput& start) {
+    const Case typical(*manifest_.op, manifest_.dtypes.front(), "");
+    Keys known = {"poison", "zeros"};
+    for (const Operand& input : manifest_.op->inputs) {
+      if (!input.optional && typical.type_of(input) == typical.output_type()) {
+        known.push_back(input.name);
+      }
+    }
+    if (std::ranges::count(known, start.text()) == 0) {
+      start.fail(fmt::format("expected one of {}; an input must have the type and shape of 'out'",
+                             join(known)));
+    }
+    manifest_.out_starts_as = start.text();
+  }
+
+  std::vector<JsonInput> parts_;
+  Manifest manifest_;
+  TermReader terms_{manifest_};
+};
+
+// The file, and then all that it imports, each once.
+std::vector<JsonInput> read_parts(const fs::path& file, const ReadJson& read_json) {
+  constexpr std::size_t most = 64;
+  std::vector<fs::path> paths = {file};
+  std::vector<JsonInput> parts = {read_json(file)};
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i].allow_keys(i == 0 ? manifest_keys : importable_keys);
+    for (const JsonInput& item : listed(parts[i].find("import"))) {
+      const fs::path path = paths[i].parent_path() / item.text();
+      const auto is_same = [&](const fs::path& seen) {
+        return seen.lexically_normal() == path.lexically_normal();
+      };
+      if (std::ranges::any_of(paths, is_same)) continue;
+      if (paths.size() > most) item.fail(fmt::format("more than {} imports", most));
+      paths.push_back(path);
+      parts.push_back(item.locate([&] { return read_json(path); }));
+    }
+  }
+  return parts;
+}
+
+}  // namespace
+
+std::vector<const Expression*> Manifest::expand(const Expression& expression) const {
+  std::vector<const Expression*> reached = {&expression};
+  for (std::size_t i = 0; i < reached.size(); ++i) {
+    for (const std::string& name : reached[i]->names()) {
+      const auto found = definitions.find(name);
+      if (found != definitions.end() && std::ranges::count(reached, &found->second) == 0) {
+        reached.push_back(&found->second);
+      }
+    }
+  }
+  return reached;
+}
+
+std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_json) {
+  const std::vector<JsonInput> parts = read_parts(file, read_json);
+  const JsonInput ops = parts.front().at("op");
+  std::vector<Manifest> manifests;
+  for (const JsonInput& name : listed(ops)) {
+    const Op* op = name.locate([&] { return &find_op(name.text()); });
+    manifests.push_back(ManifestReader(*op, parts).read(file.parent_path()));
+  }
+  if (manifests.empty()) ops.fail("expected at least one op");
+  return manifests;
+}
+
+}  // namespace halfcheck

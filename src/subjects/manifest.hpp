@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ops/op.hpp"
+#include "subjects/compiler.hpp"
+#include "support/expression.hpp"
+#include "support/json_input.hpp"
+
+namespace halfcheck {
+
+// "TYPE:expression": a number for a kernel, or the elements of a scratch buffer.
+struct TypedExpression {
+  std::optional<DType> dtype;  // Nothing for T, the case's own.
+  Expression expression;
+};
+
+// "name", "name + elements" or "null".
+struct Pointer {
+  std::string buffer;
+  std::optional<Expression> offset;
+};
+
+using Field = std::variant<Pointer, TypedExpression>;
+
+struct Argument {
+  std::string text;
+  std::vector<Field> fields;
+  bool is_struct = false;
+};
+
+// Literal text and placeholders, in order.
+using EntryName = std::vector<std::variant<std::string, Expression>>;
+
+struct KernelCall {
+  std::string place;  // In the manifest, for messages.
+  EntryName entry;
+  std::vector<Expression> grid;
+  std::vector<Expression> block;
+  Expression shared{"0"};
+  std::vector<Argument> arguments;
+};
+
+// One launch, or a group of steps.
+struct Step {
+  Expression condition{"true"};
+  std::optional<Expression> repeat;
+  std::optional<KernelCall> call;
+  std::vector<Step> steps;
+};
+
+struct Scratch {
+  TypedExpression elements;
+  bool zeroed = false;
+};
+
+// How one op's cases become kernel launches. docs/kernels.md describes the file.
+struct Manifest {
+  const Op* op = nullptr;
+  std::vector<DType> dtypes;
+  // A case in another index or source dtype is given the first of these.
+  std::vector<DType> index_dtypes = {DType::i64};
+  std::vector<DType> source_dtypes = {DType::f32};
+  bool offset_pointers = false;
+  Expression requirement{"true"};
+
+  Source source;
+  std::map<std::string, Expression, std::less<>> definitions;
+  std::map<std::string, Scratch, std::less<>> scratch;
+  std::string out_starts_as = "poison";  // Or "zeros", or an input's name.
+  std::vector<Step> steps;
+
+  // The expression and every definition that it reaches.
+  std::vector<const Expression*> expand(const Expression& expression) const;
+};
+
+using ReadJson = std::function<JsonInput(const std::filesystem::path&)>;
+
+// One manifest for each op that the file names. Throws InputError for any mistake.
+std::vector<Manifest> read_manifests(const std::filesystem::path& file,
+                                     const ReadJson& read_json = JsonInput::read_file);
+
+}  // namespace halfcheck
