@@ -1,0 +1,1 @@
+halfcheck_test(process halfcheck_support)
