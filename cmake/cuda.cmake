@@ -7,11 +7,13 @@ find_program(HALFCHECK_NVCC nvcc REQUIRED
   PATHS ${PROJECT_SOURCE_DIR}/.tools/cuda/nvidia/cu13 /usr/local/cuda
   PATH_SUFFIXES bin)
 
-file(REAL_PATH ${HALFCHECK_NVCC} toolkit)
-cmake_path(GET toolkit PARENT_PATH toolkit)
-cmake_path(GET toolkit PARENT_PATH toolkit)
+# The nvcc on PATH may be a wrapper, so it is asked where its toolkit is.
+execute_process(COMMAND ${HALFCHECK_NVCC} --dryrun -E -x cu /dev/null ERROR_VARIABLE nvcc_steps)
+string(REGEX MATCH "_HERE_=([^\n]*)" nvcc_folder "${nvcc_steps}")
+cmake_path(GET CMAKE_MATCH_1 PARENT_PATH HALFCHECK_TOOLKIT)
 find_path(HALFCHECK_CUDA_INCLUDE cublas_api.h REQUIRED NO_CACHE
-  HINTS ${toolkit}/include ${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+  HINTS ${HALFCHECK_TOOLKIT}/include
+        ${HALFCHECK_TOOLKIT}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 
 add_library(halfcheck_cuda_headers INTERFACE)
 target_include_directories(halfcheck_cuda_headers SYSTEM INTERFACE ${HALFCHECK_CUDA_INCLUDE})

@@ -118,7 +118,7 @@ void Gpu::launch(std::uint64_t module, Launch launch) const {
                                          shared_bytes, nullptr, pointers.data(), nullptr);
   if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) {
     throw KernelFault(
-        "invalid_launch",
+        "launch",
         fmt::format("the GPU refuses grid {} and block {} for {}, which takes up to {} threads a "
                     "block: {}",
                     to_text(grid), to_text(block), entry,
@@ -157,7 +157,7 @@ void Gpu::reserve_shared_memory(CUfunction kernel, const Launch& launch) const {
   const std::int64_t total = dynamic + attribute(kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   const int limit = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   if (total > limit) {
-    throw KernelFault("invalid_launch",
+    throw KernelFault("launch",
                       fmt::format("{} needs {} bytes of shared memory, but the GPU allows {}",
                                   launch.entry, grouped(total), grouped(limit)));
   }
