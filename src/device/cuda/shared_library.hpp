@@ -41,7 +41,9 @@ class SharedLibrary {
 
 // Declares `member` as a pointer to `function`, with the type and the versioned symbol that
 // NVIDIA's header gives it: cuMemAlloc is a macro there for cuMemAlloc_v2.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define HALFCHECK_IMPORT(library, member, function) \
   std::add_pointer_t<decltype(function)> member =   \
       (library).find<decltype(function)>(HALFCHECK_QUOTE(function))
+// NOLINTEND(bugprone-macro-parentheses)
 #define HALFCHECK_QUOTE(word) #word
