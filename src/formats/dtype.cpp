@@ -57,7 +57,7 @@ DType parse_dtype(std::string_view text) {
   std::vector<std::string> float_names;
   for (const DTypeInfo& row : table) {
     if (spelling == row.name || spelling == lowercase(row.safetensors_name) ||
-        spelling == row.cuda_type ||
+        (spelling == row.cuda_type && !spelling.empty()) ||
         std::ranges::count(split(row.other_spellings, ' '), spelling) > 0) {
       return row.dtype;
     }

@@ -20,14 +20,7 @@ void Errors::include(const Errors& other) {
 }
 
 void Counts::include(const Counts& other) {
-  elements += other.elements;
-  wrong += other.wrong;
-  unjudged += other.unjudged;
-  nan += other.nan;
-  inf += other.inf;
-  flushed += other.flushed;
-  saturated += other.saturated;
-  ties_away += other.ties_away;
+  for (const auto& field : fields) this->*field.second += other.*field.second;
 }
 
 Judgement Judgement::failure(std::string cause, std::string reason) {

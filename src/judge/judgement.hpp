@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,6 +11,9 @@
 namespace halfcheck {
 
 enum class Verdict : std::uint8_t { pass, fail, inconclusive, skip };
+
+inline constexpr std::array all_verdicts = {Verdict::pass, Verdict::fail, Verdict::inconclusive,
+                                            Verdict::skip};
 
 std::string name_of(Verdict verdict);
 
@@ -33,6 +37,16 @@ struct Counts {
   std::int64_t ties_away = 0;  // An exact tie that went away from zero, to the odd neighbour.
 
   void include(const Counts& other);
+
+  static constexpr auto fields = std::to_array<std::pair<const char*, std::int64_t Counts::*>>(
+      {{"elements", &Counts::elements},
+       {"wrong", &Counts::wrong},
+       {"unjudged", &Counts::unjudged},
+       {"nan", &Counts::nan},
+       {"inf", &Counts::inf},
+       {"flushed", &Counts::flushed},
+       {"saturated", &Counts::saturated},
+       {"ties_away", &Counts::ties_away}});
 };
 
 struct WrongElement {

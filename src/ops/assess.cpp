@@ -13,8 +13,9 @@ Reference reference_of(const Problem& problem) {
 
 Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract) {
   const Op& op = *problem.op;
-  if (const auto why = op.must_refuse ? op.must_refuse(problem) : std::nullopt) {
-    return Judgement::failure("not_refused", "gave an output, but must refuse: " + *why);
+  if (problem.must_be_refused()) {
+    return Judgement::failure("not_refused",
+                              "gave an output, but must refuse: " + *op.must_refuse(problem));
   }
   if (const TensorType wanted = problem.output_type(); out.type() != wanted) {
     return Judgement::failure(

@@ -37,6 +37,7 @@ struct Case {
   void apply(std::string_view settings);
   // Throws InputError if the op does not define this combination.
   void validate() const;
+  bool must_be_refused() const { return op->must_refuse && op->must_refuse(*this); }
 
   std::int64_t integer(std::string_view name) const;
   double real(std::string_view name) const;

@@ -6,6 +6,8 @@
 #include <cctype>
 #include <numeric>
 
+#include "support/errors.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -63,6 +65,13 @@ std::string unknown_name(std::string_view kind, std::string_view name,
   std::string message = fmt::format("unknown {} '{}'; did you mean '{}'?", kind, name, *nearest);
   if (known.size() > 1 && known.size() <= most_listed) message += " (known: " + join(known) + ")";
   return message;
+}
+
+std::size_t index_among(std::string_view kind, std::string_view name,
+                        const std::vector<std::string>& known) {
+  const auto found = std::ranges::find(known, lowercase(name));
+  if (found == known.end()) throw InputError(unknown_name(kind, name, known));
+  return found - known.begin();
 }
 
 std::string grouped(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }

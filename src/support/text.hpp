@@ -18,6 +18,10 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 std::string unknown_name(std::string_view kind, std::string_view name,
                          const std::vector<std::string>& known);
 
+// Where `name`, in any letter case, stands among lowercase names. Throws unknown_name's InputError.
+std::size_t index_among(std::string_view kind, std::string_view name,
+                        const std::vector<std::string>& known);
+
 // 70000 as "70,000".
 std::string grouped(std::int64_t number);
 

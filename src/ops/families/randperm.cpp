@@ -41,7 +41,7 @@ void cases(CaseList& list) {
   add(standard, "all_orders", 4, 20000);
   add(standard, "uniform", 16, 4000);
   const std::int64_t long_row = std::min<std::int64_t>(limit, 2049);
-  add(standard, "uniform", long_row, 600000 / long_row);
+  add(standard, "uniform", long_row, 800);  // Enough to show 16-bit sort keys at n = 2,049.
   add(full, "uniform", long_row, 12000000 / long_row);
   if (limit > 100000) add(standard, "uniform", 70001, 1);
 }

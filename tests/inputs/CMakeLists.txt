@@ -1,0 +1,1 @@
+halfcheck_test(inputs halfcheck_inputs)

@@ -1,0 +1,1 @@
+halfcheck_test(judge halfcheck_judge)

@@ -1,0 +1,1 @@
+halfcheck_test(ops halfcheck_ops)

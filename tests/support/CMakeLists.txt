@@ -1,0 +1,1 @@
+halfcheck_test(support halfcheck_support)

@@ -1,0 +1,1 @@
+halfcheck_test(tensor halfcheck_tensor)

@@ -1,0 +1,41 @@
+#include "tensor/tensor.hpp"
+
+#include <gmock/gmock.h>
+
+#include "support/errors.hpp"
+
+namespace halfcheck {
+namespace {
+
+TEST(Tensor, StoresLittleEndianCodes) {
+  const Tensor tensor({DType::bf16, {2}}, std::vector{1.0, -515.0});
+  EXPECT_EQ(tensor.bytes()[1], std::byte{0x3F});
+  EXPECT_EQ(tensor.bits(0), 0x3F80);
+  EXPECT_THAT(tensor.values(), testing::ElementsAre(1, -516));
+}
+
+TEST(Tensor, IntegersKeepTheirSign) {
+  EXPECT_EQ(Tensor({DType::i32, {}}, std::vector{-7.0}).integer(0), -7);
+  EXPECT_EQ(Tensor({DType::u8, {}}, std::vector{200.0}).integer(0), 200);
+}
+
+TEST(Tensor, PoisonIsNoValidResult) {
+  for (const DTypeInfo& row : all_dtypes()) {
+    const Tensor tensor = Tensor::poisoned({row.dtype, {7}});
+    EXPECT_TRUE(tensor.is_poison(6)) << row.name;
+    EXPECT_TRUE(is_float(row.dtype) ? std::isnan(tensor.at(6)) : std::abs(tensor.at(6)) > 1)
+        << row.name;
+  }
+}
+
+TEST(Tensor, RefusesAbsurdShapes) {
+  EXPECT_THROW(Tensor({DType::f16, {-1}}), InputError);
+  EXPECT_THROW(Tensor({DType::f16, {1LL << 40, 1LL << 40, 0}}), InputError);
+}
+
+TEST(Tensor, Coordinates) {
+  EXPECT_THAT(coordinates(23, {2, 3, 5}), testing::ElementsAre(1, 1, 3));
+}
+
+}  // namespace
+}  // namespace halfcheck
