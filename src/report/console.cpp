@@ -1,0 +1,137 @@
+#include "report/console.hpp"
+
+#include <fmt/color.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "report/wording.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+constexpr std::string_view columns = "{:>7}  {:>9}  {:>9}  {:>9}  ";
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool is_terminal(std::FILE* stream) {
+  return isatty(fileno(stream)) != 0 && environment("TERM") != "dumb";
+}
+
+std::string figures(const std::string& cases, const std::optional<Errors>& errors) {
+  if (!errors) return fmt::format(columns, cases, "-", "-", "-");
+  return fmt::format(columns, cases, brief(errors->max_ulp), brief(errors->max_relative),
+                     brief(errors->over_bound));
+}
+
+std::string indented(std::string_view text) {
+  std::string lines = "  ";
+  for (const char c : printable(text))
+    lines += c == '\n' ? std::string("\n    ") : std::string(1, c);
+  return lines + "\n";
+}
+
+std::string shouted(Verdict verdict) {
+  std::string name = name_of(verdict);
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
+  return name;
+}
+
+}  // namespace
+
+Console::Console(std::FILE* stream, bool lists_cases)
+    : stream_(stream),
+      lists_cases_(lists_cases),
+      uses_colour_(is_terminal(stream) && environment("NO_COLOR").empty()),
+      uses_bar_(is_terminal(stderr)) {}
+
+void Console::begin(const Report& report) {
+  if (report.results.empty()) return;
+  for (const OpResult& result : report.results) {
+    op_width_ = std::max(op_width_, result.op.size());
+    dtype_width_ = std::max(dtype_width_, result.dtype.size());
+    subject_width_ = std::max(subject_width_, result.subject.size());
+  }
+  print(label("op", "dtype", "subject") +
+        fmt::format(columns, "cases", "max ULP", "max rel", "err/bound") + "verdict\n");
+}
+
+void Console::show_progress(std::int64_t done, std::int64_t total) {
+  if (!uses_bar_ || Clock::now() - bar_drawn_ < std::chrono::milliseconds(50)) return;
+  constexpr std::int64_t width = 30;
+  const std::string bar = fmt::format("\r[{:<{}}] {} of {}", std::string(done * width / total, '#'),
+                                      width, grouped(done), counted(total, "case"));
+  std::fputs(bar.c_str(), stderr);
+  bar_drawn_ = Clock::now();
+  bar_is_shown_ = true;
+}
+
+void Console::show_row(const OpResult& result) {
+  const auto verdict_with = [&](Verdict verdict, const std::string& notes) {
+    const std::string first_line = printable(notes.substr(0, notes.find('\n')));
+    return coloured(verdict, name_of(verdict)) + (notes.empty() ? "" : "  " + first_line);
+  };
+  print(label(result.op, result.dtype, result.subject) +
+        figures(grouped(std::ssize(result.cases)), result.errors()) +
+        verdict_with(result.verdict(), join(remarks(result), "; ")) + "\n");
+  if (!lists_cases_) return;
+  for (const CaseResult& each : result.cases) {
+    const Judgement& judgement = each.judgement;
+    print(label("", "", "") + figures("", judgement.errors) +
+          verdict_with(judgement.verdict,
+                       each.id + (judgement.reason.empty() ? "" : ": ") + judgement.reason) +
+          "\n");
+  }
+}
+
+void Console::end(const Report& report) {
+  std::set<std::string> contracts;
+  for (const OpResult& result : report.results) {
+    if (!result.cases.empty()) contracts.insert(result.contract);
+    const std::vector<const CaseResult*> failures = telling_failures(result);
+    for (const CaseResult* failure : failures) {
+      print(fmt::format("\n{} {}\n", coloured(Verdict::fail, "FAIL"), printable(failure->id)));
+      for (const std::string& line : failure_lines(*failure)) print(indented(line));
+    }
+    const std::int64_t unseen = result.count(Verdict::fail) - std::ssize(failures);
+    if (unseen > 0 && !lists_cases_) {
+      print(fmt::format("\n... and {} more in {} {}; --verbose lists them\n", grouped(unseen),
+                        result.op, result.dtype));
+    }
+  }
+  print("\n");
+  for (const std::string& contract : contracts) print("contract: " + contract + "\n");
+  for (const auto& obstacle : report.obstacles)
+    print("halfcheck: " + printable(obstacle.first) + "\n");
+  const Verdict verdict = report.verdict();
+  const std::chrono::duration<double> taken = Clock::now() - start_;
+  print(fmt::format("{}: {}, in {:.2f} s\n", coloured(verdict, shouted(verdict)),
+                    printable(summary(report)), taken.count()));
+}
+
+void Console::print(const std::string& text) {
+  if (bar_is_shown_) std::fputs("\r\033[K", stderr);
+  bar_is_shown_ = false;
+  std::fwrite(text.data(), 1, text.size(), stream_);
+  std::fflush(stream_);
+}
+
+std::string Console::coloured(Verdict verdict, const std::string& text) const {
+  using enum fmt::terminal_color;
+  const auto colour = verdict == Verdict::pass ? green : verdict == Verdict::fail ? red : yellow;
+  return uses_colour_ ? fmt::format(fmt::fg(colour), "{}", text) : text;
+}
+
+std::string Console::label(std::string_view op, std::string_view dtype,
+                           std::string_view subject) const {
+  return fmt::format("{:<{}}  {:<{}}  {:<{}}", op, op_width_, dtype, dtype_width_, subject,
+                     subject_width_);
+}
+
+}  // namespace halfcheck

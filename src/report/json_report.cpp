@@ -1,0 +1,98 @@
+#include "report/json_report.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+namespace halfcheck {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int schema_version = 1;
+
+Json number(double x) {
+  if (std::isfinite(x)) return x;
+  return std::isnan(x) ? "nan" : x > 0 ? "inf" : "-inf";
+}
+
+void put_text(Json& object, const char* key, const std::string& text) {
+  if (!text.empty()) object[key] = text;
+}
+
+void put_measurements(Json& object, const std::optional<Errors>& errors, const Counts& counts,
+                      std::optional<bool> deterministic) {
+  if (deterministic) object["deterministic"] = *deterministic;
+  if (!errors) return;
+  object["max_ulp"] = number(errors->max_ulp);
+  object["max_rel_error"] = number(errors->max_relative);
+  object["error_over_bound"] = number(errors->over_bound);
+  Json& all = object["counts"];
+  for (const auto& [name, member] : Counts::fields) all[name] = counts.*member;
+}
+
+Json describe(const WrongElement& element) {
+  return {
+      {"index", element.index},
+      {"expected", number(element.expected)},
+      {"got", number(element.got)},
+      {"expected_bits", fmt::format("{:#x}", element.expected_bits)},
+      {"got_bits", fmt::format("{:#x}", element.got_bits)},
+      {"allowed", Json::array({number(element.lowest_allowed), number(element.highest_allowed)})}};
+}
+
+Json describe(const CaseResult& result) {
+  const Judgement& judgement = result.judgement;
+  Json object = {{"id", result.id}, {"verdict", name_of(judgement.verdict)}};
+  put_text(object, "reason", judgement.reason);
+  put_text(object, "cause", judgement.cause);
+  put_measurements(object, judgement.errors, judgement.counts, result.deterministic);
+  if (judgement.worst) object["worst"] = describe(*judgement.worst);
+  put_text(object, "output_hash", result.output_hash);
+  put_text(object, "replay", result.replay);
+  return object;
+}
+
+template <class Group>
+Json case_counts(const Group& group) {
+  Json counts;
+  for (const Verdict verdict : all_verdicts) counts[name_of(verdict)] = group.count(verdict);
+  return counts;
+}
+
+Json describe(const OpResult& result) {
+  Json object = {{"op", result.op},
+                 {"dtype", result.dtype},
+                 {"subject", result.subject},
+                 {"verdict", name_of(result.verdict())}};
+  put_text(object, "reason", result.reason());
+  object["contract"] = result.contract;
+  object["seed"] = result.seed;
+  object["case_counts"] = case_counts(result);
+  put_measurements(object, result.errors(), result.counts(), result.deterministic());
+  Json& cases = object["cases"] = Json::array();
+  for (const CaseResult& each : result.cases) cases.push_back(describe(each));
+  return object;
+}
+
+}  // namespace
+
+std::string json_report(const Report& report) {
+  Json root = {{"schema_version", schema_version}, {"verdict", name_of(report.verdict())}};
+  put_text(root, "reason", report.reason());
+  root["exit_code"] = static_cast<int>(report.exit_code());
+  root["halfcheck_version"] = HALFCHECK_VERSION;
+  root["command"] = report.command;
+  root["backend"] = {{"kind", report.backend.kind}, {"name", report.backend.name}};
+  put_text(root["backend"], "arch", report.backend.arch);
+  root["case_counts"] = case_counts(report);
+  root["obstacles"] = Json::array();
+  for (const auto& [message, code] : report.obstacles) {
+    root["obstacles"].push_back({{"message", message}, {"exit_code", static_cast<int>(code)}});
+  }
+  root["results"] = Json::array();
+  for (const OpResult& result : report.results) root["results"].push_back(describe(result));
+  return root.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "report/results.hpp"
+
+namespace halfcheck {
+
+// Strict JSON: a number that is not finite becomes the string "inf", "-inf" or "nan".
+std::string json_report(const Report& report);
+
+}  // namespace halfcheck

@@ -1,0 +1,102 @@
+#include "report/results.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+Verdict verdict_of(const CaseResult& result) { return result.judgement.verdict; }
+
+template <class Group>
+Verdict overall(const Group& group) {
+  for (const Verdict verdict : {Verdict::fail, Verdict::pass, Verdict::inconclusive}) {
+    if (group.count(verdict) > 0) return verdict;
+  }
+  return Verdict::skip;
+}
+
+}  // namespace
+
+Verdict OpResult::verdict() const { return overall(*this); }
+
+std::string OpResult::reason() const {
+  const Verdict outcome = verdict();
+  if (outcome == Verdict::pass) return "";
+  if (cases.empty()) return why_no_cases;
+  if (outcome != Verdict::fail)
+    return std::ranges::find(cases, outcome, verdict_of)->judgement.reason;
+  std::map<std::string, int> causes;
+  for (const CaseResult& result : cases) {
+    if (verdict_of(result) == Verdict::fail) ++causes[result.judgement.cause];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(causes.size());
+  for (const auto& [cause, times] : causes) parts.push_back(fmt::format("{} {}", times, cause));
+  return fmt::format("{} of {} failed: {}", count(outcome), counted(std::ssize(cases), "case"),
+                     join(parts));
+}
+
+std::int64_t OpResult::count(Verdict verdict) const {
+  return std::ranges::count(cases, verdict, verdict_of);
+}
+
+std::optional<Errors> OpResult::errors() const {
+  std::optional<Errors> all;
+  for (const CaseResult& result : cases) {
+    if (!result.judgement.errors) continue;
+    if (!all) all.emplace();
+    all->include(*result.judgement.errors);
+  }
+  return all;
+}
+
+Counts OpResult::counts() const {
+  Counts all;
+  for (const CaseResult& result : cases) all.include(result.judgement.counts);
+  return all;
+}
+
+std::optional<bool> OpResult::deterministic() const {
+  std::optional<bool> all;
+  for (const CaseResult& result : cases) {
+    if (result.deterministic) all = all.value_or(true) && *result.deterministic;
+  }
+  return all;
+}
+
+std::string Backend::describe() const {
+  if (kind == "emulator") return fmt::format("on the PTX emulator as {}, not on a GPU", arch);
+  return arch.empty() ? "on " + name : fmt::format("on {} ({})", name, arch);
+}
+
+std::int64_t Report::count(Verdict verdict) const {
+  std::int64_t total = 0;
+  for (const OpResult& result : results) total += result.count(verdict);
+  return total;
+}
+
+Exit Report::exit_code() const {
+  if (count(Verdict::fail) > 0) return Exit::failed;
+  Exit lowest = Exit::nothing_judged;
+  for (const auto& obstacle : obstacles) lowest = std::min(lowest, obstacle.second);
+  return obstacles.empty() && count(Verdict::pass) > 0 ? Exit::passed : lowest;
+}
+
+Verdict Report::verdict() const {
+  const Verdict outcome = overall(*this);
+  return outcome == Verdict::pass && !obstacles.empty() ? Verdict::inconclusive : outcome;
+}
+
+std::string Report::reason() const {
+  if (exit_code() == Exit::passed) return "";
+  if (exit_code() == Exit::failed) return counted(count(Verdict::fail), "case") + " failed";
+  const auto worst =
+      std::ranges::min_element(obstacles, {}, [](const auto& entry) { return entry.second; });
+  return worst == obstacles.end() ? "nothing was judged" : worst->first;
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/judgement.hpp"
+
+// The one record that every report is drawn from.
+namespace halfcheck {
+
+// Where several apply, the lowest that is not `passed` wins.
+enum class Exit : std::uint8_t { passed, failed, bad_input, cannot_run, nothing_judged };
+
+struct CaseResult {
+  std::string id;
+  Judgement judgement;
+  std::optional<bool> deterministic;  // Known for a case that ran twice.
+  std::string output_hash;
+  std::string replay;  // A shell command.
+};
+
+// The cases of one op and dtype.
+struct OpResult {
+  std::string op;
+  std::string dtype;
+  std::string subject;
+  std::string contract;
+  std::uint64_t seed = 0;
+  std::vector<CaseResult> cases;
+  std::string why_no_cases;
+
+  Verdict verdict() const;
+  std::string reason() const;
+  std::int64_t count(Verdict verdict) const;
+  std::optional<Errors> errors() const;
+  Counts counts() const;
+  std::optional<bool> deterministic() const;
+};
+
+struct Backend {
+  std::string kind;  // "cuda", "emulator", or "host" where no device was used.
+  std::string name;
+  std::string arch;
+
+  // For the closing line: "on the PTX emulator as sm_90, not on a GPU".
+  std::string describe() const;
+};
+
+struct Report {
+  Backend backend;
+  std::vector<std::string> command;
+  std::vector<OpResult> results;
+  // What kept the run from checking all that was asked, each with the exit code that it calls for.
+  std::map<std::string, Exit> obstacles;
+
+  std::int64_t count(Verdict verdict) const;
+  Exit exit_code() const;
+  Verdict verdict() const;
+  std::string reason() const;
+};
+
+}  // namespace halfcheck

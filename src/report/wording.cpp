@@ -1,0 +1,75 @@
+#include "report/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+template <class Group>
+void add_unjudged_cases(const Group& group, std::vector<std::string>& parts) {
+  if (const auto n = group.count(Verdict::inconclusive))
+    parts.push_back(grouped(n) + " inconclusive");
+  if (const auto n = group.count(Verdict::skip)) parts.push_back(grouped(n) + " skipped");
+}
+
+}  // namespace
+
+std::string brief(double number) {
+  if (number >= 1000 && number < 1e6) return grouped(std::llround(number));
+  return fmt::format("{:.3g}", number);
+}
+
+std::vector<std::string> remarks(const OpResult& result) {
+  std::vector<std::string> parts;
+  if (result.verdict() != Verdict::pass) parts.push_back(result.reason());
+  if (result.verdict() != Verdict::skip) add_unjudged_cases(result, parts);
+  if (!result.deterministic().value_or(true)) parts.emplace_back("not deterministic");
+  if (result.verdict() == Verdict::pass && result.counts().ties_away > 0) {
+    parts.emplace_back("some ties round away from zero");
+  }
+  return parts;
+}
+
+std::vector<std::string> failure_lines(const CaseResult& result) {
+  const Judgement& judgement = result.judgement;
+  std::vector<std::string> lines = {
+      fmt::format("{} (cause: {})", judgement.reason, judgement.cause)};
+  if (const std::optional<WrongElement>& worst = judgement.worst) {
+    const bool has_range = worst->lowest_allowed < worst->highest_allowed;
+    lines.push_back(fmt::format(
+        "worst: out{} expected {:.9g} (bits {:#x}), got {:.9g} (bits {:#x}); bound: {}",
+        to_text(worst->index), worst->expected, worst->expected_bits, worst->got, worst->got_bits,
+        has_range ? fmt::format("{:.9g} to {:.9g}", worst->lowest_allowed, worst->highest_allowed)
+                  : fmt::format("exactly {:.9g}", worst->lowest_allowed)));
+  }
+  if (!result.replay.empty()) lines.push_back("replay: " + result.replay);
+  return lines;
+}
+
+std::vector<const CaseResult*> telling_failures(const OpResult& result) {
+  std::set<std::string> causes;
+  std::vector<const CaseResult*> failures;
+  for (const CaseResult& each : result.cases) {
+    if (each.judgement.verdict == Verdict::fail && causes.insert(each.judgement.cause).second) {
+      failures.push_back(&each);
+    }
+  }
+  return failures;
+}
+
+std::string summary(const Report& report) {
+  const std::int64_t failed = report.count(Verdict::fail);
+  const std::int64_t judged = failed + report.count(Verdict::pass);
+  std::vector<std::string> parts = {
+      failed > 0 ? fmt::format("{} of {} failed", grouped(failed), counted(judged, "case"))
+                 : counted(judged, "case") + " passed"};
+  add_unjudged_cases(report, parts);
+  parts.push_back(report.backend.describe());
+  return join(parts);
+}
+
+}  // namespace halfcheck

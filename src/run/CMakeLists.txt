@@ -1,0 +1,1 @@
+halfcheck_library(run halfcheck_spec halfcheck_report)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+// What a case holds at its peak: its tensors, a device's copy, and the copy that is read back.
+double memory_estimate(const Case& recipe);
+
+// A sentence with the estimate, if this process cannot have that much.
+std::optional<std::string> too_big_for_memory(const Case& recipe);
+
+}  // namespace halfcheck

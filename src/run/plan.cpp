@@ -1,0 +1,183 @@
+#include "run/plan.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "run/memory.hpp"
+#include "spec/expand.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+// The subject's nearest case, unless that would change what the user set.
+PlannedCase fitted(const WantedCase& wanted, const Subject& subject) {
+  const Case& recipe = wanted.recipe;
+  if (recipe.must_be_refused()) return {recipe, ""};
+  try {
+    Case nearest = subject.fit(recipe);
+    for (const auto& [name, value] : wanted.pinned) {
+      if (nearest.values.at(name) == value) continue;
+      return {recipe, fmt::format("the {} does not take {}={}; the nearest that it takes is {}={}",
+                                  subject.name(), name, to_text(value), name,
+                                  to_text(nearest.values.at(name)))};
+    }
+    return {std::move(nearest), ""};
+  } catch (const Unsupported& why) {
+    return {recipe, why.what()};
+  }
+}
+
+class Planner {
+ public:
+  Planner(const Selection& selection, const OpenSubject& open_subject)
+      : selection_(selection), open_subject_(open_subject) {}
+
+  void add_check(const Check& check, bool op_was_named) {
+    const std::vector<DType> offered = open_subject_(check.subject).dtypes(*check.op);
+    std::vector<DType> dtypes = check.dtypes.empty() ? selection_.dtypes : check.dtypes;
+    // A manifest names its op and dtypes as a flag would.
+    op_was_named |= check.subject.kind == SubjectChoice::Kind::kernel;
+    const bool pairs_were_named =
+        op_was_named && (!dtypes.empty() || check.subject.kind == SubjectChoice::Kind::kernel);
+    if (dtypes.empty()) dtypes = offered.empty() ? check.op->dtypes : offered;
+    if (op_was_named && !pairs_were_named) plan_.demands.push_back({.op = check.op});
+
+    for (const DType dtype : dtypes) {
+      const std::string missing = why_missing(check, dtype);
+      if (!missing.empty() && !op_was_named) continue;
+      const std::size_t group = group_for(check, dtype);
+      if (pairs_were_named) plan_.demands.push_back({check.op, dtype, group});
+      plan_.groups[group].why_no_cases = missing;
+      if (missing.empty()) add_expanded(check, group);
+    }
+  }
+
+  void add_named_case(const Case& recipe, const Check& check) {
+    const std::size_t group = group_for(check, recipe.dtype);
+    plan_.demands.push_back({check.op, recipe.dtype, group});
+    plan_.groups[group].why_no_cases = why_missing(check, recipe.dtype);
+    if (plan_.groups[group].why_no_cases.empty()) add_case({recipe, recipe.values}, group);
+  }
+
+  Plan finish() && {
+    for (const Op* op : selection_.ops) plan_.demands.push_back({.op = op});
+    for (const DType dtype : selection_.dtypes) {
+      plan_.demands.push_back({.dtype = dtype});
+      for (const Op* op : selection_.ops) plan_.demands.push_back({op, dtype});
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  std::string why_missing(const Check& check, DType dtype) const {
+    const Subject& subject = open_subject_(check.subject);
+    const std::vector<DType> offered = subject.dtypes(*check.op);
+    if (offered.empty()) return fmt::format("{} has no {}", subject.name(), check.op->name);
+    if (std::ranges::count(offered, dtype) > 0) return "";
+    return fmt::format("{} has {} only in {}", subject.name(), check.op->name,
+                       join(names_of(offered)));
+  }
+
+  std::size_t group_for(const Check& check, DType dtype) {
+    const auto found = std::ranges::find_if(plan_.groups, [&](const Group& group) {
+      return group.op == check.op && group.dtype == dtype && group.choice == check.subject &&
+             group.contract == check.contract && group.seed == check.seed;
+    });
+    if (found != plan_.groups.end()) return found - plan_.groups.begin();
+    plan_.groups.push_back({check.op, dtype, check.subject, &open_subject_(check.subject),
+                            check.contract, check.seed});
+    return plan_.groups.size() - 1;
+  }
+
+  void add_expanded(const Check& check, std::size_t group) {
+    try {
+      for (const WantedCase& wanted : expand(check, plan_.groups[group].dtype))
+        add_case(wanted, group);
+    } catch (const InputError& error) {
+      throw InputError(check.place + ": " + error.what());
+    }
+  }
+
+  void add_case(const WantedCase& wanted, std::size_t group) {
+    PlannedCase planned = fitted(wanted, *plan_.groups[group].subject);
+    if (const std::optional<std::string> excess = too_big_for_memory(planned.recipe)) {
+      if (!wanted.pinned.empty()) throw InputError(*excess);
+      planned.skip_reason = *excess;
+    }
+    if (planned_ids_.emplace(group, planned.recipe.id()).second) {
+      plan_.groups[group].cases.push_back(std::move(planned));
+    }
+  }
+
+  const Selection& selection_;
+  const OpenSubject& open_subject_;
+  Plan plan_;
+  std::set<std::pair<std::size_t, std::string>> planned_ids_;
+};
+
+// The check whose subject, seed and contract a named case runs under.
+Check check_for(const Case& recipe, const std::vector<Check>& from_specs, Selection selection) {
+  selection.ops = {recipe.op};
+  selection.dtypes = {recipe.dtype};
+  const std::vector<Check> checks = select_checks(from_specs, selection, {});
+  if (checks.empty()) throw InputError("no check in the spec covers the case " + recipe.id());
+  const auto owner = std::ranges::find_if(checks, [&](const Check& check) {
+    return std::ranges::any_of(expand(check, recipe.dtype), [&](const WantedCase& each) {
+      return each.recipe.id() == recipe.id();
+    });
+  });
+  return owner != checks.end() ? *owner : checks.front();
+}
+
+}  // namespace
+
+Plan make_plan(const std::vector<Check>& from_specs, const Selection& selection,
+               const OpenSubject& open_subject) {
+  Planner planner(selection, open_subject);
+  for (const Case& recipe : selection.cases) {
+    planner.add_named_case(recipe, check_for(recipe, from_specs, selection));
+  }
+  if (selection.cases.empty()) {
+    const auto on_offer = [&](const Op& op) {
+      return !open_subject(selection.subject.value_or(SubjectChoice{})).dtypes(op).empty();
+    };
+    for (const Check& check : select_checks(from_specs, selection, on_offer)) {
+      planner.add_check(check, !from_specs.empty() || !selection.ops.empty());
+    }
+  }
+  return std::move(planner).finish();
+}
+
+std::vector<std::string> unmet_demands(const Plan& plan, const std::vector<OpResult>& results) {
+  std::vector<std::string> sentences;
+  std::set<const Op*> explained_ops;
+  std::set<DType> explained_dtypes;
+  std::vector<Demand> demands = plan.demands;
+  std::ranges::stable_partition(
+      demands, [](const Demand& demand) { return demand.op != nullptr && demand.dtype; });
+  for (const Demand& demand : demands) {
+    bool is_met = false;
+    std::string reason;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const Group& group = plan.groups[i];
+      if (demand.group.value_or(i) != i || demand.dtype.value_or(group.dtype) != group.dtype)
+        continue;
+      if (demand.op != nullptr && demand.op != group.op) continue;
+      is_met |= results[i].verdict() == Verdict::pass || results[i].verdict() == Verdict::fail;
+      reason = ": " + results[i].reason();
+    }
+    if (is_met) continue;
+    // An op or dtype alone adds nothing to a sentence about one of its pairs.
+    const bool is_new_op = demand.op != nullptr && explained_ops.insert(demand.op).second;
+    const bool is_new_dtype = demand.dtype && explained_dtypes.insert(*demand.dtype).second;
+    if (!is_new_op && !is_new_dtype && (demand.op == nullptr || !demand.dtype)) continue;
+    sentences.push_back(fmt::format(
+        "nothing was judged{}{}{}", demand.op != nullptr ? " for " + demand.op->name : "",
+        demand.dtype ? " in " + name_of(*demand.dtype) : "", reason.substr(0, reason.find('\n'))));
+  }
+  return sentences;
+}
+
+}  // namespace halfcheck

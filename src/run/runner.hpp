@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "report/console.hpp"
+#include "report/results.hpp"
+
+namespace halfcheck {
+
+// One case's work. It fills report.results[row].cases[slot], which already holds its id and replay.
+struct Job {
+  std::size_t row;
+  std::size_t slot;
+  double bytes;  // Of memory, at its peak.
+  std::function<CaseResult()> run;
+};
+
+// Runs the jobs on all cores, and shows each row once it and those above it are done. A job that
+// cannot run becomes a skip and one of the report's obstacles.
+void run_jobs(const std::vector<Job>& jobs, Report& report, Console& console);
+
+}  // namespace halfcheck

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "judge/contract.hpp"
+#include "report/results.hpp"
+#include "subjects/subject.hpp"
+
+namespace halfcheck {
+
+// Runs one case and judges it. What the subject does wrong becomes a verdict; what keeps halfcheck
+// from running it is thrown, as InputError or CannotRun.
+CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
+                    std::uint64_t seed);
+
+}  // namespace halfcheck

@@ -1,0 +1,1 @@
+halfcheck_library(spec halfcheck_ops)

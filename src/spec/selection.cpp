@@ -1,0 +1,90 @@
+#include "spec/selection.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+bool has_setting(const Op& op, const std::string& name) {
+  return op.has_dimension(name) || op.find_attribute(name) != nullptr;
+}
+
+std::set<std::string> setting_names(const Selection& selection) {
+  std::set<std::string> names;
+  for (const Values& values : joined(selection.shapes, {selection.attributes})) {
+    for (const auto& entry : values) names.insert(entry.first);
+  }
+  return names;
+}
+
+void refuse_unknown_settings(const std::vector<Check>& checks, const Selection& selection) {
+  std::set<std::string> known;
+  for (const Check& check : checks) {
+    for (const auto& entry : Case(*check.op, DType::f32, "").values) known.insert(entry.first);
+  }
+  for (const std::string& name : setting_names(selection)) {
+    if (checks.empty() || known.contains(name)) continue;
+    throw InputError(unknown_name("dimension or attribute", name, {known.begin(), known.end()}));
+  }
+}
+
+Values that_apply(Values values, const Op& op) {
+  std::erase_if(values, [&](const auto& entry) { return !has_setting(op, entry.first); });
+  return values;
+}
+
+template <class Item>
+bool lists(const std::vector<Item>& items, const Item& item) {
+  return std::ranges::find(items, item) != items.end();
+}
+
+// Returns false if the flags leave nothing of the check.
+bool apply(const Selection& selection, Check& check) {
+  if (!selection.ops.empty() && !lists(selection.ops, check.op)) return false;
+  if (!selection.dtypes.empty() && !check.dtypes.empty()) {
+    std::erase_if(check.dtypes, [&](DType dtype) { return !lists(selection.dtypes, dtype); });
+    if (check.dtypes.empty()) return false;
+  }
+  if (!selection.shapes.empty()) check.shapes.clear();
+  for (const Values& shape : selection.shapes) check.shapes.push_back(that_apply(shape, *check.op));
+  for (const auto& [name, value] : that_apply(selection.attributes, *check.op)) {
+    check.attributes[name] = value;
+    for (Values& shape : check.shapes) shape.erase(name);
+  }
+  check.subject = selection.subject.value_or(check.subject);
+  check.size = selection.size.value_or(check.size);
+  check.seed = selection.seed.value_or(check.seed);
+  if (selection.contract.tolerance.is_given())
+    check.contract.tolerance = selection.contract.tolerance;
+  return true;
+}
+
+}  // namespace
+
+std::vector<Check> select_checks(std::vector<Check> from_specs, const Selection& selection,
+                                 const std::function<bool(const Op&)>& on_offer) {
+  const bool takes_whatever_fits = from_specs.empty() && selection.ops.empty();
+  if (from_specs.empty()) {
+    for (const Op* op : selection.ops) from_specs.push_back({.op = op, .place = op->name});
+  }
+  for (const Op& op : all_ops()) {
+    if (takes_whatever_fits && on_offer(op)) from_specs.push_back({.op = &op, .place = op.name});
+  }
+  std::vector<Check> checks;
+  for (Check& check : from_specs) {
+    if (apply(selection, check)) checks.push_back(std::move(check));
+  }
+  refuse_unknown_settings(checks, selection);
+  if (takes_whatever_fits) {
+    for (const std::string& name : setting_names(selection)) {
+      std::erase_if(checks, [&](const Check& check) { return !has_setting(*check.op, name); });
+    }
+  }
+  return checks;
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "spec/spec.hpp"
+
+namespace halfcheck {
+
+// The flags that filter or override specs.
+struct Selection {
+  std::vector<const Op*> ops;
+  std::vector<DType> dtypes;
+  std::vector<Values> shapes;
+  Values attributes;
+  std::vector<Case> cases;
+  std::optional<SubjectChoice> subject;
+  std::optional<Size> size;
+  std::optional<std::uint64_t> seed;
+  Contract contract;
+};
+
+// The specs' checks as the flags leave them. With no spec, a check for each op that was named, or
+// else for each that is `on_offer`. Throws InputError for a name that no selected op has.
+std::vector<Check> select_checks(std::vector<Check> from_specs, const Selection& selection,
+                                 const std::function<bool(const Op&)>& on_offer);
+
+}  // namespace halfcheck

@@ -1,0 +1,134 @@
+#include "spec/spec.hpp"
+
+#include <algorithm>
+
+#include "support/json_input.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+// Calls read(value) if the key is there, and puts the value's place on any error.
+template <class Read>
+void if_given(const JsonInput& object, const std::string& key, Read read) {
+  if (const std::optional<JsonInput> value = object.find(key)) value->locate([&] { read(*value); });
+}
+
+std::vector<JsonInput> nonempty_items(const JsonInput& array) {
+  std::vector<JsonInput> items = array.items();
+  if (items.empty()) array.fail("the list is empty, so nothing would be checked");
+  return items;
+}
+
+Values read_values(const JsonInput& object, const Op& op) {
+  Case trial(op, op.dtypes.front(), "");
+  Values values;
+  for (const auto& member : object.members()) {
+    const Value value = member.second.scalar();
+    object.locate([&] { trial.set(member.first, value); });
+    values[lowercase(member.first)] = value;
+  }
+  return values;
+}
+
+Tolerance read_tolerance(const JsonInput& object) {
+  object.allow_keys({"max_ulp", "rtol", "atol"});
+  Tolerance limits;
+  if_given(object, "max_ulp", [&](const JsonInput& v) { limits.max_ulp = parse_limit(v.real()); });
+  if_given(object, "rtol", [&](const JsonInput& v) { limits.rtol = parse_limit(v.real()); });
+  if_given(object, "atol", [&](const JsonInput& v) { limits.atol = parse_limit(v.real()); });
+  if (!limits.is_given()) object.fail("give max_ulp, rtol or atol, or leave the tolerance out");
+  return limits;
+}
+
+// The keys that a spec sets for all its checks, and a check for itself.
+const std::vector<std::string> shared_keys = {"seed", "size", "impl", "kernel", "tolerance"};
+
+void read_shared(const JsonInput& object, const std::filesystem::path& folder, Check& check) {
+  if (object.find("impl") && object.find("kernel")) object.fail("give impl or kernel, not both");
+  if_given(object, "seed", [&](const JsonInput& v) { check.seed = parse_seed(v.integer()); });
+  if_given(object, "size", [&](const JsonInput& v) { check.size = parse_size(v.text()); });
+  if_given(object, "impl", [&](const JsonInput& v) { check.subject = parse_impl(v.text()); });
+  if_given(object, "kernel", [&](const JsonInput& v) {
+    check.subject = {SubjectChoice::Kind::kernel, (folder / v.text()).lexically_normal()};
+  });
+  if_given(object, "tolerance",
+           [&](const JsonInput& v) { check.contract.tolerance = read_tolerance(v); });
+}
+
+Check read_check(const JsonInput& object, const std::filesystem::path& folder, Check check) {
+  object.allow_keys(joined({"op", "dtypes", "shapes", "attrs"}, shared_keys));
+  read_shared(object, folder, check);
+  check.place = object.place();
+  const JsonInput op = object.at("op");
+  check.op = op.locate([&] { return &find_op(op.text()); });
+  if_given(object, "dtypes", [&](const JsonInput& list) {
+    for (const JsonInput& item : nonempty_items(list)) {
+      check.dtypes.push_back(item.locate([&] { return parse_tested_dtype(item.text()); }));
+    }
+  });
+  if_given(object, "shapes", [&](const JsonInput& list) {
+    for (const JsonInput& item : nonempty_items(list))
+      check.shapes.push_back(read_values(item, *check.op));
+  });
+  if_given(object, "attrs",
+           [&](const JsonInput& v) { check.attributes = read_values(v, *check.op); });
+  return check;
+}
+
+}  // namespace
+
+Spec read_spec(const std::filesystem::path& path) {
+  const JsonInput root = JsonInput::read_file(path);
+  root.allow_keys(joined({"checks", "backend", "arch", "$schema"}, shared_keys));
+  Spec spec;
+  if_given(root, "backend", [&](const JsonInput& v) { spec.backend = parse_backend(v.text()); });
+  if_given(root, "arch", [&](const JsonInput& v) { spec.arch = parse_arch(to_text(v.scalar())); });
+  Check defaults;
+  read_shared(root, path.parent_path(), defaults);
+  for (const JsonInput& item : nonempty_items(root.at("checks"))) {
+    spec.checks.push_back(read_check(item, path.parent_path(), defaults));
+  }
+  return spec;
+}
+
+DType parse_tested_dtype(std::string_view text) {
+  const DType dtype = parse_dtype(text);
+  format_of(dtype);  // Refuses f64, integers and bool.
+  return dtype;
+}
+
+Size parse_size(std::string_view text) {
+  return static_cast<Size>(index_among("size", text, {"smoke", "standard", "full"}));
+}
+
+std::string parse_backend(std::string_view text) {
+  index_among("backend", text, {"auto", "cuda", "emulator"});
+  return lowercase(text);
+}
+
+int parse_arch(std::string_view text) {
+  constexpr std::array numbers = {80, 89, 90, 100};
+  const std::string name =
+      lowercase(text).starts_with("sm") ? std::string(text) : "sm_" + std::string(text);
+  return numbers.at(index_among("architecture", name, {"sm_80", "sm_89", "sm_90", "sm_100"}));
+}
+
+SubjectChoice parse_impl(std::string_view text) {
+  index_among("implementation", text, {"builtin", "cublas", "host"});
+  return {SubjectChoice::Kind::impl, lowercase(text)};
+}
+
+std::uint64_t parse_seed(const Value& value) {
+  if (to_integer(value) < 0) throw InputError("a seed cannot be negative");
+  return to_integer(value);
+}
+
+double parse_limit(const Value& value) {
+  const double limit = to_real(value);
+  if (!std::isfinite(limit) || limit < 0)
+    throw InputError("a tolerance must be finite and not negative");
+  return limit;
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/contract.hpp"
+#include "ops/case_list.hpp"
+
+namespace halfcheck {
+
+// What is checked, as a flag or a spec names it.
+struct SubjectChoice {
+  enum class Kind : std::uint8_t { impl, kernel };
+
+  Kind kind = Kind::impl;
+  std::string text = "builtin";  // An implementation's name or a manifest's path.
+
+  friend auto operator<=>(const SubjectChoice&, const SubjectChoice&) = default;
+};
+
+// One entry of a spec's "checks".
+struct Check {
+  const Op* op = nullptr;
+  std::vector<DType> dtypes;   // Empty for all that the subject has.
+  std::vector<Values> shapes;  // Empty for the op's standard shapes.
+  Values attributes;
+  Contract contract;
+  SubjectChoice subject;
+  Size size = Size::standard;
+  std::uint64_t seed = 1;
+  std::string place;  // Where the user asked for it, for messages.
+};
+
+struct Spec {
+  std::vector<Check> checks;
+  std::optional<std::string> backend;
+  std::optional<int> arch;
+};
+
+// Each of these takes any letter case, and throws InputError that names the nearest valid value.
+Spec read_spec(const std::filesystem::path& path);
+DType parse_tested_dtype(std::string_view text);
+Size parse_size(std::string_view text);
+std::string parse_backend(std::string_view text);
+int parse_arch(std::string_view text);
+SubjectChoice parse_impl(std::string_view text);
+std::uint64_t parse_seed(const Value& value);
+double parse_limit(const Value& value);
+
+}  // namespace halfcheck

@@ -1,0 +1,1 @@
+halfcheck_test(spec halfcheck_spec)
