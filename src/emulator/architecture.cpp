@@ -1,0 +1,85 @@
+#include "emulator/architecture.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <vector>
+
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck::emulator {
+namespace {
+
+constexpr std::size_t kib = 1024;
+constexpr auto architectures = std::to_array<Architecture>({
+    {75, 64 * kib, 72, 32},
+    {80, 163 * kib, 108, 64},
+    {86, 99 * kib, 84, 48},
+    {89, 99 * kib, 142, 48},
+    {90, 227 * kib, 132, 64},
+    {100, 227 * kib, 148, 64},
+    {120, 99 * kib, 188, 48},
+});
+
+constexpr Dim3 largest_grid{0x7FFFFFFF, 65535, 65535};
+constexpr Dim3 largest_block{1024, 1024, 64};
+constexpr std::uint64_t most_threads = 1024;
+constexpr std::size_t most_blocks_per_multiprocessor = 32;
+
+std::string text(Dim3 size) { return fmt::format("({},{},{})", size.x, size.y, size.z); }
+std::uint64_t volume(Dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
+
+bool fits(Dim3 size, Dim3 largest) {
+  return std::min({size.x, size.y, size.z}) > 0 && size.x <= largest.x && size.y <= largest.y &&
+         size.z <= largest.z;
+}
+
+}  // namespace
+
+std::size_t Architecture::resident_blocks(unsigned warps, std::size_t shared_bytes) const {
+  return multiprocessors *
+         std::min({most_blocks_per_multiprocessor, std::size_t{warps_per_multiprocessor / warps},
+                   (shared_bytes_per_block + kib) / (shared_bytes + 1)});
+}
+
+void Architecture::check(const Launch& launch, const Program& program) const {
+  const auto refuse = [&](const std::string& why) {
+    throw KernelFault("launch", fmt::format("cannot launch {}: {}", printable(launch.entry), why));
+  };
+  if (!fits(launch.grid, largest_grid)) {
+    refuse(fmt::format("grid {} is not between (1,1,1) and {}", text(launch.grid),
+                       text(largest_grid)));
+  }
+  if (!fits(launch.block, largest_block)) {
+    refuse(fmt::format("block {} is not between (1,1,1) and {}", text(launch.block),
+                       text(largest_block)));
+  }
+  const std::uint64_t limit =
+      program.largest_block ? std::min(volume(*program.largest_block), most_threads) : most_threads;
+  if (volume(launch.block) > limit) {
+    refuse(fmt::format("block {} has more than {} threads", text(launch.block), limit));
+  }
+  if (program.required_block && text(*program.required_block) != text(launch.block)) {
+    refuse(fmt::format("block {} is not the {} that the kernel requires", text(launch.block),
+                       text(*program.required_block)));
+  }
+  const std::size_t shared_bytes = program.static_shared_bytes + launch.shared_bytes;
+  if (shared_bytes > shared_bytes_per_block) {
+    refuse(fmt::format("{} bytes of shared memory are more than sm_{}'s {}", shared_bytes, number,
+                       shared_bytes_per_block));
+  }
+}
+
+const Architecture& architecture_numbered(int number) {
+  std::vector<std::string> known;
+  for (const Architecture& architecture : architectures) {
+    if (architecture.number == number) return architecture;
+    known.push_back(fmt::format("sm_{}", architecture.number));
+  }
+  throw InputError(unknown_name("architecture", fmt::format("sm_{}", number), known));
+}
+
+}  // namespace halfcheck::emulator

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "emulator/grid.hpp"
+#include "emulator/warp.hpp"
+
+namespace halfcheck::emulator {
+
+constexpr unsigned barrier_count = 16;
+
+Dim3 coordinates(std::uint64_t number, Dim3 size);
+
+// A warp at a barrier.
+struct Arrival {
+  unsigned barrier;
+  unsigned threads;  // How many must come; 0 for all that have not exited.
+  bool waits;
+  Mask voters;
+  Mask votes;
+};
+
+struct Barrier {
+  unsigned threads = 0;
+  unsigned arrived_warps = 0;
+  Mask waiting_warps = 0;
+  unsigned voters = 0;
+  unsigned votes = 0;
+};
+
+// The warps, shared memory and barriers of one block. It is reused for block after block.
+class Block {
+ public:
+  explicit Block(const Grid& launch_grid);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  void start(std::uint64_t block_number);
+  // Runs for a while, and returns whether the block has finished.
+  bool run();
+  // Whether the last run() looked like waiting for another block.
+  bool spins() const { return polled_global_memory && !changed_atomically; }
+  void arrive(const Warp& warp, const Arrival& arrival);
+  [[noreturn]] void fault_where_running(const char* cause, std::string_view what) const;
+
+  const Grid& grid;
+  std::uint64_t number = 0;
+  Dim3 index;
+  Region shared;
+  Barrier released;  // For bar.red, as its warps leave.
+
+  // Of the last run().
+  std::uint64_t steps = 0;
+  bool polled_global_memory = false;
+  bool changed_atomically = false;
+
+ private:
+  void release_if_complete(unsigned id);
+
+  AlignedBytes shared_bytes_;
+  std::vector<Warp> warps_;
+  unsigned live_warps_ = 0;
+  Mask used_barriers_ = 0;
+  std::array<Barrier, barrier_count> barriers_;
+};
+
+}  // namespace halfcheck::emulator

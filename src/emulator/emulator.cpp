@@ -1,0 +1,194 @@
+#include "emulator/emulator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "emulator/architecture.hpp"
+#include "emulator/decode/kernel_builder.hpp"
+#include "emulator/grid.hpp"
+#include "emulator/memory.hpp"
+#include "emulator/ptx/parser.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace emulator {
+namespace {
+
+class EmulatedModule : public Module, public std::enable_shared_from_this<EmulatedModule> {
+ public:
+  EmulatedModule(const KernelImage& image, EmulatorOptions options)
+      : index_(image.name, image.ptx), options_(std::move(options)) {
+    if (index_.target() > options_.arch) {
+      throw CannotRun(fmt::format("{} was compiled for sm_{}, which sm_{} cannot run", image.name,
+                                  index_.target(), options_.arch));
+    }
+    for (const std::string& entry : index_.entries()) kernels_[entry];
+  }
+
+  const ptx::Index& index() const { return index_; }
+
+  const Program& program(const std::string& entry) const {
+    const auto found = kernels_.find(entry);
+    if (found == kernels_.end()) {
+      throw InputError(
+          fmt::format("{}: {}", index_.name(), unknown_name("kernel", entry, index_.entries())));
+    }
+    Kernel& kernel = found->second;
+    const std::scoped_lock lock(kernel.mutex);
+    if (!kernel.program) kernel.program = decode_kernel(index_, entry, options_);
+    return *kernel.program;
+  }
+
+ private:
+  struct Kernel {
+    std::mutex mutex;
+    std::unique_ptr<const Program> program;
+  };
+
+  ptx::Index index_;
+  EmulatorOptions options_;
+  mutable std::map<std::string, Kernel> kernels_;
+};
+
+std::vector<std::byte> pack_arguments(const Launch& launch, const Program& program) {
+  if (launch.arguments.size() != program.parameters.size()) {
+    throw InputError(fmt::format("{} takes {}, not {}", printable(launch.entry),
+                                 counted(std::ssize(program.parameters), "argument"),
+                                 launch.arguments.size()));
+  }
+  std::vector<std::byte> packed(program.parameter_bytes);
+  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+    const Parameter& parameter = program.parameters[i];
+    if (launch.arguments[i].size() != parameter.bytes) {
+      throw InputError(fmt::format("argument {} of {} takes {} bytes, not {}", i + 1,
+                                   printable(launch.entry), parameter.bytes,
+                                   launch.arguments[i].size()));
+    }
+    std::ranges::copy(launch.arguments[i], packed.data() + parameter.offset);
+  }
+  return packed;
+}
+
+std::uint64_t read_parameter(const std::vector<std::byte>& parameters, const Constant& constant) {
+  const unsigned bytes = ptx::size_of(constant.type);
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &parameters[constant.value], bytes);
+  if (!ptx::is_signed(constant.type)) return bits;
+  const std::uint64_t sign = 1ULL << (8 * bytes - 1);
+  return (bits ^ sign) - sign;
+}
+
+class EmulatedSession : public Session {
+ public:
+  EmulatedSession(EmulatorOptions options, std::uint64_t seed)
+      : options_(std::move(options)), seed_(seed) {}
+
+  DeviceAddress allocate(const Allocation& allocation) override {
+    return memory_.allocate(allocation, Space::global);
+  }
+
+  void write(DeviceAddress to, std::span<const std::byte> from) override {
+    if (!from.empty()) std::ranges::copy(from, memory_.host_bytes(to, from.size()));
+  }
+
+  void read(DeviceAddress from, std::span<std::byte> to) override {
+    if (!to.empty()) std::copy_n(memory_.host_bytes(from, to.size()), to.size(), to.begin());
+  }
+
+  void launch(const Module& module, const Launch& launch) override {
+    const auto& emulated = dynamic_cast<const EmulatedModule&>(module);
+    const Program& program = emulated.program(launch.entry);
+    const Architecture& architecture = architecture_numbered(options_.arch);
+    architecture.check(launch, program);
+    std::vector<std::byte> parameters = pack_arguments(launch, program);
+    memory_.set_parameters(parameters);
+    AlignedBytes constants(program.constant_bytes);
+    for (const Constant& constant : program.constants) {
+      std::uint64_t bits = constant.value;
+      if (constant.kind == Constant::Kind::parameter) bits = read_parameter(parameters, constant);
+      if (constant.kind == Constant::Kind::variable)
+        bits += address_of(emulated, constant.variable);
+      std::byte* row = constants.data() + constant.offset;
+      if (ptx::size_of(constant.type) == 8) {
+        std::fill_n(reinterpret_cast<std::uint64_t*>(row), warp_size, bits);
+      } else {
+        std::fill_n(reinterpret_cast<std::uint32_t*>(row), warp_size,
+                    static_cast<std::uint32_t>(bits));
+      }
+    }
+    run_grid({options_, architecture, program, launch, memory_, constants.data(), seed_});
+  }
+
+ private:
+  // A module's variable gets its own copy in this session when a kernel first names it.
+  DeviceAddress address_of(const EmulatedModule& module, std::string_view name) {
+    auto& addresses = variables_[module.shared_from_this()];
+    std::vector<ptx::Variable> fresh;
+    const auto place = [&](std::string_view wanted) {
+      if (const auto found = addresses.find(wanted); found != addresses.end()) return found->second;
+      std::optional<ptx::Variable> variable = ptx::parse_variable(module.index(), wanted);
+      if (!variable || (variable->space != Space::global && variable->space != Space::constant)) {
+        throw CannotRun(fmt::format("{}: the emulator cannot take the address of '{}'",
+                                    module.index().name(), printable(wanted)));
+      }
+      const DeviceAddress address = memory_.allocate(
+          {.name = std::string(wanted), .bytes = variable->bytes}, variable->space);
+      write(address, variable->initial);
+      fresh.push_back(std::move(*variable));
+      return addresses[wanted] = address;
+    };
+    const DeviceAddress address = place(name);
+    while (!fresh.empty()) {
+      const ptx::Variable variable = std::move(fresh.back());
+      fresh.pop_back();
+      for (const ptx::Relocation& relocation : variable.relocations) {
+        const DeviceAddress value =
+            (place(relocation.target) + relocation.offset) >> relocation.shift;
+        write(addresses[variable.name] + relocation.position,
+              std::as_bytes(std::span(&value, 1)).first(relocation.bytes));
+      }
+    }
+    return address;
+  }
+
+  EmulatorOptions options_;
+  std::uint64_t seed_;
+  Memory memory_;
+  std::map<std::shared_ptr<const EmulatedModule>, std::map<std::string_view, DeviceAddress>>
+      variables_;
+};
+
+class Emulator : public Device {
+ public:
+  explicit Emulator(EmulatorOptions options) : options_(std::move(options)) {
+    architecture_numbered(options_.arch);
+  }
+
+  DeviceInfo info() const override { return {"emulator", "PTX emulator", options_.arch}; }
+
+  std::shared_ptr<const Module> load(const KernelImage& image) override {
+    return std::make_shared<EmulatedModule>(image, options_);
+  }
+
+  std::unique_ptr<Session> open(std::uint64_t schedule_seed) override {
+    return std::make_unique<EmulatedSession>(options_, schedule_seed);
+  }
+
+ private:
+  EmulatorOptions options_;
+};
+
+}  // namespace
+}  // namespace emulator
+
+std::unique_ptr<Device> make_emulator(const EmulatorOptions& options) {
+  return std::make_unique<emulator::Emulator>(options);
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,98 @@
+#include <cstring>
+
+#include "emulator/instructions/access.hpp"
+
+// 8x8 matrices of 16-bit values. In a register, lane 4r + i holds columns 2i and 2i + 1 of row r.
+namespace halfcheck::emulator {
+namespace {
+
+constexpr unsigned side = 8;
+constexpr unsigned row_bytes = 16;
+using Matrix = std::array<std::array<std::uint16_t, side>, side>;
+
+Matrix transposed(const Matrix& matrix) {
+  Matrix result;
+#pragma GCC ivdep
+  for (unsigned row = 0; row < side; ++row) {
+#pragma GCC unroll 8
+    for (unsigned column = 0; column < side; ++column) result[row][column] = matrix[column][row];
+  }
+  return result;
+}
+
+// Operands: a register for each matrix, the address, and the members. Lane 8m + r gives the
+// address of row r of matrix m.
+template <Intent intent>
+void run_matrix_access(const Instruction& instruction, Warp& warp) {
+  const unsigned count = instruction.operand_count - 2;
+  const bool transposes = instruction.mode != 0;
+  require_whole_warp(instruction, warp);
+  Row<std::byte*> rows;
+  warp.active = all_lanes >> (warp_size - side * count);
+  locate_lanes(
+      instruction, warp,
+      {instruction.operands[count], instruction.offset, instruction.space, row_bytes, intent},
+      rows);
+  for (unsigned m = 0; m < count; ++m) {
+    Matrix& in_register = *warp.row<Matrix>(instruction.operands[m]);
+    if constexpr (intent == Intent::read) {
+      for (unsigned r = 0; r < side; ++r)
+        std::memcpy(in_register[r].data(), rows[side * m + r], row_bytes);
+      if (transposes) in_register = transposed(in_register);
+    } else {
+      const Matrix matrix = transposes ? transposed(in_register) : in_register;
+      for (unsigned r = 0; r < side; ++r)
+        std::memcpy(rows[side * m + r], matrix[r].data(), row_bytes);
+    }
+  }
+}
+
+void run_movmatrix(const Instruction& instruction, Warp& warp) {
+  require_whole_warp(instruction, warp);
+  *warp.row<Matrix>(instruction.operands[0]) =
+      transposed(*warp.row<Matrix>(instruction.operands[1]));
+}
+
+void take_common_modifiers(Decoder& d) {
+  for (const std::string_view modifier : {"sync", "aligned", "m8n8", "b16"}) d.take_one({modifier});
+}
+
+template <Intent intent>
+void decode_matrix_access(Decoder& d) {
+  take_common_modifiers(d);
+  const unsigned count = 1U << d.take_one({"x1", "x2", "x4"});
+  const Address address = d.address(intent == Intent::read ? 1 : 0, d.take_space());
+  std::vector<Operand> operands =
+      intent == Intent::read ? d.destinations(0, Type::b32, count) : d.sources(1, Type::b32, count);
+  operands.push_back(address.base);
+  Step& step = d.emit_collective(vectorised<run_matrix_access<intent>>, operands,
+                                 d.constant(all_lanes, Type::b32));
+  step.offset = address.offset;
+  step.space = address.space;
+  step.mode = d.take("trans") ? 1 : 0;
+}
+
+void decode_movmatrix(Decoder& d) {
+  take_common_modifiers(d);
+  d.take_one({"trans"});
+  d.emit_collective(vectorised<run_movmatrix>,
+                    {d.destination(0, Type::b32), d.source(1, Type::b32)},
+                    d.constant(all_lanes, Type::b32));
+}
+
+constexpr auto opcodes = std::to_array<Opcode>({
+    {"ldmatrix", decode_matrix_access<Intent::read>},
+    {"stmatrix", decode_matrix_access<Intent::write>},
+    {"movmatrix", decode_movmatrix},
+});
+
+}  // namespace
+
+void require_whole_warp(const Instruction& instruction, const Warp& warp) {
+  if (warp.active == all_lanes) return;
+  warp.fault(instruction, first_lane(warp.active), "trap", "needs all 32 threads of its warp");
+}
+
+Opcodes matrix_move_opcodes() { return opcodes; }
+
+}  // namespace halfcheck::emulator

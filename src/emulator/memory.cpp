@@ -1,0 +1,63 @@
+#include "emulator/memory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "support/errors.hpp"
+
+namespace halfcheck::emulator {
+namespace {
+
+constexpr std::size_t parameter_slot = parameter_window >> slot_bits;
+constexpr std::size_t host_alignment = 64;
+constexpr std::uint64_t largest_part = 1ULL << (slot_bits - 3);
+
+}  // namespace
+
+Memory::Memory() : slots_(parameter_slot + 1) {
+  slots_[shared_window >> slot_bits].name = "shared memory";
+  slots_[local_window >> slot_bits].name = "local memory";
+  slots_[parameter_slot].name = "the kernel's parameters";
+}
+
+DeviceAddress Memory::allocate(const Allocation& allocation, ptx::Space space) {
+  const std::size_t bytes = allocation.guard_before + allocation.bytes + allocation.guard_after;
+  std::size_t padded = bytes + host_alignment;
+  Slot slot{.name = fmt::format("'{}'", allocation.name)};
+  if (std::max({allocation.guard_before, allocation.bytes, allocation.guard_after}) <=
+      largest_part) {
+    // calloc leaves a large buffer's pages untouched until they are used.
+    slot.storage.reset(static_cast<std::byte*>(std::calloc(padded, 1)));
+  }
+  if (!slot.storage) {
+    throw CannotRun(fmt::format("out of memory: {} needs {} bytes", slot.name, allocation.bytes));
+  }
+  void* start = slot.storage.get();
+  slot.with_guards = {static_cast<std::byte*>(std::align(host_alignment, bytes, start, padded)),
+                      bytes};
+  const DeviceAddress address = slot_middle(slots_.size());
+  slot.region = {address + allocation.guard_before, allocation.bytes,
+                 slot.with_guards.data() + allocation.guard_before, space};
+  slots_.push_back(std::move(slot));
+  total_bytes_ += allocation.bytes;
+  return address;
+}
+
+void Memory::set_parameters(std::span<std::byte> parameters) {
+  slots_[parameter_slot].region = {parameter_window, parameters.size(), parameters.data(),
+                                   ptx::Space::param};
+}
+
+std::byte* Memory::host_bytes(DeviceAddress address, std::size_t bytes) const {
+  const std::span<std::byte> whole = slot_of(address).with_guards;
+  const std::uint64_t offset = address - slot_middle(address >> slot_bits);
+  if (offset > whole.size() || bytes > whole.size() - offset) {
+    throw CannotRun(
+        fmt::format("a copy of {} bytes at {:#x} is outside every allocation", bytes, address));
+  }
+  return whole.data() + offset;
+}
+
+}  // namespace halfcheck::emulator
