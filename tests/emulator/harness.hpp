@@ -37,9 +37,9 @@ class Bench {
     session->launch(*module, shape);
   }
 
-  std::unique_ptr<Device> device;
+  std::shared_ptr<Device> device;
   std::shared_ptr<const Module> module;
-  std::unique_ptr<Session> session;
+  std::shared_ptr<Session> session;
 
  private:
   DeviceAddress upload_bytes(std::span<const std::byte> bytes, const std::string& name);
