@@ -74,7 +74,11 @@ std::size_t index_among(std::string_view kind, std::string_view name,
   return found - known.begin();
 }
 
-std::string grouped(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+std::string grouped(std::int64_t number) {
+  // fmt::group_digits reads a negative number as unsigned.
+  const auto bits = static_cast<std::uint64_t>(number);
+  return fmt::format("{}{}", number < 0 ? "-" : "", fmt::group_digits(number < 0 ? -bits : bits));
+}
 
 std::string counted(std::int64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
