@@ -129,13 +129,14 @@ std::vector<std::pair<std::string, std::string>> describe_cuda() {
       return error.what();
     }
   };
-  const auto gpu = [&]() -> std::string {
-    if (!nvidia_driver_installed()) return "none";
+  const std::string driver =
+      or_error([&] { return worker.ask({protocol::DescribeDriver()}).strings[0]; });
+  const std::string gpu = or_error([&] {
     const DeviceInfo info = worker.open_gpu();
     return fmt::format("{} (sm_{})", info.name, info.arch);
-  };
-  return {{"driver", or_error([&] { return worker.ask({protocol::DescribeDriver()}).strings[0]; })},
-          {"GPU", or_error(gpu)},
+  });
+  return {{"driver", driver},
+          {"GPU", gpu == driver ? "none" : gpu},  // The same error need not be read twice.
           {"cuBLAS", or_error([&] { return worker.ask({protocol::DescribeBlas()}).strings[0]; })}};
 }
 

@@ -1,0 +1,9 @@
+add_subdirectory(doubles)
+
+# The main() of a test that opens the CUDA device.
+add_library(cuda_test_main OBJECT main.cpp)
+target_link_libraries(cuda_test_main PUBLIC halfcheck_cuda GTest::gtest INTERFACE doubles)
+
+halfcheck_test(device cuda_test_main)
+target_compile_definitions(device_test PRIVATE HALFCHECK_TOOLKIT="${HALFCHECK_TOOLKIT}")
+

@@ -1,0 +1,1 @@
+halfcheck_test(cublas cuda_test_main halfcheck_cublas halfcheck_emulator)
