@@ -1,0 +1,216 @@
+// The only file that sees CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+using Take = std::function<void(const std::string&)>;
+
+constexpr const char* exit_codes =
+    "Exit codes: 0 passed; 1 a kernel is wrong; 2 bad flag, spec or file; 3 could not run;\n"
+    "4 nothing was judged, in the run or for an op and dtype that was named.";
+
+// An option with one value, whose errors carry its name.
+CLI::Option* add(CLI::App& app, const std::string& name, const std::string& value_name,
+                 const std::string& help, const Take& take) {
+  const auto take_all = [=](const CLI::results_t& values) {
+    try {
+      for (const std::string& value : values) {
+        if (value.empty()) throw InputError("the value is empty");
+        take(value);
+      }
+    } catch (const InputError& error) {
+      throw InputError(name + ": " + error.what());
+    }
+    return true;
+  };
+  return app.add_option(name, CLI::callback_t(take_all), help)->type_name(value_name);
+}
+
+// Takes a list with commas, and may be repeated.
+CLI::Option* add_list(CLI::App& app, const std::string& name, const std::string& help,
+                      const Take& take) {
+  const auto take_each = [=](const std::string& list) {
+    if (split(list, ',').empty()) throw InputError("the list is empty");
+    for (const std::string& item : split(list, ',')) take(item);
+  };
+  return add(app, name, "A,B", help, take_each)->take_all();
+}
+
+Values parse_values(const std::string& text) {
+  Values values;
+  for (const auto& [name, value] : parse_settings(text)) {
+    if (!values.emplace(name, parse_value(value)).second)
+      throw InputError(name + " is given twice");
+  }
+  return values;
+}
+
+void add_selection(CLI::App& app, Selection& into) {
+  add_list(app, "--op", "Ops to check",
+           [&](const std::string& v) { into.ops.push_back(&find_op(v)); });
+  add_list(app, "--dtype", "Dtypes to check: f16, bf16, f32, e4m3, ...",
+           [&](const std::string& v) { into.dtypes.push_back(parse_tested_dtype(v)); });
+  add(app, "--size", "smoke|standard|full", "How many cases, and how large (default standard)",
+      [&](const std::string& v) { into.size = parse_size(v); });
+  auto* shape =
+      add(app, "--shape", "rows=8,cols=4097", "Run the cases at this shape; may be repeated",
+          [&](const std::string& v) { into.shapes.push_back(parse_values(v)); })
+          ->take_all();
+  auto* attr = add(app, "--attr", "mode=sum", "Run the cases with these attributes",
+                   [&](const std::string& v) { into.attributes.merge(parse_values(v)); })
+                   ->take_all();
+  add(app, "--seed", "N", "Seed of the inputs (default 1)",
+      [&](const std::string& v) { into.seed = parse_seed(parse_value(v)); });
+  add(app, "--case", "ID", "Run just this case; may be repeated",
+      [&](const std::string& v) { into.cases.push_back(Case::parse(v)); })
+      ->take_all()
+      ->excludes(shape, attr);
+}
+
+void add_subject(CLI::App& app, std::optional<SubjectChoice>& into) {
+  auto* impl =
+      add(app, "--impl", "builtin|cublas|host", "Check this implementation (default builtin)",
+          [&](const std::string& v) { into = parse_impl(v); });
+  add(app, "--kernel", "K.json", "Check the kernel that this manifest describes",
+      [&](const std::string& v) { into = {SubjectChoice::Kind::kernel, v}; })
+      ->excludes(impl);
+}
+
+void add_contract(CLI::App& app, Contract& into) {
+  const auto limit = [](std::optional<double>& slot) {
+    return [&slot](const std::string& v) { slot = parse_limit(parse_value(v)); };
+  };
+  add(app, "--max-ulp", "N", "Gate on this ULP error, in place of the derived bound",
+      limit(into.tolerance.max_ulp));
+  add(app, "--rtol", "R", "Gate on |got - want| <= atol + rtol * |want|",
+      limit(into.tolerance.rtol));
+  add(app, "--atol", "A", "See --rtol", limit(into.tolerance.atol));
+}
+
+void add_device(CLI::App& app, DeviceOptions& into) {
+  add(app, "--backend", "auto|cuda|emulator",
+      "auto takes the GPU, and the emulator only with no NVIDIA driver",
+      [&](const std::string& v) { into.backend = parse_backend(v); });
+  add(app, "--arch", "sm_90", "The architecture to emulate, or that the GPU must have",
+      [&](const std::string& v) { into.arch = parse_arch(v); });
+  app.add_flag("--unfused", into.unfused, "Emulator: never contract a multiply and an add");
+  app.add_flag("--worst-approx", into.worst_approximations,
+               "Emulator: run approximate instructions at their documented error limit");
+}
+
+void add_reports(CLI::App& app, ReportOptions& into) {
+  add(app, "--json", "FILE", "Write a JSON report; - is standard output",
+      [&](const std::string& v) { into.json = v; });
+  app.add_flag("-v,--verbose", into.verbose, "List every case");
+}
+
+// CLI11 would only say that an argument was not expected.
+void refuse_extras(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining();
+  if (extras.empty()) return;
+  const std::string& extra = extras.front();
+  if (!extra.starts_with('-')) throw InputError("unexpected argument '" + extra + "'");
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->nonpositional()) flags.push_back(option->get_name());
+  }
+  throw InputError(unknown_name("flag", extra.substr(0, extra.find('=')), flags));
+}
+
+class CommandLine {
+ public:
+  explicit CommandLine(const std::vector<std::string>& words) {
+    app_.set_version_flag("--version", "halfcheck " HALFCHECK_VERSION);
+    app_.footer(exit_codes);
+    app_.allow_extras();
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->column_width(32);
+    check_.report.command = words;
+    add_commands();
+    add_check(app_);
+  }
+
+  Exit run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      return static_cast<Exit>(app_.exit(help));
+    } catch (const CLI::ParseError& error) {
+      throw InputError(std::string(error.what()) + "; see halfcheck --help");
+    }
+    refuse_extras(app_);
+    if (app_.get_subcommands().empty()) {
+      refuse_mistyped_command();
+      return check_command(check_);
+    }
+    const CLI::App& command = *app_.get_subcommands().front();
+    if (!app_.parse_order().empty()) {
+      throw InputError("put the command first: halfcheck " + command.get_name() + " ...");
+    }
+    refuse_extras(command);
+    return actions_.at(command.get_name())();
+  }
+
+ private:
+  CLI::App& add_command(const std::string& name, const std::string& help,
+                        std::function<Exit()> action) {
+    actions_[name] = std::move(action);
+    return *app_.add_subcommand(name, help)->footer("");
+  }
+
+  void add_check(CLI::App& app) {
+    app.add_option("specs", check_.specs, "Specs to run; with none, each op's standard cases")
+        ->type_name("SPEC.json");
+    add_selection(app, check_.selection);
+    add_subject(app, check_.selection.subject);
+    add_device(app, check_.device);
+    add_contract(app, check_.selection.contract);
+    add_reports(app, check_.report);
+  }
+
+  void add_commands() {
+    CLI::App& list = add_command("list", "List the ops, or their cases",
+                                 [this] { return list_command(check_.selection, lists_cases_); });
+    add_selection(list, check_.selection);
+    list.add_flag("--cases", lists_cases_, "Print each case's id");
+
+    CLI::App& explain =
+        add_command("explain", "Describe an op: its tensors, its bound and its cases",
+                    [this] { return explain_command(find_op(op_name_)); });
+    explain.add_option("op", op_name_, "The op")->required();
+
+    add_command("doctor", "Show what this machine can run", doctor_command);
+  }
+
+  void refuse_mistyped_command() const {
+    if (check_.specs.empty()) return;
+    const std::filesystem::path& first = check_.specs.front();
+    std::error_code ignored;
+    if (first.has_extension() || first.has_parent_path() || exists(first, ignored)) return;
+    std::vector<std::string> names;
+    names.reserve(actions_.size());
+    for (const auto& action : actions_) names.push_back(action.first);
+    throw InputError(unknown_name("command", first.string(), names));
+  }
+
+  CLI::App app_{
+      "Checks reduced-precision GPU kernels against f64 references, with no tolerance to tune.",
+      "halfcheck"};
+  std::map<std::string, std::function<Exit()>> actions_;
+  CheckOptions check_;
+  bool lists_cases_ = false;
+  std::string op_name_;
+};
+
+}  // namespace
+
+Exit run_command_line(int argc, char** argv) {
+  return CommandLine({argv, argv + argc}).run(argc, argv);
+}
+
+}  // namespace halfcheck

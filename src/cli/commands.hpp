@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/results.hpp"
+#include "spec/selection.hpp"
+
+namespace halfcheck {
+
+struct DeviceOptions {
+  std::optional<std::string> backend;
+  std::optional<int> arch;
+  bool unfused = false;
+  bool worst_approximations = false;
+};
+
+struct ReportOptions {
+  std::vector<std::string> command;  // As it was typed.
+  std::string json;
+  bool verbose = false;
+};
+
+struct CheckOptions {
+  std::vector<std::filesystem::path> specs;
+  Selection selection;
+  DeviceOptions device;
+  ReportOptions report;
+};
+
+Exit check_command(CheckOptions options);
+Exit list_command(const Selection& selection, bool lists_cases);
+Exit explain_command(const Op& op);
+Exit doctor_command();
+
+// Parses the arguments and runs the command that they name.
+Exit run_command_line(int argc, char** argv);
+
+}  // namespace halfcheck

@@ -1,0 +1,18 @@
+#include "cli/commands.hpp"
+#include "cli/reporter.hpp"
+#include "device/cuda/cuda_device.hpp"
+#include "support/errors.hpp"
+
+int main(int argc, char** argv) {
+  using namespace halfcheck;
+  serve_if_cuda_worker(argc, argv);
+  try {
+    return static_cast<int>(run_command_line(argc, argv));
+  } catch (const InputError& error) {
+    complain(error.what());
+    return static_cast<int>(Exit::bad_input);
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return static_cast<int>(Exit::cannot_run);
+  }
+}

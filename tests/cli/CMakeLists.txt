@@ -1,0 +1,9 @@
+find_program(HALFCHECK_PYTHON python3 REQUIRED DOC "A Python with scripts/requirements/test.txt")
+
+file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+foreach(module IN LISTS modules)
+  cmake_path(GET module STEM name)
+  add_test(NAME cli.${name} COMMAND ${HALFCHECK_PYTHON} -m pytest -q -rs -p no:cacheprovider ${module})
+  set_property(TEST cli.${name} PROPERTY ENVIRONMENT HALFCHECK_PROGRAM=$<TARGET_FILE:halfcheck>
+               HALFCHECK_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache PYTHONDONTWRITEBYTECODE=1)
+endforeach()
