@@ -1,0 +1,133 @@
+"""The program and scripts/gpu-check against the test doubles. None of this is a GPU run."""
+
+import json
+import os
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = os.environ.get("HALFCHECK", ROOT / "build/halfcheck")
+DOUBLES = os.environ.get("HALFCHECK_DOUBLES", ROOT / "build/tests/device/doubles")
+SMALL_DOT = ("--op", "dot", "--dtype", "f16", "--size", "smoke")
+
+
+@pytest.fixture(autouse=True)
+def doubles(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(DOUBLES))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
+
+
+def run(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def check(*flags, status):
+    result = run(PROGRAM, *flags, "--json", "-")
+    assert result.returncode == status, result.stderr
+    return json.loads(result.stdout)
+
+
+def cases(report):
+    return [case for result in report["results"] for case in result["cases"]]
+
+
+def test_auto_takes_an_installed_driver_and_names_its_device():
+    result = run(PROGRAM, *SMALL_DOT)
+    assert result.returncode == 0
+    assert "test double, not a GPU" in result.stdout.splitlines()[-1]
+
+
+def test_the_worker_changes_no_bit():
+    flags = ("--op", "embedding_bag,embedding_bag_backward", "--dtype", "bf16", "--size", "smoke")
+    worker, direct = (
+        {case["id"]: case["output_hash"] for case in cases(check(*flags, "--backend", b, status=0))}
+        for b in ("cuda", "emulator")
+    )
+    assert len(set(worker.values())) > 1
+    assert worker == direct
+
+
+def test_auto_does_not_hide_a_failing_driver(monkeypatch):
+    monkeypatch.setenv("HALFCHECK_DOUBLE_SCRIPT", "cuInit=100")
+    result = run(PROGRAM, *SMALL_DOT)
+    assert result.returncode == 3
+    assert "sees no GPU" in result.stderr
+
+
+def test_auto_does_not_hide_a_broken_library(monkeypatch, tmp_path):
+    (tmp_path / "libcuda.so.1").write_text("cut short")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    result = run(PROGRAM, *SMALL_DOT)
+    assert result.returncode == 3
+    assert "broken" in result.stderr
+
+
+def test_running_out_of_memory_is_no_verdict(monkeypatch):
+    monkeypatch.setenv("HALFCHECK_DOUBLE_SCRIPT", "cuMemAlloc_v2=2")
+    result = run(PROGRAM, *SMALL_DOT)
+    assert result.returncode == 3
+    assert "cannot allocate" in result.stdout + result.stderr
+
+
+def test_guard_bytes_catch_what_the_device_allows():
+    report = check("--kernel", ROOT / "kernels/faulty/wrong_width.json", *SMALL_DOT, status=1)
+    assert {case["cause"] for case in cases(report)} == {"out_of_bounds"}
+    # A store that the device itself had refused would read "faulted".
+    assert not any("faulted" in case["reason"] for case in cases(report))
+
+
+def test_cublas_runs_through_the_driver_and_skips_on_the_emulator():
+    assert check("--impl", "cublas", *SMALL_DOT, status=0)["results"][0]["subject"] == "cublas"
+    skipped = cases(check("--impl", "cublas", "--backend", "emulator", *SMALL_DOT, status=4))
+    assert {(case["verdict"], case["reason"]) for case in skipped} == {
+        ("skip", "cuBLAS needs a GPU")
+    }
+
+
+def gpu_check(folder):
+    flags = ("--program", PROGRAM, "--op", "dot", "--size", "smoke")
+    result = run(ROOT / "scripts/gpu-check", folder, *flags)
+    assert result.stdout == (folder / "summary.txt").read_text(), result.stderr
+    lines = result.stdout.splitlines()
+    steps = {line.split("  ")[0]: line.split("  ", 1)[1].strip() for line in lines[:-1]}
+    return result.returncode, steps, lines[-1]
+
+
+@pytest.fixture
+def blind_sanitizer(monkeypatch, tmp_path):
+    """A compute-sanitizer that runs the program and sees nothing."""
+    tool = tmp_path / "compute-sanitizer"
+    tool.write_text('#!/bin/sh\nwhile [ "${1#--}" != "$1" ]; do shift 2; done\nexec "$@"\n')
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    return tool
+
+
+def test_gpu_check_never_passes_a_double_off_as_a_gpu(tmp_path, blind_sanitizer):
+    blind_sanitizer.write_text("#!/bin/sh\necho Device not supported; exit 1\n")
+    status, steps, last_line = gpu_check(tmp_path)
+    assert status == 3
+    assert last_line.startswith("NOT A GPU RUN on test double")
+    for step in ("built-in kernels", "cuBLAS", "comparison", "fault wrong_width"):
+        assert steps[step].startswith("pass")
+    assert steps["memcheck"].startswith("NOT RUN")
+    with tarfile.open(tmp_path / "details.tar.gz") as archive:
+        assert {"details/gpu.json", "details/emulator.json"} <= set(archive.getnames())
+
+
+def test_gpu_check_notices_failures_and_a_blind_sanitizer(monkeypatch, tmp_path, blind_sanitizer):
+    monkeypatch.setenv("HALFCHECK_DOUBLE_SCRIPT", "cuLaunchKernel=701")
+    status, steps, _ = gpu_check(tmp_path)
+    assert status == 1
+    for step in ("built-in kernels", "comparison", "sanitizer control"):
+        assert steps[step].startswith("FAIL")
+
+
+def test_gpu_check_stops_without_a_device(monkeypatch, tmp_path):
+    monkeypatch.setenv("HALFCHECK_DOUBLE_SCRIPT", "cuInit=100")
+    status, _, last_line = gpu_check(tmp_path)
+    assert status == 3
+    assert last_line.startswith("NOT A GPU RUN") and "sees no GPU" in last_line
