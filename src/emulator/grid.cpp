@@ -196,12 +196,18 @@ void run_grid(const Grid& grid) {
   const std::uint64_t blocks = std::uint64_t{size.x} * size.y * size.z;
   const auto workers = std::min<std::uint64_t>(blocks, tbb::this_task_arena::max_concurrency());
   Schedule schedule(blocks, workers);
+  const auto work = [&](std::uint64_t /*worker*/) {
+    try {
+      Worker(grid, schedule).run();
+    } catch (...) {
+      schedule.fail(0, false);  // Others may be waiting for this worker's blocks.
+    }
+  };
   // Isolated, so that a thread that waits here does not take up another session. With a context
   // of its own, so that cancelling the caller's tasks cannot pass for a finished launch.
   tbb::this_task_arena::isolate([&] {
     tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::parallel_for(
-        std::uint64_t{0}, workers, [&](std::uint64_t) { Worker(grid, schedule).run(); }, context);
+    tbb::parallel_for(std::uint64_t{0}, workers, work, context);
   });
   schedule.rethrow();
 }

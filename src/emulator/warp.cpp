@@ -147,6 +147,17 @@ bool Warp::members_are_active(const Instruction& instruction) const {
   return (needed & live & ~active) == 0;
 }
 
+// A loop that waits for another block reads the same few addresses again and again.
+void Warp::note_poll(DeviceAddress address) {
+  polled = true;
+  if (same_slot(address, shared_window)) return;
+  if (std::ranges::find(recent_polls_, address) != recent_polls_.end()) {
+    block_->polled_global_memory = true;
+  } else {
+    recent_polls_[polls_++ % recent_polls_.size()] = address;
+  }
+}
+
 bool Warp::turn_is_over() {
   turn_left_ -= std::exchange(polled, false) ? polling_cost : 1;
   if (turn_left_ > 0) return false;

@@ -93,6 +93,9 @@ class Warp {
     }
   }
 
+  // For a read that could see another thread's write.
+  void note_poll(DeviceAddress address);
+
   // Throws KernelFault with the instruction's place and the lane's thread and block.
   [[noreturn, gnu::noinline]] void fault(const Instruction& instruction, unsigned lane,
                                          const char* cause, std::string_view what) const;
@@ -129,6 +132,8 @@ class Warp {
   const Instruction* code_;
   unsigned index_;
   int turn_left_ = 0;
+  std::array<DeviceAddress, 8> recent_polls_{};
+  unsigned polls_ = 0;
   std::vector<Group> groups_;
   AlignedBytes registers_;
   AlignedBytes local_;

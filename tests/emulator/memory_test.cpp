@@ -89,6 +89,10 @@ TEST(Memory, EveryAccessPatternIsChecked) {
   EXPECT_EQ(
       fault("mad.wide.u32 d1, lane, 512, data; setp.lt.u32 p1, lane, 2; @p1 ld.u32 r0, [d1];"),
       "ran");
+  EXPECT_EQ(fault("mul.lo.u32 r1, lane, 32; ld.shared.u32 r0, [r1+28];"), "ran");
+  EXPECT_THAT(fault("mul.lo.u32 r1, lane, 32; st.shared.u32 [r1+32], 0;"),
+              HasSubstr("offset 1,024 of shared memory"));
+  EXPECT_THAT(fault("mul.lo.u32 r1, lane, 6; ld.shared.u32 r0, [r1];"), StartsWith("misaligned"));
   EXPECT_THAT(fault("mov.u64 d1, 0; ld.u32 r0, [d1];"), HasSubstr("0x0, which is in no buffer"));
   EXPECT_THAT(fault("and.b64 d1, data, 0xFFFFFFFF; ld.u32 r0, [d1];"), StartsWith("out_of_bounds"));
   EXPECT_THAT(fault("cvta.shared.u64 d1, smem; ld.global.u32 r0, [d1];"),

@@ -81,6 +81,25 @@ inline std::byte* locate_coalesced(Warp& warp, const Access& access) {
   return is_valid && region.space != Space::local ? region.host + offset : nullptr;
 }
 
+// Where a base of 0 leads, if a whole warp makes valid accesses through 32-bit
+// addresses that need no wrapping; otherwise null.
+inline std::byte* locate_shared(const Warp& warp, const Access& access) {
+  const Region& shared = warp.block().shared;
+  const std::uint64_t offset = access.offset - shared_window;
+  if (access.base.lane_bytes != 4 || warp.active != all_lanes || offset >= shared.bytes)
+    return nullptr;
+  const auto* base = warp.row<std::uint32_t>(access.base);
+  std::uint32_t highest = 0;
+  std::uint32_t any_bits = 0;
+  for_all_lanes([&](std::size_t lane) {
+    highest = maximum(highest, base[lane]);
+    any_bits |= base[lane];
+  });
+  const bool is_valid = highest + offset + access.bytes <= shared.bytes &&
+                        ((any_bits | offset) & (access.alignment - 1)) == 0;
+  return is_valid ? shared.host + offset : nullptr;
+}
+
 // Each active lane's bytes. The other lanes get bytes that are safe to read.
 inline void locate_lanes(const Instruction& instruction, Warp& warp, const Access& access,
                          Row<std::byte*>& places) {

@@ -7,6 +7,19 @@
 namespace halfcheck::emulator {
 namespace {
 
+// Past this, copies land early, which bounds the memory of a loop that never waits.
+constexpr std::size_t most_pending = 1024;
+
+void land(const PendingCopies::Copy& copy) {
+  constexpr std::size_t widest = 16;
+  if (copy.source_bytes == widest) {
+    std::memcpy(copy.to, copy.from, widest);
+    return;
+  }
+  std::memset(copy.to, 0, copy.bytes);
+  std::memmove(copy.to, copy.from, copy.source_bytes);
+}
+
 // Operands: the source's base, offset and size, then the destination.
 void run_copy(const Instruction& instruction, Warp& warp) {
   const Operand* operands = instruction.operands;
@@ -27,6 +40,8 @@ void run_copy(const Instruction& instruction, Warp& warp) {
     if (!all_whole)
       from[lane] = source.bytes == 0 ? to[lane] : locate(instruction, warp, source, lane);
     PendingCopies& pending = warp.pending_copies[lane];
+    if (pending.copies.size() == most_pending)
+      std::ranges::for_each(std::exchange(pending.copies, {}), land);
     pending.copies.push_back({to[lane], from[lane], static_cast<std::uint8_t>(bytes),
                               static_cast<std::uint8_t>(source.bytes), pending.committed_groups});
   }
@@ -39,19 +54,12 @@ void run_commit(const Instruction& /*instruction*/, Warp& warp) {
 
 // `mode` is how many of the newest committed groups may stay pending.
 void run_wait(const Instruction& instruction, Warp& warp) {
-  constexpr std::size_t widest = 16;
   warp.pending_copies.resize(warp_size);
   for (const unsigned lane : Lanes{warp.active}) {
     auto& [copies, committed_groups] = warp.pending_copies[lane];
     auto copy = copies.begin();
-    for (; copy != copies.end() && committed_groups - copy->group > instruction.mode; ++copy) {
-      if (copy->source_bytes == widest) {
-        std::memcpy(copy->to, copy->from, widest);
-        continue;
-      }
-      std::memset(copy->to, 0, copy->bytes);
-      std::memmove(copy->to, copy->from, copy->source_bytes);
-    }
+    for (; copy != copies.end() && committed_groups - copy->group > instruction.mode; ++copy)
+      land(*copy);
     copies.erase(copies.begin(), copy);
   }
 }

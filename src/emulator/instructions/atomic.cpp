@@ -20,6 +20,7 @@ std::uint64_t compare_and_swap(std::uint64_t old, std::uint64_t b, std::uint64_t
 }
 
 // Operands: a result for each element, then b and c for each, then the address.
+// `mode` says whether a thread could wait on the result.
 template <class Stored, Update update, Update update_in_shared>
 void run_atomic(const Instruction& instruction, Warp& warp) {
   const unsigned count = instruction.operand_count / 3;
@@ -28,6 +29,7 @@ void run_atomic(const Instruction& instruction, Warp& warp) {
   Block& block = warp.block();
   Row<std::byte*> places;
   locate_lanes(instruction, warp, access, places);
+  if (instruction.mode != 0) warp.note_poll(address_in(warp, access, first_lane(warp.active)));
   for (const unsigned lane : Lanes{warp.active}) {
     const bool is_shared = same_slot(address_in(warp, access, lane), shared_window);
     for (unsigned i = 0; i < count; ++i) {
@@ -43,8 +45,6 @@ void run_atomic(const Instruction& instruction, Warp& warp) {
       while (!is_shared && fresh != old && !cell.compare_exchange_weak(old, fresh))
         fresh = updated();
       block.changed_atomically |= fresh != old;
-      block.polled_global_memory |= fresh == old && !is_shared && instruction.mode != 0;
-      warp.polled |= fresh == old && instruction.mode != 0;
       warp.set(operands[i], lane, old);
     }
   }

@@ -88,13 +88,15 @@ using F32x2 = Packed<F32, Type::f32x2>;
 using Floats = Among<F32, F64, F16, F16x2, BF16, BF16x2, F32x2>;
 
 // Narrows to f32, setting the last bit if anything is lost, so that a further rounding to 16 bits
-// is the only one that counts. `tail` is a part of the value too small for the double.
-inline float round_to_odd(double value, double tail = 0) {
+// is the only one that counts. `tail` is a part of the value too small for T.
+template <class T>
+float round_to_odd(T value, T tail = 0) {
   const auto nearest = static_cast<float>(value);
-  const double lost = (value - nearest) + tail;
+  const T lost = (value - nearest) + tail;
+  const auto side = static_cast<float>((lost > 0 ? T{1} : T{0}) - (lost < 0 ? T{1} : T{0}));
   const std::uint32_t bits = bits_of(nearest);
-  const bool rounded_outward = std::signbit(nearest) ? lost > 0 : lost < 0;
-  return float_of(blend(std::fabs(lost) > 0, (bits - (rounded_outward ? 1 : 0)) | 1, bits));
+  const std::uint32_t rounded_outward = (bits ^ bits_of(side)) >> 31;
+  return float_of(blend(side != 0, (bits - rounded_outward) | 1, bits));
 }
 
 // To [0, 1], with NaN as 0.

@@ -29,18 +29,19 @@ constexpr auto divide = [](auto a, auto b) { return a / b; };
 
 constexpr auto wide_fma = [](auto a, auto b, auto c) { return std::fma(a, b, c); };
 
-// The product is exact in a double, and Knuth's two-sum recovers what the sum loses.
-constexpr auto narrow_fma = [](double a, double b, double c) {
-  const double product = a * b;
-  const double sum = product + c;
-  const double c_part = sum - product;
+// The product is exact in T, and Knuth's two-sum recovers what the sum loses.
+template <class T>
+constexpr auto narrow_fma = [](T a, T b, T c) {
+  const T product = a * b;
+  const T sum = product + c;
+  const T c_part = sum - product;
   return round_to_odd(sum, (product - (sum - c_part)) + (c - c_part));
 };
 
-template <auto fma>
-constexpr auto product_minus = [](auto a, auto b, auto c) { return fma(a, b, -c); };
-template <auto fma>
-constexpr auto minus_product = [](auto a, auto b, auto c) { return fma(-a, b, c); };
+// ab + c, with the signs of its two terms.
+template <auto fma, int product_sign, int c_sign>
+constexpr auto signed_fma =
+    [](auto a, auto b, auto c) { return fma(product_sign > 0 ? a : -a, b, c_sign > 0 ? c : -c); };
 
 template <auto op>
 constexpr auto unless_nan =
@@ -111,11 +112,16 @@ Code binary(const Form& form) {
                                : Types::template binary<op>(form.type);
 }
 
-template <auto wide, auto narrow>
-Code ternary(const Form& form) {
+template <int product_sign, int c_sign>
+Code fma_code(const Form& form) {
+  constexpr auto wide = signed_fma<wide_fma, product_sign, c_sign>;
   if (form.flushes_inline()) return Flushing::ternary<wide>(form.type);
-  if (is_narrow(form.type)) return Among<F16, F16x2, BF16, BF16x2>::ternary<narrow>(form.type);
-  return Among<F32, F64, F32x2>::ternary<wide>(form.type);
+  if (!is_narrow(form.type)) return Among<F32, F64, F32x2>::ternary<wide>(form.type);
+  return form.type <= Type::f16x2
+             ? Among<F16, F16x2>::ternary<signed_fma<narrow_fma<float>, product_sign, c_sign>>(
+                   form.type)
+             : Among<BF16, BF16x2>::ternary<signed_fma<narrow_fma<double>, product_sign, c_sign>>(
+                   form.type);
 }
 
 template <auto op, Role role>
@@ -124,9 +130,8 @@ void decode_fusable(Decoder& d) {
   Step* step = emit_arithmetic(d, form, binary<op>(form), 2);
   if (step == nullptr || form.rounding) return;
   step->role = role;
-  step->fused = {d.select(ternary<wide_fma, narrow_fma>(form)),
-                 d.select(ternary<product_minus<wide_fma>, product_minus<narrow_fma>>(form)),
-                 d.select(ternary<minus_product<wide_fma>, minus_product<narrow_fma>>(form))};
+  step->fused = {d.select(fma_code<1, 1>(form)), d.select(fma_code<1, -1>(form)),
+                 d.select(fma_code<-1, 1>(form))};
 }
 
 Form take_rounded_form(Decoder& d) {
@@ -137,7 +142,7 @@ Form take_rounded_form(Decoder& d) {
 
 void decode_fma(Decoder& d) {
   const Form form = take_rounded_form(d);
-  emit_arithmetic(d, form, ternary<wide_fma, narrow_fma>(form), 3);
+  emit_arithmetic(d, form, fma_code<1, 1>(form), 3);
 }
 
 void decode_div(Decoder& d) {

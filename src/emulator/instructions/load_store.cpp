@@ -6,8 +6,8 @@
 namespace halfcheck::emulator {
 namespace {
 
-// With so few lanes, checking each is quicker than checking all at once.
-bool is_sparse(Mask lanes) { return (lanes & (lanes - 1)) == 0; }
+// One lane is quicker to check by itself.
+bool is_single(Mask lanes) { return (lanes & (lanes - 1)) == 0; }
 
 template <class T>
 T read_as(const std::byte* place) {
@@ -31,7 +31,10 @@ void run_load(const Instruction& instruction, Warp& warp) {
   };
   if (const std::byte* start = locate_coalesced(warp, access)) {
     for_all_lanes([&](std::size_t lane) { load_lane(lane, start + lane * count * sizeof(T)); });
-  } else if (is_sparse(warp.active)) {
+  } else if (const std::byte* origin = locate_shared(warp, access)) {
+    const auto* base = warp.row<std::uint32_t>(access.base);
+    for_all_lanes([&](std::size_t lane) { load_lane(lane, origin + base[lane]); });
+  } else if (is_single(warp.active)) {
     load_lane(first_lane(warp.active), locate(instruction, warp, access, first_lane(warp.active)));
   } else {
     Row<std::byte*> places;
@@ -60,7 +63,10 @@ void run_store(const Instruction& instruction, Warp& warp) {
   };
   if (std::byte* start = locate_coalesced(warp, access)) {
     for_all_lanes([&](std::size_t lane) { store_lane(lane, start + lane * count * sizeof(T)); });
-  } else if (is_sparse(warp.active)) {
+  } else if (std::byte* origin = locate_shared(warp, access)) {
+    const auto* base = warp.row<std::uint32_t>(access.base);
+    for (unsigned lane = 0; lane < warp_size; ++lane) store_lane(lane, origin + base[lane]);
+  } else if (is_single(warp.active)) {
     store_lane(first_lane(warp.active), locate(instruction, warp, access, first_lane(warp.active)));
   } else {
     Row<std::byte*> places;
@@ -70,8 +76,8 @@ void run_store(const Instruction& instruction, Warp& warp) {
 }
 
 void run_polling_load(const Instruction& instruction, Warp& warp) {
-  warp.polled = true;
-  warp.block().polled_global_memory |= instruction.space != Space::shared;
+  const Access access = access_of(instruction, 1, Intent::read);
+  warp.note_poll(address_in(warp, access, first_lane(warp.active)));
   instruction.wrapped(instruction, warp);
 }
 
