@@ -6,7 +6,11 @@
 
 namespace ops {
 
-__device__ inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+// The exponent is never positive, so bf16 keeps its far negative tail.
+__device__ inline float sigmoid(float x) {
+  float small = expf(-fabsf(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
 __device__ inline float sigmoid_backward(float grad, float y) { return grad * (1 - y) * y; }
 
 __device__ inline bool eq(float x, float y) { return x == y; }

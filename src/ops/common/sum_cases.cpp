@@ -76,14 +76,20 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
       {standard, "huge_partials", {2101, 3, 1}},
       {smoke, "huge_total", {2, 8, 2}},
       {standard, "huge_total", {300, 5, 1}},
-      {standard, "subnormal", {9, 8, 2}},
-      {standard, "subnormal", {520, 3, 1}},
       {standard, "tiny", {1000, 4, 1}},
       {standard, "wide_range", {5, 64, 2}},
       {standard, "nan", {40, 9, 2}},
       {standard, "infinity", {40, 9, 2}},
   });
   for (const Rung& rung : ladder) list.add(rung.size, rung.pattern, settings(rung.shape));
+  if (list.format().min_normal() > formats::f32.min_normal()) add_subnormal_cases(list, settings);
+}
+
+void add_subnormal_cases(CaseList& list,
+                         const std::function<std::string(const SumCase&)>& settings) {
+  for (const SumCase& shape : {SumCase{9, 8, 2}, SumCase{520, 3, 1}}) {
+    list.add(Size::standard, "subnormal", settings(shape));
+  }
 }
 
 }  // namespace halfcheck

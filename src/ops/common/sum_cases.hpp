@@ -48,4 +48,9 @@ struct SumCase {
 // Every pattern at lengths where kernels change course. `settings` spells the op's shape.
 void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings);
 
+// Subnormal terms. add_sum_cases() leaves these out where they are below f32's normal range too,
+// since products and atomic adds may flush them. A plain sum may not, and adds them itself.
+void add_subnormal_cases(CaseList& list,
+                         const std::function<std::string(const SumCase&)>& settings);
+
 }  // namespace halfcheck

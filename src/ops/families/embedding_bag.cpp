@@ -64,10 +64,12 @@ void cases(CaseList& list) {
   for (const std::string_view mode :
        {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights"}) {
     add_bag_cases(list, mode);
-    add_sum_cases(list, [&](const SumCase& sum) {
+    const auto shape = [&](const SumCase& sum) {
       return fmt::format("vocab={0},dim={1},n={0},bags={2},{3}", sum.length * sum.groups, sum.width,
                          sum.groups, mode);
-    });
+    };
+    add_sum_cases(list, shape);
+    if (!mode.ends_with("weights")) add_subnormal_cases(list, shape);
     list.standard("ones", "vocab=1,dim=64,n=2050,bags=1,{}", mode);
   }
   add_max_cases(list);
