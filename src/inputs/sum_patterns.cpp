@@ -129,7 +129,8 @@ double near_midpoint(const SumSite& site) {
 }
 
 double subnormal(const SumSite& site) {
-  const auto steps = static_cast<double>(1 + draw_at(site, site.position).below(3));
+  const std::int64_t most = std::max(3, (1 << site.format.fraction_bits) / 32);
+  const auto steps = static_cast<double>(1 + draw_at(site, site.position).below(most));
   return lane_sign(site) * steps * site.format.min_subnormal();
 }
 

@@ -97,7 +97,7 @@ def test_shipped_specs(check, spec):
         ["--op", "dot", "--impl", "cublas"],
         ["--op", "dot", "--dtype", "f16,e2m1"],
         ["--op", "dot,randperm", "--impl", "host"],
-        ["--op", "sigmoid", "--dtype", "f16", "--atol", "10"],
+        ["--case", "sigmoid/f16/normal/n=8", "--atol", "10"],
     ],
 )
 def test_what_was_named_and_not_judged_is_no_pass(check, arguments):

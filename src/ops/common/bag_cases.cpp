@@ -96,7 +96,7 @@ void add_bag_cases(CaseList& list, std::string_view settings) {
   add(standard, "ragged", "vocab=5,dim=8,n=0,bags=3");
   add(standard, "ragged", "vocab=5,dim=8,n=0,bags=0");
   add(standard, "far_rows", "vocab=70001,dim=2,n=300,bags=7,index=i32");
-  add(standard, "ragged", "vocab=2,dim=65543,n=3,bags=2");
+  add(standard, "sparse", "vocab=2,dim=65543,n=3,bags=2");
   add(standard, "ragged", "vocab=300,dim=1,n=66000,bags=65540");
   add(full, "ragged", "vocab=100000,dim=128,n=262144,bags=8192");
 }
