@@ -20,18 +20,18 @@ std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}-{:x}", std::hash<std::string_view>()(bytes), bytes.size());
 }
 
-fs::path from_environment(const char* variable, const char* tail) {
-  const char* value = std::getenv(variable);
-  return value == nullptr || *value == '\0' ? fs::path() : fs::path(value) / tail;
-}
-
 }  // namespace
 
+std::string environment(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
 fs::path default_cache_folder() {
-  for (const fs::path& folder : {from_environment("HALFCHECK_CACHE_DIR", ""),
-                                 from_environment("XDG_CACHE_HOME", "halfcheck"),
-                                 from_environment("HOME", ".cache/halfcheck")}) {
-    if (!folder.empty()) return folder;
+  for (const auto& [variable, tail] : {std::pair{"HALFCHECK_CACHE_DIR", ""},
+                                       {"XDG_CACHE_HOME", "halfcheck"},
+                                       {"HOME", ".cache/halfcheck"}}) {
+    if (const fs::path base = environment(variable); !base.empty()) return base / tail;
   }
   return {};
 }

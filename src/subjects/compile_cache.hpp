@@ -8,6 +8,9 @@
 
 namespace halfcheck {
 
+// Empty if the variable is not set.
+std::string environment(const char* variable);
+
 // $HALFCHECK_CACHE_DIR, else halfcheck under $XDG_CACHE_HOME or ~/.cache. Empty without any.
 std::filesystem::path default_cache_folder();
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <sstream>
 
 #include "support/errors.hpp"
@@ -21,12 +20,9 @@ constexpr std::size_t largest_output = 1 << 30;
 constexpr std::chrono::minutes time_limit(30);
 constexpr std::string_view marker = "halfcheck_entry_";
 constexpr std::string_view name_note = "// kernel ";
+// Where nvcc says that a mistake in an entry's name is.
+constexpr std::string_view entry_origin = "entry in the manifest";
 constexpr auto none = std::string::npos;
-
-std::string environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
 
 std::string find_nvcc() {
   if (std::string chosen = environment("HALFCHECK_NVCC"); !chosen.empty()) return chosen;
@@ -69,7 +65,7 @@ std::string instantiations(const std::set<std::string>& entries) {
   }
   int number = 0;
   for (const std::string& entry : entries) {
-    text += fmt::format("#line 1 \"entry in the manifest\"\n__device__ void* {}{} = (void*)&{};\n",
+    text += fmt::format("#line 1 \"{}\"\n__device__ void* {}{} = (void*)&{};\n", entry_origin,
                         marker, number++, entry);
   }
   return text;
@@ -125,8 +121,7 @@ std::vector<fs::path> files_read(const std::string& rule, const fs::path& projec
   for (std::string line : split(rule.substr(rule.find('\n') + 1), '\n')) {
     if (line.ends_with(" \\")) line.resize(line.size() - 2);
     for (std::size_t at = 0; (at = line.find("\\ ", at)) != none;) line.erase(at, 1);
-    const fs::path file = within(project, fs::absolute(line));
-    files.push_back(file);
+    if (line != entry_origin) files.push_back(within(project, fs::absolute(line)));
   }
   return files;
 }

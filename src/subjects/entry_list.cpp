@@ -57,7 +57,7 @@ std::set<std::string> EntryList::entries() const {
 }
 
 void EntryList::check(const KernelCode& code) const {
-  for (const Use& use : uses_) code.checked_name(use.entry, *use.call, use.dtype);
+  for (const Use& use : uses_) code.checked_name(use.entry, *use.call, use.dtype, use.index_dtype);
 }
 
 void EntryList::add_steps(const std::vector<Step>& steps, const Scope& scope) {
@@ -85,7 +85,9 @@ void EntryList::add_call(const KernelCall& call, const Scope& scope) {
     }
     spellings = std::move(longer);
   }
-  for (const std::string& entry : spellings) uses_.insert({entry, scope.recipe().dtype, &call});
+  const Case& kind = scope.recipe();
+  for (const std::string& entry : spellings)
+    uses_.insert({entry, kind.dtype, kind.index_dtype, &call});
 }
 
 }  // namespace halfcheck

@@ -27,6 +27,7 @@ class EntryList {
   struct Use {
     std::string entry;
     DType dtype;
+    DType index_dtype;
     const KernelCall* call;
 
     friend auto operator<=>(const Use&, const Use&) = default;

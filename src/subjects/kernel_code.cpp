@@ -1,9 +1,12 @@
 #include "subjects/kernel_code.hpp"
 
+#include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
+#include <memory>
 
 #include "subjects/launch_plan.hpp"
 #include "support/text.hpp"
@@ -43,6 +46,32 @@ KernelCode::Parameter parse_parameter(const std::string& declaration) {
   return parameter;
 }
 
+// Reads the C++ types out of a mangled name, last first.
+void add_declared_types(const std::string& name, std::vector<KernelCode::Parameter>& parameters) {
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  if (!plain || !name.starts_with("_Z")) return;
+  const std::string_view text = plain.get();
+  auto parameter = parameters.rbegin();
+  std::size_t end = text.size() - 1;
+  int depth = 0;
+  for (std::size_t i = end; i-- > 0 && parameter != parameters.rend();) {
+    if (text[i] == ')' || text[i] == '>') ++depth;
+    if (text[i] == '(' || text[i] == '<') --depth;
+    if (depth > 0 || (depth == 0 && text[i] != ',')) continue;
+    (parameter++)->declared = join(split(text.substr(i + 1, end - i - 1), ' '), " ");
+    end = i;
+  }
+}
+
+// PTX has one type for all pointers, but a kernel that reads i64 indices as int computes nonsense.
+bool reads_other_indices(const Argument& argument, const std::string& declared, DType index_dtype) {
+  const auto* pointer = std::get_if<Pointer>(&argument.fields.front());
+  if (argument.is_struct || pointer == nullptr || !pointer->holds_indices) return false;
+  const std::vector<std::string> words = split(declared.substr(0, declared.find('*')), ' ');
+  return std::ranges::count(words, index_dtype == DType::i64 ? "int" : "long") > 0;
+}
+
 // Types that begin ".b" hold anything, and a half may travel as a 16-bit integer.
 bool is_other_kind(const Argument& argument, const KernelCode::Parameter& parameter, DType dtype) {
   if (argument.is_struct || parameter.type.starts_with(".b") || parameter.size < 4) return false;
@@ -68,6 +97,7 @@ KernelCode::KernelCode(std::string_view ptx) {
          split(signature.substr(std::min(open + 1, signature.size())), ',')) {
       parameters.push_back(parse_parameter(declaration));
     }
+    add_declared_types(words[0], parameters);
   }
   for (const auto& [entry, name] : mangled_names(ptx)) {
     if (parameters_.contains(name)) names_[entry] = name;
@@ -75,10 +105,11 @@ KernelCode::KernelCode(std::string_view ptx) {
 }
 
 const std::string& KernelCode::checked_name(const std::string& entry, const KernelCall& call,
-                                            DType case_dtype) const {
+                                            DType case_dtype, DType index_dtype) const {
   const auto found = names_.find(entry);
   if (found == names_.end()) {
     std::vector<std::string> known;
+    known.reserve(parameters_.size());
     for (const auto& [name, parameters] : parameters_) known.push_back(name);
     throw InputError(call.place + ": " + unknown_name("__global__ function", entry, known));
   }
@@ -90,6 +121,11 @@ const std::string& KernelCode::checked_name(const std::string& entry, const Kern
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Argument& argument = call.arguments[i];
+    if (reads_other_indices(argument, parameters[i].declared, index_dtype)) {
+      throw InputError(fmt::format(
+          "{}: args[{}] is '{}', in {}, but {} takes {} there; set 'index_dtypes'", call.place, i,
+          argument.text, name_of(index_dtype), entry, parameters[i].declared));
+    }
     const std::size_t size = argument_size(argument, case_dtype);
     if (size == parameters[i].size && !is_other_kind(argument, parameters[i], case_dtype)) continue;
     throw InputError(fmt::format("{}: args[{}] is '{}', of {}, but {} takes {} there", call.place,

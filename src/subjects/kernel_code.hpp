@@ -16,6 +16,7 @@ class KernelCode {
   struct Parameter {
     std::string type;  // As PTX spells it: ".u64", ".b8[16]".
     std::size_t size = 0;
+    std::string declared;  // As C++ spells it, where the kernel's name is mangled.
   };
 
   explicit KernelCode(std::string_view ptx);
@@ -25,7 +26,7 @@ class KernelCode {
   // The PTX's name for an entry as the source spells it. Throws InputError if there is no such
   // kernel, or if the call's arguments differ from its parameters in number, size or kind.
   const std::string& checked_name(const std::string& entry, const KernelCall& call,
-                                  DType case_dtype) const;
+                                  DType case_dtype, DType index_dtype) const;
 
  private:
   std::map<std::string, std::string> names_;

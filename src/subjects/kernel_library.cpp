@@ -73,7 +73,8 @@ Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
   }
   const auto address_of = [&](std::string_view name) { return buffers.address(name); };
   for (auto& [call, launch] : plan_launches(scope, address_of)) {
-    launch.entry = loaded->code.checked_name(launch.entry, *call, problem.dtype);
+    launch.entry =
+        loaded->code.checked_name(launch.entry, *call, problem.dtype, problem.index_dtype);
     session->launch(*loaded->module, launch);
   }
   return buffers.finish();

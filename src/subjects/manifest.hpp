@@ -26,6 +26,7 @@ struct TypedExpression {
 struct Pointer {
   std::string buffer;
   std::optional<Expression> offset;
+  bool holds_indices = false;
 };
 
 using Field = std::variant<Pointer, TypedExpression>;

@@ -26,13 +26,14 @@ std::optional<DType> parse_argument_type(const std::string& text) {
 }
 
 void check_choice(const Op& op, const std::string& name, const std::string& text) {
-  std::vector<std::string> choices;
-  if (const Attribute* attribute = op.find_attribute(name)) choices = attribute->choices;
-  if (name.ends_with("dtype") && choices.empty()) {
-    for (const DTypeInfo& row : all_dtypes()) choices.emplace_back(row.name);
+  if (name.ends_with("dtype") && name_of(parse_dtype(text)) != text) {
+    throw InputError(
+        fmt::format("in an expression, spell '{}' as '{}'", text, name_of(parse_dtype(text))));
   }
-  if (choices.empty() || std::ranges::count(choices, text) > 0) return;
-  throw InputError(unknown_name(name, text, choices));
+  const Attribute* attribute = op.find_attribute(name);
+  if (attribute != nullptr && std::ranges::count(attribute->choices, text) == 0) {
+    throw InputError(unknown_name(name, text, attribute->choices));
+  }
 }
 
 }  // namespace
@@ -68,7 +69,7 @@ Expression TermReader::number(const JsonInput& input) {
 TypedExpression TermReader::typed_expression(const JsonInput& input) {
   const std::string text = input.text();
   const std::size_t colon = text.find(':');
-  if (colon == std::string::npos) input.fail("expected TYPE:expression, such as \"f32:rows\"");
+  if (colon == std::string::npos) input.fail("expected TYPE:expression, such as 'f32:rows'");
   const auto dtype =
       input.locate([&] { return parse_argument_type(trimmed(text.substr(0, colon))); });
   return {dtype, parse(text.substr(colon + 1), input)};
@@ -132,13 +133,15 @@ Field TermReader::field(const JsonInput& input) {
 
   Pointer pointer{trimmed(text.substr(0, mark))};
   if (mark != std::string::npos) pointer.offset = parse(text.substr(mark + 1), input, true);
+  const Operand* tensor = manifest_->op->find_input(pointer.buffer);
+  pointer.holds_indices = tensor != nullptr && tensor->role == Role::index;
   std::vector<std::string> known = buffer_names();
   if (std::ranges::count(known, pointer.buffer) > 0) return pointer;
 
   if (!std::holds_alternative<std::string>(parse_value(text)) ||
       std::ranges::count(Scope::given_names(*manifest_->op), text) > 0 ||
       manifest_->definitions.contains(text)) {
-    input.fail(fmt::format("a number needs its type, as in \"i32:{0}\" or \"f32:{0}\"", text));
+    input.fail(fmt::format("a number needs its type, as in 'i32:{0}' or 'f32:{0}'", text));
   }
   for (const auto& [name, fields] : structs_) known.push_back(name);
   input.fail(unknown_name("tensor", pointer.buffer, known));

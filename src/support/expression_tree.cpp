@@ -144,6 +144,7 @@ class Parser {
     const auto* function = std::ranges::find(functions, word, &Function::spelling);
     if (function == functions.end()) {
       std::vector<std::string> known;
+      known.reserve(functions.size());
       for (const Function& row : functions) known.emplace_back(row.spelling);
       throw InputError(unknown_name("function", word, known));
     }
