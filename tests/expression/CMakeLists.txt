@@ -1,0 +1,1 @@
+halfcheck_test(expression halfcheck_support)

@@ -1,0 +1,1 @@
+halfcheck_test(subjects halfcheck_builtin halfcheck_emulator)

@@ -1,0 +1,133 @@
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "emulator/emulator.hpp"
+#include "subjects/manifest_text.hpp"
+#include "subjects/subjects.hpp"
+#include "support/files.hpp"
+
+namespace halfcheck {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::Each;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class UserKernel : public testing::Test {
+ protected:
+  UserKernel() { setenv("HALFCHECK_CACHE_DIR", cache.c_str(), 1); }
+
+  std::unique_ptr<Subject> subject(JsonKeys keys) {
+    keys.emplace("dtypes", R"("f32")");
+    write_text(project / "k.json", manifest_text(keys));
+    return make_kernel_subject(project / "k.json", *device);
+  }
+
+  std::vector<double> run(const JsonKeys& keys, const std::string& id = "sigmoid/f32/normal/n=3") {
+    return subject(keys)->run(generate(Case::parse(id), 1), 0).values();
+  }
+
+  void expect_mistake(const JsonKeys& keys, const std::string& message) {
+    EXPECT_THAT([&] { subject(keys); }, ThrowsMessage<InputError>(HasSubstr(message)));
+  }
+
+  TemporaryFolder folder;
+  fs::path cache = folder.path() / "cache";
+  fs::path project = folder.path() / "my project";
+  std::unique_ptr<Device> device = make_emulator();
+};
+
+TEST_F(UserKernel, CompilesUnchangedAndAgainOnlyAfterAChange) {
+  write_text(project / "k.cu", R"(
+      #include <value.h>
+      namespace { template <class T> __global__ void k(T* out) { out[threadIdx.x] = VALUE + MORE; } }
+      int main() { k<double><<<1, 1>>>(nullptr); })");
+  write_text(project / "headers/value.h", "#define VALUE 1");
+  JsonKeys keys = {
+      {"block", R"("n")"}, {"include", R"("headers")"}, {"defines", R"x({"MORE": "max(10, 5)"})x"}};
+  EXPECT_THAT(run(keys), Each(11));
+
+  const fs::path entry = fs::directory_iterator(fs::directory_iterator(cache)->path())->path();
+  EXPECT_THAT(read_text_file(entry, 1 << 20), Not(HasSubstr(folder.path().string())));
+  const auto stored = fs::last_write_time(entry) - std::chrono::hours(1);
+  fs::last_write_time(entry, stored);
+  EXPECT_THAT(run(keys), Each(11));
+  EXPECT_EQ(fs::last_write_time(entry), stored);
+
+  write_text(project / "headers/value.h", "#define VALUE 2");
+  EXPECT_THAT(run(keys), Each(12));
+  keys["defines"] = R"({"MORE": 20})";
+  EXPECT_THAT(run(keys), Each(22));
+}
+
+TEST_F(UserKernel, IsInstantiatedOnDemandForAnExtent) {
+  write_text(project / "k.cu",
+             "template <int N> __global__ void k(float* out) { out[threadIdx.x] = N; }");
+  EXPECT_THAT(run({{"entry", R"("k<{n}>")"}, {"block", R"("n")"}}), Each(3));
+}
+
+TEST_F(UserKernel, ShowsTheCompilersWords) {
+  write_text(project / "k.cu", "\ntemplate <class T> __global__ void k(T* out) { *out = oops; }");
+  expect_mistake({}, "k.cu(2): error: identifier \"oops\" is undefined");
+  expect_mistake({{"source", R"("absent.cu")"}}, "k.json: source: there is no file");
+}
+
+TEST_F(UserKernel, MustTakeTheArgumentsThatItIsGiven) {
+  write_text(project / "k.cu", "template <class T> __global__ void k(T*, const int*, int) {}");
+  const auto with = [](const std::string& args, const std::string& index_dtypes = R"("i32")") {
+    return JsonKeys{{"op", R"("embedding")"}, {"index_dtypes", index_dtypes}, {"args", args}};
+  };
+  const std::string right = R"(["out", "indices", "i32:n"])";
+  EXPECT_NO_THROW(subject(with(right)));
+  expect_mistake(with(R"(["out", "indices"])"), "k<float> takes 3 arguments, but 'args' lists 2");
+  expect_mistake(with(R"(["out", "indices", "i64:n"])"), "args[2] is 'i64:n', of 8 bytes");
+  expect_mistake(with(R"(["out", "indices", "f32:n"])"), "takes .u32 there");
+  expect_mistake(with(right, ""), "args[1] is 'indices', in i64, but k<float> takes int const*");
+}
+
+constexpr std::string_view add_one_ptx = R"(
+// .entry not_this(.param .u32 x)
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry add_one(
+  .param .u64 .ptr .global .align 4 out  // The first element gains 1 (once), atomically.
+) {
+  .reg .b64 %address;
+  .reg .f32 %before;
+  ld.param.u64 %address, [out];
+  atom.global.add.f32 %before, [%address], 0f3F800000;
+  ret;
+})";
+
+TEST_F(UserKernel, MayBePtxAndUpdateItsOutputInPlace) {
+  write_text(project / "k.ptx", "\xEF\xBB\xBF" + std::string(add_one_ptx));
+  JsonKeys keys = {{"source", R"("k.ptx")"},
+                   {"entry", R"("add_one")"},
+                   {"block", "1"},
+                   {"repeat", "2"},
+                   {"out_starts_as", R"("zeros")"}};
+  EXPECT_THAT(run(keys), testing::ElementsAre(2, 0, 0));
+
+  keys["out_starts_as"] = R"("x")";
+  EXPECT_EQ(run(keys).at(2), generate(Case::parse("sigmoid/f32/normal/n=3"), 1).input("x").at(2));
+
+  keys["entry"] = R"("add_on")";
+  expect_mistake(keys, "did you mean 'add_one'");
+}
+
+TEST_F(UserKernel, RefusesOnlyWhatTheOpSaysMustBeRefused) {
+  write_text(project / "k.ptx", std::string(add_one_ptx));
+  const JsonKeys keys = {{"op", R"("randperm")"},
+                         {"dtypes", R"("bf16")"},
+                         {"source", R"("k.ptx")"},
+                         {"entry", R"("add_one")"},
+                         {"requires", R"("n <= 100")"}};
+  EXPECT_THROW(run(keys, "randperm/bf16/limit/n=258"), Refusal);
+  EXPECT_THROW(run(keys, "randperm/bf16/limit/n=257"), Unsupported);
+}
+
+}  // namespace
+}  // namespace halfcheck
