@@ -112,7 +112,8 @@ void Warp::run_group(const Instruction* at, Mask lanes, const Instruction* rejoi
                                 instruction.guard_flip);
     if (taken == 0) continue;
     active = taken;
-    if (instruction.flow == Flow::next) [[likely]] {
+    if (instruction.flow == Flow::next ||
+        (instruction.flow == Flow::collective && members_are_active(instruction))) [[likely]] {
       instruction.run(instruction, *this);
     } else if (instruction.flow == Flow::branch) {
       const Instruction* const target = code_ + instruction.offset;
@@ -127,8 +128,6 @@ void Warp::run_group(const Instruction* at, Mask lanes, const Instruction* rejoi
     } else if (instruction.flow == Flow::exit) {
       live &= ~taken;
       lanes &= ~taken;
-    } else if (instruction.flow == Flow::collective && members_are_active(instruction)) {
-      instruction.run(instruction, *this);
     } else {
       add(&instruction, taken,
           instruction.flow == Flow::collective ? State::at_collective : State::at_barrier);

@@ -30,7 +30,8 @@ class Bench {
     return values;
   }
   template <class... Arguments>
-  void launch(Launch shape, const Arguments&... arguments) {
+  void launch(const Launch& geometry, const Arguments&... arguments) {
+    Launch shape = geometry;
     (shape.arguments.emplace_back(reinterpret_cast<const std::byte*>(&arguments),
                                   reinterpret_cast<const std::byte*>(&arguments + 1)),
      ...);

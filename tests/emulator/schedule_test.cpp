@@ -112,8 +112,8 @@ TEST(Warps, RandomControlFlowMatchesOneThreadAtATime) {
           i, line.to, line.from, line.bit, line.target);
     }
     expect_threads({body + "L12: xor.b32 r0, v0, v1;", 40}, [&](uint32_t tid) {
-      std::vector<uint32_t> v;
-      for (uint32_t i = 0; i < 6; ++i) v.push_back(tid * 77 + i);
+      std::vector<uint32_t> v(6);
+      for (uint32_t i = 0; i < 6; ++i) v[i] = tid * 77 + i;
       for (uint32_t at = 0, steps = 1; at < lines.size(); ++steps) {
         const Line& line = lines[at];
         v[line.to] = v[line.from] * 5 + tid;

@@ -103,7 +103,7 @@ void Index::read_item(Lexer& lexer) {
     end = token.text.end();
   }
   for (const std::string_view name : names) {
-    items_.insert_or_assign(name, Item{kind, {name_, {first.text.data(), end}, first.line}});
+    items_.insert_or_assign(name, Item{kind, {name_, {first.text.begin(), end}, first.line}});
   }
 }
 
