@@ -82,7 +82,7 @@ TEST(Memory, EveryAccessPatternIsChecked) {
   EXPECT_THAT(fault("mad.wide.u32 d1, lane, 4, data; ld.u32 r0, [d1+900];"),
               AllOf(StartsWith("out_of_bounds: test.ptx (PTX line 11): ld.u32 in thread (31,0,0)"),
                     HasSubstr("offset 1,024 of 'data'")));
-  EXPECT_THAT(fault("mad.wide.u32 d1, lane, 8, data; st.u32 [d1-4], 0;"),
+  EXPECT_THAT(fault("mad.wide.u32 d1, lane, 8, data; st.u32 [d1+-4], 0;"),
               HasSubstr("writes 4 bytes at offset -4 of 'data'"));
   EXPECT_THAT(fault("setp.eq.u32 p1, lane, 5; @p1 atom.add.u32 r0, [data+1024], 1;"),
               HasSubstr("thread (5,0,0)"));
