@@ -30,11 +30,9 @@ class Bench {
     return values;
   }
   template <class... Arguments>
-  void launch(const Launch& geometry, const Arguments&... arguments) {
-    Launch shape = geometry;
-    (shape.arguments.emplace_back(reinterpret_cast<const std::byte*>(&arguments),
-                                  reinterpret_cast<const std::byte*>(&arguments + 1)),
-     ...);
+  void launch(Launch shape, const Arguments&... arguments) {
+    shape.arguments = {std::vector(reinterpret_cast<const std::byte*>(&arguments),
+                                   reinterpret_cast<const std::byte*>(&arguments + 1))...};
     session->launch(*module, shape);
   }
 

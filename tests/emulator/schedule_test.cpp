@@ -236,7 +236,8 @@ TEST(Faults, LaunchLimits) {
     EXPECT_THAT(result, StartsWith("launch: cannot launch k"));
   }
   EXPECT_THAT(launch({"j"}), HasSubstr("unknown kernel 'j'"));
-  EXPECT_THAT(launch({.entry = "k", .arguments = {{}}}), HasSubstr("takes 0 arguments"));
+  EXPECT_THAT(outcome([] { Bench(Snippet{}.ptx()).launch({"snippet"}, 1); }),
+              HasSubstr("takes 2 arguments, not 1"));
 }
 
 }  // namespace
