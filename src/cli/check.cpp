@@ -42,6 +42,8 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
     add(group.choice.kind == SubjectChoice::Kind::kernel ? "--kernel" : "--impl",
         group.choice.text);
   }
+  if (const auto declared = group.contract.declarations(); !declared.empty())
+    add("--contract", join(declared, ","));
   const Tolerance& tolerance = group.contract.tolerance;
   if (tolerance.max_ulp) add("--max-ulp", *tolerance.max_ulp);
   if (tolerance.rtol) add("--rtol", *tolerance.rtol);

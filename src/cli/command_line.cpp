@@ -85,6 +85,14 @@ void add_contract(CLI::App& app, Contract& into) {
   const auto limit = [](std::optional<double>& slot) {
     return [&slot](const std::string& v) { slot = parse_limit(parse_value(v)); };
   };
+  add_list(app, "--contract",
+           "Allow more: accumulator=f16, operands=bf16, tf32, fp8_mma, tanh_approx, flush_to_zero",
+           [&](const std::string& choice) {
+             const bool has_value = choice.find('=') != std::string::npos;
+             const auto [name, value] =
+                 parse_settings(has_value ? choice : choice + "=true").front();
+             into.declare(name, parse_value(value));
+           });
   add(app, "--max-ulp", "N", "Gate on this ULP error, in place of the derived bound",
       limit(into.tolerance.max_ulp));
   add(app, "--rtol", "R", "Gate on |got - want| <= atol + rtol * |want|",

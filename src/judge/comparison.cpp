@@ -3,14 +3,13 @@
 #include <fmt/format.h>
 
 #include "judge/element_rule.hpp"
+#include "judge/statistics.hpp"
 #include "judge/symptoms.hpp"
 #include "support/text.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck {
 namespace {
-
-using BatchValues = std::array<double, Batch::capacity>;
 
 struct Worst {
   double over_bound = -1;
@@ -72,20 +71,31 @@ bool screen(const Batch& batch, const BatchValues& gots, const FloatFormat forma
 
 class Comparison : public Expectation {
  public:
-  Comparison(const Tensor& got, const Contract& contract) : Expectation(contract), got_(got) {}
+  Comparison(const Tensor& got, const Contract& contract)
+      : Expectation(contract),
+        got_(got),
+        statistics_(got.shape(), element_rule().format().fraction_bits <
+                                     contract.accumulator_format().fraction_bits) {}
 
   Judgement conclude() const {
     Tally all;
     for (const Tally& tally : tallies_) all.include(tally);
     Judgement judgement{.errors = all.errors, .counts = all.counts};
     if (all.counts.wrong > 0) {
-      const auto [cause, evidence] = all.symptoms.finding();
+      auto [cause, evidence] = all.symptoms.finding();
+      if (const auto finding = statistics_.finding(); finding && cause == "unknown") {
+        std::tie(cause, evidence) = std::tie(finding->cause, finding->evidence);
+      }
       judgement.verdict = Verdict::fail;
       judgement.cause = cause;
       judgement.reason = fmt::format("{} of {} wrong{}{}", grouped(all.counts.wrong),
                                      counted(all.counts.elements, "element"),
                                      evidence.empty() ? "" : ": ", evidence);
       judgement.worst = describe(all.worst);
+    } else if (const std::optional<Finding> finding = statistics_.finding()) {
+      judgement.verdict = Verdict::fail;
+      judgement.cause = finding->cause;
+      judgement.reason = "each element is within its bound, but " + finding->evidence;
     } else if (all.counts.unjudged > 0 && all.counts.unjudged == all.counts.elements) {
       judgement.verdict = Verdict::inconclusive;
       judgement.reason = "no element has a defined answer for these inputs";
@@ -105,7 +115,7 @@ class Comparison : public Expectation {
     return {format_of(got_.dtype()), contract(), exact_rule()};
   }
 
-  void begin(std::int64_t parts) override { tallies_.resize(parts); }
+  void begin(std::int64_t part_count) override { tallies_.resize(part_count); }
 
   void take(std::int64_t part, const Batch& batch) override {
     Tally& tally = tallies_[part];
@@ -116,6 +126,7 @@ class Comparison : public Expectation {
     tally.counts.elements += batch.size;
     for (int i = 0; i < batch.size && !tally.rejects_zero; ++i) probe_zero(batch[i], rule, tally);
 
+    if (rule.is_plain_bound()) statistics_.take(batch, gots, rule.format());
     if (!rule.is_plain_bound()) {
       doubtful.fill(1);
     } else if (!screen(batch, gots, rule.format(), rule.wants_exact_bits(), tally.errors,
@@ -180,6 +191,7 @@ class Comparison : public Expectation {
 
   const Tensor& got_;
   std::vector<Tally> tallies_;
+  Statistics statistics_;
 };
 
 class Collector : public Expectation {
@@ -201,16 +213,23 @@ Judgement compare(const Tensor& got, const Contract& contract, const Reference& 
   Comparison comparison(got, contract);
   reference(comparison);
   Judgement judgement = comparison.conclude();
+  if (judgement.verdict == Verdict::inconclusive && judgement.counts.unjudged < got.size()) {
+    // No element's bound rejects zero, but the statistics may.
+    const Tensor zeros(got.type());
+    Comparison control(zeros, contract);
+    reference(control);
+    if (control.conclude().verdict == Verdict::fail)
+      judgement = {.errors = judgement.errors, .counts = judgement.counts};
+  }
   if (judgement.counts.elements != got.size())
     throw std::logic_error("a reference has the wrong size");
   return judgement;
 }
 
-std::vector<Estimate> collect(std::int64_t size, const Contract& contract,
-                              const Reference& reference) {
+Collected collect(std::int64_t size, const Contract& contract, const Reference& reference) {
   Collector collector(size, contract);
   reference(collector);
-  return std::move(collector.estimates);
+  return {std::move(collector.estimates), collector.exact_rule()};
 }
 
 }  // namespace halfcheck

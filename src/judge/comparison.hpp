@@ -12,8 +12,12 @@ using Reference = std::function<void(Expectation&)>;
 // Judges every element of `got`, which is bool, or f32 or a narrower float type.
 Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference);
 
+struct Collected {
+  std::vector<Estimate> estimates;
+  std::optional<RoundingRule> exact_rule;
+};
+
 // All of a reference's estimates at once, for small outputs.
-std::vector<Estimate> collect(std::int64_t size, const Contract& contract,
-                              const Reference& reference);
+Collected collect(std::int64_t size, const Contract& contract, const Reference& reference);
 
 }  // namespace halfcheck

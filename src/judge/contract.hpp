@@ -2,6 +2,11 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/dtype.hpp"
+#include "support/value.hpp"
 
 namespace halfcheck {
 
@@ -15,11 +20,27 @@ struct Tolerance {
   friend bool operator==(const Tolerance&, const Tolerance&) = default;
 };
 
-// What a kernel is allowed to do.
+// What a kernel is allowed to do. By default: f32 in any order, then one rounding to nearest.
 struct Contract {
   Tolerance tolerance;
+  DType accumulator = DType::f32;  // Of sums and their products.
+  DType operands = DType::f32;     // What the factors of a product may be narrowed to.
+  bool tf32 = false;               // As `operands`, for the format that is no dtype.
+  bool fp8_mma = false;            // Sums keep 13 fraction bits, as Ada's and Hopper's do for fp8.
+  bool tanh_approx = false;
+  bool flush_to_zero = false;  // Subnormal inputs and results may be zero.
 
+  FloatFormat accumulator_format() const;
+  FloatFormat operand_format() const;
+
+  // Sets one of the choices above by its name. Throws InputError.
+  void declare(std::string_view name, const Value& value);
+  // Adds the choices that `other` makes, and takes its tolerance if it has one.
+  void include(const Contract& other);
+  // The choices that differ from the default, as --contract spells them.
+  std::vector<std::string> declarations() const;
   std::string describe() const;
+
   friend bool operator==(const Contract&, const Contract&) = default;
 };
 

@@ -40,6 +40,7 @@ ElementRule::Interval ElementRule::allowed(const Estimate& expected) const {
 bool ElementRule::accepts(const Estimate& expected, double got) const {
   const double best = rounded(expected.value);
   if (std::isnan(best) && std::isnan(got)) return true;
+  if (may_flush_ && got == 0 && expected.smallest() < format_.min_normal()) return true;
   if (exact_ && !tolerance_.is_given()) {
     return got == best && std::signbit(got) == std::signbit(best);
   }
@@ -63,7 +64,7 @@ Errors ElementRule::errors(const Estimate& expected, double got) const {
   if (!std::isfinite(value) || !std::isfinite(got) || saturates) {
     return accepts(expected, got) ? Errors{} : Errors{infinity, infinity, infinity};
   }
-  if (got == value) return {};
+  if (got == value || (may_flush_ && got == 0 && std::abs(value) < format_.min_normal())) return {};
   const double bound = tolerance_.is_given() ? tolerated_distance(value)
                                              : expected.error + rounding_reach(value, got, format_);
   return finite_errors(value, got, bound, format_);

@@ -18,7 +18,10 @@ class ElementRule {
 
   ElementRule(const FloatFormat& format, const Contract& contract,
               std::optional<RoundingRule> exact)
-      : format_(format), tolerance_(contract.tolerance), exact_(exact) {}
+      : format_(format),
+        tolerance_(contract.tolerance),
+        exact_(exact),
+        may_flush_(contract.flush_to_zero) {}
 
   const FloatFormat& format() const { return format_; }
   bool is_plain_bound() const { return !tolerance_.is_given(); }
@@ -52,6 +55,7 @@ class ElementRule {
   FloatFormat format_;
   Tolerance tolerance_;
   std::optional<RoundingRule> exact_;
+  bool may_flush_;
 };
 
 }  // namespace halfcheck

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <limits>
 
 #include "formats/float_format.hpp"
@@ -13,7 +14,12 @@ inline constexpr double infinity = std::numeric_limits<double>::infinity();
 // op's baseline formula derives its own bound.
 struct Estimate {
   double value = 0;
-  double error = 0;  // Infinite where any result is excused.
+  double error = 0;  // In the worst case. Infinite where any result is excused.
+  // What the least accurate legal kernel really does, which statistics hold outputs to: the error
+  // that may be one-sided or shared between outputs, and the RMS of the rest. The default leaves
+  // only the worst case.
+  double drift = error;
+  double noise = 0;
 
   bool is_unjudged() const { return error == infinity; }
   double largest() const { return std::abs(value) + error; }
@@ -22,6 +28,11 @@ struct Estimate {
 
 inline Estimate exact(double value) { return {value}; }
 inline Estimate unjudged(double value) { return {value, infinity}; }
+
+// Allows a further error, which may be one-sided.
+inline Estimate widened(const Estimate& x, double more) {
+  return {x.value, x.error + more, x.drift + more, x.noise};
+}
 
 // One ulp of f32, relative to the value, at most. It also covers an add that truncates.
 inline constexpr double f32_ulp = formats::f32.epsilon();
@@ -34,27 +45,38 @@ inline bool fits_f32(double x) { return static_cast<double>(static_cast<float>(x
 
 // Past f32's range, the baseline formula itself has overflowed.
 inline bool overflows_f32(const Estimate& x) {
-  return x.is_unjudged() || (std::isfinite(x.value) && x.largest() > formats::f32.max());
+  return x.largest() > formats::f32.max() && (x.is_unjudged() || std::isfinite(x.value));
 }
 
-// The result of one f32 operation that is accurate to `ulps`, whose operands' errors move it by at
-// most `inherited`. NaN and infinity are exact.
-template <class... Operands>
-Estimate computed(double value, double inherited, double ulps, const Operands&... operands) {
-  if ((overflows_f32(operands) || ...)) return unjudged(value);
+// An operand, and the most that the result changes for each unit of its error.
+struct Influence {
+  const Estimate& operand;
+  double slope;
+
+  double of(double operand_error) const { return operand.error == 0 ? 0 : slope * operand_error; }
+};
+
+// The result of one f32 operation that is accurate to `ulps`. NaN and infinity are exact.
+template <std::same_as<Influence>... Inputs>
+Estimate computed(double value, double ulps, const Inputs&... inputs) {
+  if ((overflows_f32(inputs.operand) || ...)) return unjudged(value);
   if (!std::isfinite(value)) return exact(value);
-  const double largest = std::abs(value) + inherited;
+  const Estimate inherited = {value, (0.0 + ... + inputs.of(inputs.operand.error)),
+                              (0.0 + ... + inputs.of(inputs.operand.drift)),
+                              (0.0 + ... + inputs.of(inputs.operand.noise))};
+  const double largest = inherited.largest();
   if (largest == 0) return exact(value);
-  return {value, inherited + ulps * std::max(largest * f32_ulp, formats::f32.min_subnormal())};
+  if (!(largest < infinity)) return unjudged(value);
+  return widened(inherited, ulps * std::max(largest * f32_ulp, formats::f32.min_subnormal()));
 }
 
-// IEEE add and multiply are exact when their result fits.
-inline double basic_ulps(double value, double inherited) {
-  return inherited == 0 && fits_f32(value) ? 0 : 1;
+// IEEE add and multiply are exact when their operands are, and their result fits.
+inline double basic_ulps(double value, const Estimate& a, const Estimate& b) {
+  return a.error + b.error == 0 && fits_f32(value) ? 0 : 1;
 }
 
 // An attribute or a count, as a kernel holds it.
-inline Estimate constant(double value) { return computed(value, 0, basic_ulps(value, 0) / 2); }
+inline Estimate constant(double value) { return computed(value, fits_f32(value) ? 0 : 0.5); }
 
 inline Estimate operator-(Estimate a) {
   a.value = -a.value;
@@ -63,47 +85,50 @@ inline Estimate operator-(Estimate a) {
 
 inline Estimate operator+(const Estimate& a, const Estimate& b) {
   const double value = a.value + b.value;
-  const double inherited = a.error + b.error;
-  return computed(value, inherited, basic_ulps(value, inherited), a, b);
+  return computed(value, basic_ulps(value, a, b), Influence{a, 1}, Influence{b, 1});
 }
 
 inline Estimate operator-(const Estimate& a, const Estimate& b) { return a + -b; }
 
 inline Estimate operator*(const Estimate& a, const Estimate& b) {
   const double value = a.value * b.value;
-  const double inherited = a.error * b.largest() + std::abs(a.value) * b.error;
   // Infinity times a value that may be zero, or of either sign, may be anything.
   if (std::isinf(value) && (a.smallest() == 0 || b.smallest() == 0)) return unjudged(value);
-  return computed(value, inherited, basic_ulps(value, inherited), a, b);
+  return computed(value, basic_ulps(value, a, b), Influence{a, b.largest()},
+                  Influence{b, std::abs(a.value)});
 }
 
 // The approximate divide is within 2 ulp of the rounded quotient, so 2.5 of the exact one, and is
-// exact for a power of two. It returns 0 for a divisor past 2^126.
+// exact for a power of two. It returns 0 for a finite divisor past 2^126.
 inline Estimate operator/(const Estimate& a, const Estimate& b) {
   const double value = a.value / b.value;
   if (b.error > 0 && b.smallest() == 0) return unjudged(value);
-  if (std::isinf(b.value)) return computed(value, 0, 0, a, b);
-  double inherited = (a.error + std::abs(value) * b.error) / b.smallest();
-  if (b.largest() > 0x1p126) inherited += std::abs(value);
   const bool only_scales = b.error == 0 && is_power_of_two(b.value);
-  return computed(value, inherited, only_scales ? basic_ulps(value, inherited) : 2.5, a, b);
+  const double slope = 1 / b.smallest();
+  const Estimate quotient = computed(value, only_scales ? basic_ulps(value, a, b) : 2.5,
+                                     Influence{a, slope}, Influence{b, std::abs(value) * slope});
+  return b.largest() > 0x1p126 && std::isfinite(value) ? widened(quotient, std::abs(value))
+                                                       : quotient;
 }
 
 // Admits both of two ways to compute one value.
 inline Estimate either(const Estimate& a, const Estimate& b) {
-  return {a.value, std::max(a.error, b.error)};
+  return {a.value, std::max(a.error, b.error), std::max(a.drift, b.drift),
+          std::max(a.noise, b.noise)};
 }
 
 // For a rounding to `format` that the op allows on the way. Overflow there is not allowed.
 inline Estimate maybe_rounded(const Estimate& x, const FloatFormat& format) {
   if (x.is_unjudged() || !std::isfinite(x.value)) return x;
-  Estimate widened = x;
+  double error = x.error;
   for (const double end : {x.value - x.error, x.value + x.error}) {
     const double rounded = round_to(end, format, {.overflow = Overflow::saturate});
     if (std::abs(rounded - end) > format.ulp(end) / 2) continue;
-    widened.error = std::max(widened.error, std::abs(rounded - x.value));
+    error = std::max(error, std::abs(rounded - x.value));
   }
-  return widened;
+  // Rounding to nearest favours neither side.
+  const double step = std::min(error, format.ulp(x.largest()) / 2);
+  return {x.value, error, x.drift, x.noise + step};
 }
 
 }  // namespace halfcheck

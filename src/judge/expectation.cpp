@@ -1,7 +1,5 @@
 #include "judge/expectation.hpp"
 
-#include <stdexcept>
-
 #include "support/parallel.hpp"
 
 namespace halfcheck {
@@ -18,15 +16,20 @@ void Expectation::ranges(std::int64_t count, std::int64_t width, std::int64_t wo
   constexpr std::int64_t work_per_part = 1 << 15;
   constexpr std::int64_t most_parts = 1024;
   const std::int64_t wanted = std::max(work, count * width) / work_per_part;
-  const std::int64_t parts = std::clamp<std::int64_t>(wanted, 1, std::min(count, most_parts));
-  begin(parts);
-  parallel_for(parts, [&](std::int64_t part) {
-    const std::int64_t first = count * part / parts;
-    const std::int64_t end = count * (part + 1) / parts;
-    Results results(*this, part, first * width);
-    describe(first, end, results);
+  const std::int64_t cuts = std::clamp<std::int64_t>(wanted, 1, std::min(count, most_parts));
+  parts(cuts, [&](std::int64_t part, Results& results) {
+    const std::int64_t first = count * part / cuts;
+    results.seek(first * width);
+    describe(first, count * (part + 1) / cuts, results);
+  });
+}
+
+void Expectation::parts(std::int64_t count, const Row& describe) {
+  begin(count);
+  parallel_for(count, [&](std::int64_t part) {
+    Results results(*this, part);
+    describe(part, results);
     results.flush();
-    if (results.batch_.first != end * width) throw std::logic_error("a reference skipped elements");
   });
 }
 

@@ -17,9 +17,19 @@ struct Batch {
   int size = 0;
   std::array<double, capacity> value;
   std::array<double, capacity> error;
+  std::array<double, capacity> drift;
+  std::array<double, capacity> noise;
 
-  Estimate operator[](int i) const { return {value[i], error[i]}; }
+  Estimate operator[](int i) const { return {value[i], error[i], drift[i], noise[i]}; }
+  void set(int i, const Estimate& estimate) {
+    value[i] = estimate.value;
+    error[i] = estimate.error;
+    drift[i] = estimate.drift;
+    noise[i] = estimate.noise;
+  }
 };
+
+using BatchValues = std::array<double, Batch::capacity>;
 
 class Expectation;
 
@@ -27,16 +37,35 @@ class Expectation;
 class Results {
  public:
   void push(const Estimate& estimate) {
-    batch_.value[batch_.size] = estimate.value;
-    batch_.error[batch_.size] = estimate.error;
+    batch_.set(batch_.size, estimate);
     if (++batch_.size == Batch::capacity) flush();
+  }
+
+  // Pushes estimate_at(0) to estimate_at(count - 1), in a loop that vectorises if they do.
+  template <class EstimateAt>
+  void push_each(std::int64_t count, EstimateAt estimate_at) {
+    for (std::int64_t done = 0; done < count;) {
+      const int start = batch_.size;
+      const int room =
+          static_cast<int>(std::min<std::int64_t>(count - done, Batch::capacity - start));
+#pragma omp simd
+      for (int i = 0; i < room; ++i) batch_.set(start + i, estimate_at(done + i));
+      done += room;
+      batch_.size += room;
+      if (batch_.size == Batch::capacity) flush();
+    }
+  }
+
+  // Goes on at another element, for a reference that works in two-dimensional tiles.
+  void seek(std::int64_t index) {
+    if (index == batch_.first + batch_.size) return;
+    flush();
+    batch_.first = index;
   }
 
  private:
   friend class Expectation;
-  Results(Expectation& owner, std::int64_t part, std::int64_t first) : owner_(owner), part_(part) {
-    batch_.first = first;
-  }
+  Results(Expectation& owner, std::int64_t part) : owner_(owner), part_(part) {}
   void flush();
 
   Expectation& owner_;
@@ -45,7 +74,7 @@ class Results {
 };
 
 // What a reference describes its output to. Estimates stream through in batches, on all cores, so
-// no whole f64 tensor is ever built. A reference makes one call to rows() or ranges().
+// no whole f64 tensor is ever built. A reference makes one call to rows(), ranges() or parts().
 class Expectation {
  public:
   using Range = std::function<void(std::int64_t first_row, std::int64_t end_row, Results&)>;
@@ -63,13 +92,15 @@ class Expectation {
   // `describe` pushes `width` estimates for each row. `work` is the number of inputs read in all.
   void ranges(std::int64_t count, std::int64_t width, std::int64_t work, const Range& describe);
   void rows(std::int64_t count, std::int64_t width, std::int64_t work, const Row& describe);
+  // For a reference that cuts up the output itself, by its size alone, and seeks to each piece.
+  void parts(std::int64_t count, const Row& describe);
 
  protected:
   friend class Results;
 
   // The output is cut into parts by its size alone, so that results do not depend on the number of
   // threads. One part's batches arrive in order.
-  virtual void begin(std::int64_t parts) = 0;
+  virtual void begin(std::int64_t part_count) = 0;
   virtual void take(std::int64_t part, const Batch& batch) = 0;
 
  private:

@@ -1,27 +1,62 @@
 #pragma once
 
+#include "judge/contract.hpp"
 #include "judge/estimate.hpp"
 
-// The f32 functions that the default contract allows, each at the accuracy that CUDA documents for
-// its fastest form. CUDA counts ulps from the rounded result, so each figure gains a half.
+// The f32 functions that the contract allows, each at the accuracy that CUDA documents for its
+// fastest form. CUDA counts ulps from the rounded result, so each figure gains a half.
 namespace halfcheck {
 
 // __expf: 2 + floor(1.173 |x|) ulp. A result below f32's normal range may be flushed.
 inline Estimate exp(const Estimate& x) {
   const double value = std::exp(x.value);
-  if (value == 0) return computed(0, 0, 0, x);
-  const double inherited = x.error == 0 ? 0 : value * std::expm1(x.error);
-  Estimate result = computed(value, inherited, 2.5 + 1.173 * x.largest(), x);
-  if (result.smallest() < formats::f32.min_normal()) result.error = std::max(result.error, value);
-  return result;
+  const double highest = x.error == 0 ? value : std::exp(x.value + x.error);
+  const Estimate result = computed(value, 2.5 + 1.173 * x.largest(), Influence{x, highest});
+  const bool may_flush = result.smallest() < formats::f32.min_normal() && result.error < value;
+  return may_flush ? widened(result, value - result.error) : result;
+}
+
+// __logf: 2^-21.41 absolute on [0.5, 2], and 3 ulp elsewhere.
+inline Estimate log(const Estimate& x) {
+  const double value = std::log(x.value);
+  if (x.error > 0 && x.smallest() == 0) return unjudged(value);
+  const Estimate result = computed(value, 3.5, Influence{x, 1 / x.smallest()});
+  const bool is_near_one = x.value > 0 && x.largest() >= 0.5 && x.smallest() <= 2;
+  return is_near_one ? widened(result, 3.59e-7) : result;
+}
+
+// sqrt.approx is within 2^-23 relative, and x * rsqrtf(x), its usual stand-in, 3 ulp.
+inline Estimate sqrt(const Estimate& x) {
+  const double value = std::sqrt(x.value);
+  return computed(value, 3,
+                  Influence{x, 1 / std::max(value + std::sqrt(x.smallest()), std::sqrt(x.error))});
+}
+
+// rsqrtf is within 2 ulp. The reciprocal of an approximate root errs by 1 + 2.5.
+inline Estimate rsqrt(const Estimate& x) {
+  const double value = 1 / std::sqrt(x.value);
+  if (x.error > 0 && x.smallest() == 0) return unjudged(value);
+  return computed(value, 3.5, Influence{x, 0.5 / (x.smallest() * std::sqrt(x.smallest()))});
+}
+
+// tanhf: 2 ulp. tanh.approx: 2^-11 relative.
+inline Estimate tanh(const Estimate& x, const Contract& contract) {
+  const double steepest = x.error == 0 ? 0 : std::pow(std::cosh(x.smallest()), -2);
+  return computed(std::tanh(x.value), contract.tanh_approx ? 0x1p-11 / f32_ulp : 2.5,
+                  Influence{x, steepest});
+}
+
+// erff: 2 ulp. Its slope is 2 / sqrt(pi) * exp(-x^2).
+inline Estimate erf(const Estimate& x) {
+  const double steepest = x.error == 0 ? 0 : 1.1284 * std::exp(-x.smallest() * x.smallest());
+  return computed(std::erf(x.value), 2.5, Influence{x, steepest});
 }
 
 // 1 / (1 + exp(-x)). Where exp(-x) overflows f32, that formula gives 0.
 inline Estimate sigmoid(const Estimate& x) {
   const Estimate growth = exp(-x);
   if (!x.is_unjudged() && std::isfinite(x.value) && growth.value > 0x1p126) {
-    const double value = std::exp(x.value);
-    return {value, value * std::exp(x.error)};
+    return {std::exp(x.value), std::exp(x.value + x.error)};
   }
   return exact(1) / (exact(1) + growth);
 }

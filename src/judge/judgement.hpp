@@ -59,6 +59,12 @@ struct WrongElement {
   double highest_allowed = 0;
 };
 
+// A likely cause, as reports spell it, and what points to it.
+struct Finding {
+  std::string cause;
+  std::string evidence;
+};
+
 struct Judgement {
   Verdict verdict = Verdict::pass;
   std::string reason;  // For every verdict but a pass.

@@ -28,7 +28,7 @@ void Symptoms::include(const Symptoms& other) {
 }
 
 // A cause is named only if it explains every wrong element.
-Symptoms::Finding Symptoms::finding() const {
+Finding Symptoms::finding() const {
   using enum Symptom;
   const std::int64_t all = std::reduce(counts_.begin(), counts_.end());
   if (count(unwritten) > 0) {

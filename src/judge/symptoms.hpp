@@ -24,11 +24,6 @@ Symptom symptom_of(const Estimate& expected, double got, const ElementRule& rule
 // The symptoms of a tensor's wrong elements.
 class Symptoms {
  public:
-  struct Finding {
-    std::string cause;
-    std::string evidence;
-  };
-
   void add(Symptom symptom) { ++counts_.at(static_cast<std::size_t>(symptom)); }
   void include(const Symptoms& other);
   Finding finding() const;

@@ -2,11 +2,52 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace halfcheck {
 namespace {
 
+// The problem with its subnormal inputs as zeros, if it has any.
+std::optional<Problem> with_inputs_flushed(const Problem& problem) {
+  std::optional<Problem> flushed;
+  for (const auto& [name, input] : problem.inputs) {
+    const FloatFormat* format = info(input.dtype()).format;
+    if (format == nullptr) continue;
+    std::vector<double> values = input.values();
+    const auto is_subnormal = [&](double x) {
+      return x != 0 && std::abs(x) < format->min_normal();
+    };
+    if (std::ranges::none_of(values, is_subnormal)) continue;
+    for (double& x : values) x = is_subnormal(x) ? std::copysign(0.0, x) : x;
+    if (!flushed) flushed = problem;
+    flushed->inputs[name] = Tensor(input.type(), values);
+  }
+  return flushed;
+}
+
 Reference reference_of(const Problem& problem) {
   return [&problem](Expectation& expect) { problem.op->reference(problem, expect); };
+}
+
+// A kernel that flushes may or may not flush its inputs, so each element is held to whichever of
+// the two references it is nearer to.
+Judgement compare_either(const Problem& kept, const Problem& flushed, const Tensor& out,
+                         const Contract& contract) {
+  const Collected first = collect(out.size(), contract, reference_of(kept));
+  const Collected second = collect(out.size(), contract, reference_of(flushed));
+  return compare(out, contract, [&](Expectation& expect) {
+    if (first.exact_rule) expect.require_exact_bits(*first.exact_rule);
+    expect.rows(out.size(), 1, 0, [&](std::int64_t i, Results& results) {
+      const auto excess = [got = out.at(i)](const Estimate& x) {
+        if (x.is_unjudged() || x.value == got || (std::isnan(x.value) && std::isnan(got)))
+          return -infinity;
+        return std::fmin(std::abs(got - x.value) - x.error, infinity);
+      };
+      const Estimate& a = first.estimates[i];
+      const Estimate& b = second.estimates[i];
+      results.push(excess(b) < excess(a) ? b : a);
+    });
+  });
 }
 
 }  // namespace
@@ -22,11 +63,15 @@ Judgement assess(const Problem& problem, const Tensor& out, const Contract& cont
         out.dtype() != wanted.dtype ? "wrong_dtype" : "wrong_shape",
         fmt::format("out is {}, but {} was asked for", to_text(out.type()), to_text(wanted)));
   }
-  return op.judge ? op.judge(problem, out) : compare(out, contract, reference_of(problem));
+  if (op.judge) return op.judge(problem, out);
+  const std::optional<Problem> flushed =
+      contract.flush_to_zero ? with_inputs_flushed(problem) : std::nullopt;
+  return flushed ? compare_either(problem, *flushed, out, contract)
+                 : compare(out, contract, reference_of(problem));
 }
 
 std::vector<Estimate> estimates(const Problem& problem, const Contract& contract) {
-  return collect(problem.output_type().element_count(), contract, reference_of(problem));
+  return collect(problem.output_type().element_count(), contract, reference_of(problem)).estimates;
 }
 
 }  // namespace halfcheck

@@ -180,7 +180,8 @@ TensorType Case::type_of(const Operand& operand) const {
     if (const auto leading = unfolded.find(folded); leading != unfolded.end()) {
       type.shape = leading->second;
     } else if (!extent.ends_with('?') || integer(folded) != 1) {
-      type.shape.push_back(to_integer(evaluate(folded.empty() ? extent : folded)));
+      const Value size = evaluate(folded.empty() ? extent : folded);
+      if (!is_null(size)) type.shape.push_back(to_integer(size));
     }
   }
   return type;

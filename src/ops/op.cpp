@@ -41,8 +41,17 @@ bool Op::supports(DType dtype) const { return std::ranges::count(dtypes, dtype) 
 const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
-    for (const auto family : {embedding_bag_ops, embedding_bag_backward_ops, indexing_ops, dot_ops,
-                              randperm_ops, range_ops, cast_ops, unary_ops, binary_ops}) {
+    for (const auto family : {
+             embedding_bag_ops,
+             embedding_bag_backward_ops,
+             indexing_ops,
+             dot_ops,
+             randperm_ops,
+             range_ops,
+             cast_ops,
+             unary_ops,
+             binary_ops,
+         }) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

@@ -41,7 +41,7 @@ enum class Role : std::uint8_t { value, index, source, boolean, f32 };
 struct Operand {
   std::string name;
   // An expression for each extent. A first extent "*rows" folds any leading dimensions, and
-  // "batch?" does too but is left out when it is 1.
+  // "batch?" does too but is left out when it is 1. An extent that is null is left out.
   std::vector<std::string> shape;
   Role role = Role::value;
   bool optional = false;

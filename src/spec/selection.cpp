@@ -58,8 +58,7 @@ bool apply(const Selection& selection, Check& check) {
   check.subject = selection.subject.value_or(check.subject);
   check.size = selection.size.value_or(check.size);
   check.seed = selection.seed.value_or(check.seed);
-  if (selection.contract.tolerance.is_given())
-    check.contract.tolerance = selection.contract.tolerance;
+  check.contract.include(selection.contract);
   return true;
 }
 

@@ -42,7 +42,8 @@ Tolerance read_tolerance(const JsonInput& object) {
 }
 
 // The keys that a spec sets for all its checks, and a check for itself.
-const std::vector<std::string> shared_keys = {"seed", "size", "impl", "kernel", "tolerance"};
+const std::vector<std::string> shared_keys = {"seed",   "size",     "impl",
+                                              "kernel", "contract", "tolerance"};
 
 void read_shared(const JsonInput& object, const std::filesystem::path& folder, Check& check) {
   if (object.find("impl") && object.find("kernel")) object.fail("give impl or kernel, not both");
@@ -51,6 +52,10 @@ void read_shared(const JsonInput& object, const std::filesystem::path& folder, C
   if_given(object, "impl", [&](const JsonInput& v) { check.subject = parse_impl(v.text()); });
   if_given(object, "kernel", [&](const JsonInput& v) {
     check.subject = {SubjectChoice::Kind::kernel, (folder / v.text()).lexically_normal()};
+  });
+  if_given(object, "contract", [&](const JsonInput& choices) {
+    for (const auto& [name, value] : choices.members())
+      check.contract.declare(name, value.scalar());
   });
   if_given(object, "tolerance",
            [&](const JsonInput& v) { check.contract.tolerance = read_tolerance(v); });

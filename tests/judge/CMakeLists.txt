@@ -1,1 +1,2 @@
 halfcheck_test(judge halfcheck_judge)
+set_source_files_properties(statistics_test.cpp PROPERTIES COMPILE_OPTIONS -O2)

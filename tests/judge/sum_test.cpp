@@ -13,7 +13,7 @@ namespace {
 Estimate total(const std::vector<double>& terms) {
   Sum sum;
   for (const double term : terms) sum.add(term);
-  return sum.total();
+  return sum.total(SumRules({}));
 }
 
 TEST(Sum, SmallIntegersAreExactAtAnyLength) {
@@ -35,7 +35,7 @@ TEST(Sum, ExcusesOnlyWhatSomeLegalOrderDoes) {
   EXPECT_FALSE(total({INFINITY, 1}).is_unjudged());
   Sum masked;
   masked.add_product(NAN, 0, formats::f16);
-  EXPECT_TRUE(masked.total().is_unjudged());
+  EXPECT_TRUE(masked.total(SumRules({})).is_unjudged());
 }
 
 TEST(Sum, BoundsAnyOrderWithRoundedOrTruncatedAdds) {

@@ -10,7 +10,7 @@ void Strided::read(std::int64_t position, std::span<double> values) const {
 }
 
 Sum dot_product(const Strided& x, const Strided& y, std::int64_t length) {
-  constexpr std::int64_t chunk = 512;
+  constexpr std::int64_t chunk = 2048;
   const FloatFormat& format = format_of(x.tensor.dtype());
   std::array<double, chunk> xs;
   std::array<double, chunk> ys;
@@ -19,7 +19,7 @@ Sum dot_product(const Strided& x, const Strided& y, std::int64_t length) {
     const auto count = static_cast<std::size_t>(std::min(chunk, length - position));
     x.read(position, {xs.data(), count});
     y.read(position, {ys.data(), count});
-    for (std::size_t i = 0; i < count; ++i) sum.add_product(xs[i], ys[i], format);
+    sum.add_products({xs.data(), count}, {ys.data(), count}, format);
   }
   return sum;
 }

@@ -96,11 +96,12 @@ void RowSums::add(const Tensor& table, std::int64_t row, const Estimate& weight)
 void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
                     Expectation& expect,
                     const std::function<void(std::int64_t row, RowSums&)>& add_shares) {
+  const SumRules rules(expect.contract(), Adds::maybe_atomic);
   expect.ranges(rows, width, entries * width,
                 [&](std::int64_t row, std::int64_t end, Results& out) {
                   for (RowSums sums(width); row < end; ++row) {
                     add_shares(row, sums);
-                    sums.push(out, [](const Sum& sum) { return sum.total(Adds::maybe_atomic); });
+                    sums.push(out, [&](const Sum& sum) { return sum.total(rules); });
                   }
                 });
 }

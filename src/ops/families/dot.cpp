@@ -11,7 +11,9 @@ void reference(const Problem& problem, Expectation& expect) {
   const Strided x{problem.input("x"), 0, problem.integer("incx")};
   const Strided y{problem.input("y"), 0, problem.integer("incy")};
   const std::int64_t n = problem.integer("n");
-  expect.rows(1, 1, n, [&](std::int64_t, Results& out) { out.push(dot_product(x, y, n).total()); });
+  const SumRules rules(expect.contract());
+  expect.rows(1, 1, n,
+              [&](std::int64_t, Results& out) { out.push(dot_product(x, y, n).total(rules)); });
 }
 
 void fill(InputBuilder& in, const SumInputs& sums) {

@@ -26,6 +26,7 @@ void reference(const Problem& problem, Expectation& expect) {
   const Bags bags(problem);
   const Tensor& weight = problem.input("weight");
   const FloatFormat& format = format_of(problem.dtype);
+  const SumRules rules(expect.contract());
   const bool is_mean = problem.choice("mode") == "mean";
   const std::int64_t dim = problem.integer("dim");
   const std::int64_t work = problem.integer("n") * dim;
@@ -37,7 +38,7 @@ void reference(const Problem& problem, Expectation& expect) {
       }
       const Estimate count = constant(static_cast<double>(members.size()));
       sums.push(out, [&](const Sum& sum) {
-        const Estimate total = sum.total();
+        const Estimate total = sum.total(rules);
         return is_mean && count.value > 1 ? maybe_rounded(total, format) / count : total;
       });
     }

@@ -110,11 +110,12 @@ void expect_weights_gradient(const Problem& problem, Expectation& expect) {
   const Tensor& weight = problem.input("weight");
   const std::int64_t n = problem.integer("n");
   const std::int64_t dim = problem.integer("dim");
+  const SumRules rules(expect.contract());
   expect.rows(n, 1, n * dim, [&](std::int64_t entry, Results& out) {
     const std::int64_t row = bags.row_of(entry);
     const Strided gradient{grad, bags.bag_of(entry) * dim};
     out.push(bags.is_padding(row) ? exact(0)
-                                  : dot_product(gradient, {weight, row * dim}, dim).total());
+                                  : dot_product(gradient, {weight, row * dim}, dim).total(rules));
   });
 }
 
