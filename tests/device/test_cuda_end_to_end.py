@@ -124,6 +124,9 @@ def test_gpu_check_notices_failures_and_a_blind_sanitizer(monkeypatch, tmp_path,
     assert status == 1
     for step in ("built-in kernels", "comparison", "sanitizer control"):
         assert steps[step].startswith("FAIL")
+    with tarfile.open(tmp_path / "details.tar.gz") as archive:
+        control = json.load(archive.extractfile("details/control.json"))
+    assert [case["cause"] for case in cases(control)] == ["launch"]
 
 
 def test_gpu_check_stops_without_a_device(monkeypatch, tmp_path):

@@ -7,7 +7,8 @@ namespace {
 
 SharedLibrary load_cublas(int driver_version) {
   const bool runs_13 = driver_version >= 13000;
-  for (const char* folder : {"", HALFCHECK_TOOLKIT_LIBRARIES}) {
+  for (const char* folder :
+       {"", HALFCHECK_TOOLKIT "/lib/", HALFCHECK_TOOLKIT "/lib64/", "/usr/local/cuda/lib64/"}) {
     for (int major = runs_13 ? 13 : 12; major >= 12; --major) {
       SharedLibrary library(fmt::format("{}libcublas.so.{}", folder, major));
       if (library.is_loaded()) return library;
