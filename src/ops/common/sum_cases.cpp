@@ -85,6 +85,21 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
   if (list.format().min_normal() > formats::f32.min_normal()) add_subnormal_cases(list, settings);
 }
 
+void add_essential_sum_cases(CaseList& list,
+                             const std::function<std::string(const SumCase&)>& settings) {
+  static constexpr auto ladder = std::to_array<std::pair<std::string_view, SumCase>>({
+      {"ones", {264, 3, 1}},
+      {"ones", {2059, 2, 1}},
+      {"huge_partials", {16, 8, 1}},
+      {"huge_total", {3, 8, 1}},
+      {"sparse", {1031, 4, 1}},
+      {"near_midpoint", {9, 8, 2}},
+      {"infinity", {24, 6, 1}},
+      {"cancelling", {65539, 1, 1}},
+  });
+  for (const auto& [pattern, shape] : ladder) list.add(Size::standard, pattern, settings(shape));
+}
+
 void add_subnormal_cases(CaseList& list,
                          const std::function<std::string(const SumCase&)>& settings) {
   for (const SumCase& shape : {SumCase{9, 8, 2}, SumCase{520, 3, 1}}) {

@@ -48,6 +48,11 @@ struct SumCase {
 // Every pattern at lengths where kernels change course. `settings` spells the op's shape.
 void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings);
 
+// A short ladder with each kind of fault once, for an op to cross with each further attribute or
+// layout, since kernels take another path for each.
+void add_essential_sum_cases(CaseList& list,
+                             const std::function<std::string(const SumCase&)>& settings);
+
 // Subnormal terms. add_sum_cases() leaves these out where they are below f32's normal range too,
 // since products and atomic adds may flush them. A plain sum may not, and adds them itself.
 void add_subnormal_cases(CaseList& list,
