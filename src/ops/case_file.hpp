@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+// A JSON object of every attribute, and of the dimensions that no input's shape shows.
+std::string attrs_json(const Case& recipe);
+
+// One safetensors file: the inputs, `out` if there is one, and the metadata op, dtype and attrs
+// beside any `notes`. Throws CannotRun.
+void write_case_file(const std::filesystem::path& path, const Problem& problem,
+                     const std::optional<Tensor>& out = std::nullopt,
+                     std::map<std::string, std::string> notes = {});
+
+}  // namespace halfcheck

@@ -1,0 +1,205 @@
+#include "tensor/safetensors.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "support/files.hpp"
+#include "support/json_input.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+constexpr std::size_t length_bytes = 8;
+constexpr std::size_t largest_header = 2 << 20;
+constexpr const char* metadata_key = "__metadata__";
+
+std::string dtype_key(const std::string& tensor_name) { return tensor_name + ".dtype"; }
+
+std::int64_t stored_bits(DType dtype) {
+  const FloatFormat* format = info(dtype).format;
+  return format != nullptr ? format->bits() : 8 * static_cast<std::int64_t>(size_of(dtype));
+}
+
+bool is_packed(DType dtype) { return stored_bits(dtype) < 8; }
+
+std::int64_t stored_bits(const TensorType& type) {
+  return type.element_count() * stored_bits(type.dtype);
+}
+
+// Copies `count` codes between two bit streams that start at each byte's lowest bit.
+void repack(const std::byte* from, std::int64_t from_bits, std::byte* to, std::int64_t to_bits,
+            std::int64_t count) {
+  const unsigned mask = (1U << std::min(from_bits, to_bits)) - 1;
+  unsigned incoming = 0;
+  unsigned outgoing = 0;
+  for (std::int64_t i = 0, available = 0, pending = 0; i < count; ++i) {
+    if (available < from_bits) {
+      incoming |= std::to_integer<unsigned>(*from++) << available;
+      available += 8;
+    }
+    outgoing |= (incoming & mask) << pending;
+    incoming >>= from_bits;
+    available -= from_bits;
+    if ((pending += to_bits) >= 8) {
+      *to++ = static_cast<std::byte>(outgoing);
+      outgoing >>= 8;
+      pending -= 8;
+    }
+  }
+}
+
+// Where a tensor lies, counted from the start of the data.
+struct Entry {
+  std::string name;
+  TensorType type;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+TensorType read_type(const JsonInput& json) {
+  const std::string dtype = json.at("dtype").text();
+  const auto row = std::ranges::find(all_dtypes(), dtype, &DTypeInfo::safetensors_name);
+  if (row == all_dtypes().end())
+    json.fail(fmt::format("the dtype '{:.40}' is not supported", dtype));
+  const std::vector<JsonInput> extents = json.at("shape").items();
+  if (extents.size() > largest_rank) {
+    json.fail(fmt::format("{} dimensions are past the limit of {}", extents.size(), largest_rank));
+  }
+  TensorType type{row->dtype, Shape(extents.size())};
+  std::ranges::transform(extents, type.shape.begin(), &JsonInput::integer);
+  return type;
+}
+
+Entry read_entry(const std::string& name, const JsonInput& json) {
+  const std::vector<JsonInput> offsets = json.at("data_offsets").items();
+  if (offsets.size() != 2) json.fail("data_offsets must be [begin, end]");
+  Entry entry{name, read_type(json), offsets[0].integer(), offsets[1].integer()};
+  if (entry.begin < 0 || entry.end < entry.begin)
+    json.fail("data_offsets are negative or reversed");
+  const std::int64_t bits = json.locate([&] { return stored_bits(entry.type); });
+  if (bits % 8 != 0) json.fail(to_text(entry.type) + " does not fill whole bytes");
+  if (bits / 8 != entry.end - entry.begin) {
+    json.fail(fmt::format("{} takes {} bytes, but data_offsets span {}", to_text(entry.type),
+                          bits / 8, entry.end - entry.begin));
+  }
+  return entry;
+}
+
+// The format requires that the tensors cover the data exactly.
+void check_layout(const MappedFile& file, std::vector<Entry>& entries, std::int64_t data_bytes) {
+  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  std::int64_t covered = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != covered) {
+      file.fail(fmt::format("the tensor '{:.80}' {} the data before it", entry.name,
+                            entry.begin < covered ? "overlaps" : "leaves a gap after"));
+    }
+    covered = entry.end;
+  }
+  if (covered > data_bytes) {
+    file.fail(fmt::format("cut short: the data has {} of its {} bytes", data_bytes, covered));
+  }
+  if (covered < data_bytes) file.fail(counted(data_bytes - covered, "byte") + " after the data");
+}
+
+Tensor load(const MappedFile& file, const TensorType& type, std::size_t offset) {
+  if (!is_packed(type.dtype)) return file.tensor(type, offset);
+  Tensor unpacked(type);
+  repack(std::as_bytes(std::span(file.text())).data() + offset, stored_bits(type.dtype),
+         unpacked.bytes().data(), 8, unpacked.size());
+  return unpacked;
+}
+
+void refuse_other_formats(const MappedFile& file) {
+  const std::string_view text = file.text();
+  if (text.size() <= length_bytes || text.substr(4, 4) == std::string_view("\0\0\0\0", 4)) return;
+  if (text.starts_with("PK")) file.fail("a zip file (.npz, .pt); save the tensors as safetensors");
+  if (text.starts_with("version https://git-lfs")) file.fail("a Git LFS pointer; fetch the file");
+  if (text[length_bytes] != '{') file.fail("not a safetensors file");
+}
+
+Tensor relabelled(const Tensor& tensor, DType dtype) {
+  Tensor copy({dtype, tensor.shape()});
+  std::ranges::copy(tensor.bytes(), copy.bytes().begin());
+  return copy;
+}
+
+void write_elements(OutputFile& file, const Tensor& tensor) {
+  std::span<const std::byte> bytes = tensor.bytes();
+  std::vector<std::byte> packed;
+  if (is_packed(tensor.dtype())) {
+    packed.resize(stored_bits(tensor.type()) / 8);
+    repack(bytes.data(), 8, packed.data(), stored_bits(tensor.dtype()), tensor.size());
+    bytes = packed;
+  }
+  file.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+}  // namespace
+
+TensorFile read_safetensors(const MappedFile& file) {
+  refuse_other_formats(file);
+  const std::string_view header = file.header(length_bytes, length_bytes, largest_header);
+  TensorFile contents;
+  std::vector<Entry> entries;
+  const JsonInput root = JsonInput::parse(header, file.name());
+  for (const auto& [name, json] : root.members()) {
+    if (name != metadata_key) {
+      entries.push_back(read_entry(name, json));
+    } else if (json.is_object() || !is_null(json.scalar())) {
+      for (const auto& [key, value] : json.members()) contents.metadata[key] = value.text();
+    }
+  }
+  const std::size_t data = length_bytes + header.size();
+  check_layout(file, entries, static_cast<std::int64_t>(file.text().size() - data));
+  for (const Entry& entry : entries) {
+    Tensor tensor = load(file, entry.type, data + entry.begin);
+    if (const auto label = contents.metadata.extract(dtype_key(entry.name))) {
+      tensor = as_codes_of(tensor, root.locate([&] { return parse_dtype(label.mapped()); }));
+    }
+    contents.tensors[entry.name] = tensor;
+  }
+  return contents;
+}
+
+TensorFile read_safetensors(const std::filesystem::path& path) {
+  return read_safetensors(MappedFile(path));
+}
+
+void write_safetensors(const std::filesystem::path& path, const TensorFile& contents) {
+  // Widest first, so that every tensor is aligned.
+  std::vector<std::pair<std::string, Tensor>> ordered(contents.tensors.begin(),
+                                                      contents.tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto& named) { return size_of(named.second.dtype()); });
+  nlohmann::json json = nlohmann::json::object();
+  if (!contents.metadata.empty()) json[metadata_key] = contents.metadata;
+  std::int64_t end = 0;
+  for (auto& [name, tensor] : ordered) {
+    if (stored_bits(tensor.type()) % 8 != 0) {
+      json[metadata_key][dtype_key(name)] = name_of(tensor.dtype());
+      tensor = relabelled(tensor, DType::u8);
+    }
+    const std::int64_t begin = std::exchange(end, end + stored_bits(tensor.type()) / 8);
+    json[name] = {{"dtype", info(tensor.dtype()).safetensors_name},
+                  {"shape", tensor.shape()},
+                  {"data_offsets", {begin, end}}};
+  }
+  std::string header = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  const auto length = std::bit_cast<std::array<char, length_bytes>>(header.size());
+
+  OutputFile file(path);
+  file.write(std::string(length.begin(), length.end()) + header);
+  for (const auto& [name, tensor] : ordered) write_elements(file, tensor);
+  file.commit();
+}
+
+Tensor as_codes_of(const Tensor& tensor, DType dtype) {
+  return tensor.dtype() == DType::u8 && is_packed(dtype) ? relabelled(tensor, dtype) : tensor;
+}
+
+}  // namespace halfcheck

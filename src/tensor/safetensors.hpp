@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "tensor/mapped_file.hpp"
+#include "tensor/tensor.hpp"
+
+namespace halfcheck {
+
+struct TensorFile {
+  Tensors tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+// The tensors stay in the mapped file, except that 4- and 6-bit ones are unpacked to a byte each.
+// Throws InputError, with the file's name and the cause.
+TensorFile read_safetensors(const MappedFile& file);
+TensorFile read_safetensors(const std::filesystem::path& path);
+
+// The file appears whole or not at all. Throws CannotRun.
+// The format cannot hold 4- or 6-bit elements that end inside a byte. Such a tensor is stored as
+// U8, a code to a byte, with its dtype in the metadata under "NAME.dtype"; reading undoes that.
+void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
+
+// A U8 tensor read as the codes of a 4- or 6-bit `dtype`, which few libraries can write.
+// Any other pair gives the tensor back as it is.
+Tensor as_codes_of(const Tensor& tensor, DType dtype);
+
+}  // namespace halfcheck
