@@ -39,8 +39,8 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
     words.insert(words.end(), {flag, fmt::format("{}", value)});
   };
   if (group.choice != SubjectChoice{}) {
-    add(group.choice.kind == SubjectChoice::Kind::kernel ? "--kernel" : "--impl",
-        group.choice.text);
+    constexpr std::array flags = {"--impl", "--kernel", "--exec"};
+    add(flags.at(static_cast<std::size_t>(group.choice.kind)), group.choice.text);
   }
   if (const auto declared = group.contract.declarations(); !declared.empty())
     add("--contract", join(declared, ","));
@@ -90,6 +90,7 @@ Exit check_command(CheckOptions options) {
       add_row(group, replay_prefix(report.command.front(), group, bench), report, jobs);
     }
     run_jobs(jobs, report, console);
+    report.backend = bench.backend();  // By now, commands have said what they run on.
     for (const std::string& unmet : unmet_demands(plan, report.results)) {
       report.obstacles.emplace(unmet, Exit::nothing_judged);
     }

@@ -76,9 +76,12 @@ void add_subject(CLI::App& app, std::optional<SubjectChoice>& into) {
   auto* impl =
       add(app, "--impl", "builtin|cublas|host", "Check this implementation (default builtin)",
           [&](const std::string& v) { into = parse_impl(v); });
-  add(app, "--kernel", "K.json", "Check the kernel that this manifest describes",
-      [&](const std::string& v) { into = {SubjectChoice::Kind::kernel, v}; })
-      ->excludes(impl);
+  auto* kernel = add(app, "--kernel", "K.json", "Check the kernel that this manifest describes",
+                     [&](const std::string& v) { into = {SubjectChoice::Kind::kernel, v}; })
+                     ->excludes(impl);
+  add(app, "--exec", "COMMAND", "Check a command that answers in JSON lines, such as an adapter",
+      [&](const std::string& v) { into = parse_exec(v); })
+      ->excludes(impl, kernel);
 }
 
 void add_contract(CLI::App& app, Contract& into) {
@@ -106,6 +109,12 @@ void add_device(CLI::App& app, DeviceOptions& into) {
       [&](const std::string& v) { into.backend = parse_backend(v); });
   add(app, "--arch", "sm_90", "The architecture to emulate, or that the GPU must have",
       [&](const std::string& v) { into.arch = parse_arch(v); });
+  add(app, "--timeout", "SECONDS", "For each answer of --exec, start-up included (default 60)",
+      [&](const std::string& v) {
+        into.timeout = to_real(parse_value(v));
+        const bool is_in_range = *into.timeout > 0 && *into.timeout <= 1e6;
+        if (!is_in_range) throw InputError("give more than 0 seconds, and at most 1,000,000");
+      });
   app.add_flag("--unfused", into.unfused, "Emulator: never contract a multiply and an add");
   app.add_flag("--worst-approx", into.worst_approximations,
                "Emulator: run approximate instructions at their documented error limit");

@@ -15,6 +15,7 @@ struct DeviceOptions {
   std::optional<int> arch;
   bool unfused = false;
   bool worst_approximations = false;
+  std::optional<double> timeout;  // Seconds for a command's answer.
 };
 
 struct ReportOptions {

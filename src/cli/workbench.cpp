@@ -2,12 +2,16 @@
 
 #include "device/cuda/cuda_device.hpp"
 #include "emulator/emulator.hpp"
+#include "subjects/command_subject.hpp"
 #include "subjects/cublas/cublas_subject.hpp"
 #include "subjects/subjects.hpp"
 #include "support/errors.hpp"
+#include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
+
+constexpr double default_timeout = 60;
 
 std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   const std::string backend = options.backend.value_or("auto");
@@ -48,22 +52,50 @@ Subject& Workbench::subject(const SubjectChoice& choice) {
 }
 
 std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
+  if (choice.kind == SubjectChoice::Kind::exec) {
+    return std::make_unique<CommandSubject>(
+        choice.text, CommandSubject::Seconds(options_.timeout.value_or(default_timeout)));
+  }
   if (choice.kind == SubjectChoice::Kind::kernel) return make_kernel_subject(choice.text, device());
   if (choice.text == "cublas") return make_cublas_subject(device());
   return choice.text == "host" ? make_host_subject() : make_builtin_subject(device());
 }
 
 Backend Workbench::backend() const {
-  const bool only_host = subjects_.size() == 1 && subjects_.begin()->second->name() == "host";
-  if (!device_ || only_host) return {"host", "the host CPU", ""};
-  const DeviceInfo found = device_->info();
-  return {found.kind, found.name, fmt::format("sm_{}", found.arch)};
+  Backend used{"host", "the host CPU", ""};
+  std::vector<std::string> names;
+  for (const auto& [choice, subject] : subjects_) {
+    if (const auto* command = dynamic_cast<const CommandSubject*>(subject.get())) {
+      const CommandSubject::Identity said = command->identity();
+      used.commands.push_back({choice.text, said.framework, said.version, said.device});
+      names.push_back(used.commands.back().describe());
+    }
+  }
+  if (!names.empty() && names.size() == subjects_.size()) {
+    used.kind = "exec";
+    used.name = join(names, " and ");
+  } else if (uses_device()) {
+    const DeviceInfo found = device_->info();
+    used.kind = found.kind;
+    used.name = found.name;
+    used.arch = fmt::format("sm_{}", found.arch);
+  }
+  return used;
+}
+
+bool Workbench::uses_device() const {
+  return device_ && std::ranges::any_of(subjects_, [](const auto& entry) {
+           return entry.first.kind != SubjectChoice::Kind::exec &&
+                  entry.first != parse_impl("host");
+         });
 }
 
 std::vector<std::string> Workbench::device_flags() const {
+  std::vector<std::string> flags;
+  if (options_.timeout) flags = {"--timeout", fmt::format("{}", *options_.timeout)};
+  if (!uses_device()) return flags;
   const Backend used = backend();
-  if (used.kind == "host") return {};
-  std::vector<std::string> flags = {"--backend", used.kind};
+  flags.insert(flags.end(), {"--backend", used.kind});
   if (options_.arch) flags.insert(flags.end(), {"--arch", used.arch});
   if (options_.unfused) flags.emplace_back("--unfused");
   if (options_.worst_approximations) flags.emplace_back("--worst-approx");

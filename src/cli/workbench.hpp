@@ -23,6 +23,7 @@ class Workbench {
 
  private:
   std::unique_ptr<Subject> open(const SubjectChoice& choice);
+  bool uses_device() const;
 
   DeviceOptions options_;
   std::unique_ptr<Device> device_;

@@ -85,6 +85,12 @@ std::string json_report(const Report& report) {
   root["command"] = report.command;
   root["backend"] = {{"kind", report.backend.kind}, {"name", report.backend.name}};
   put_text(root["backend"], "arch", report.backend.arch);
+  for (const CommandRecord& each : report.backend.commands) {
+    Json& object = root["backend"]["commands"].emplace_back(Json{{"command", each.command}});
+    put_text(object, "framework", each.framework);
+    put_text(object, "version", each.version);
+    put_text(object, "device", each.device);
+  }
   root["case_counts"] = case_counts(report);
   root["obstacles"] = Json::array();
   for (const auto& [message, code] : report.obstacles) {

@@ -68,9 +68,17 @@ std::optional<bool> OpResult::deterministic() const {
   return all;
 }
 
+std::string CommandRecord::describe() const {
+  const std::string said = join(split(framework + " " + version + "\n" + device, '\n'));
+  return said.empty() ? fmt::format("`{}`", command) : fmt::format("`{}` ({})", command, said);
+}
+
 std::string Backend::describe() const {
-  if (kind == "emulator") return fmt::format("on the PTX emulator as {}, not on a GPU", arch);
-  return arch.empty() ? "on " + name : fmt::format("on {} ({})", name, arch);
+  if (kind == "exec") return "by " + name;
+  std::string text = arch.empty() ? "on " + name : fmt::format("on {} ({})", name, arch);
+  if (kind == "emulator") text = fmt::format("on the PTX emulator as {}, not on a GPU", arch);
+  for (const CommandRecord& each : commands) text += ", and by " + each.describe();
+  return text;
 }
 
 std::int64_t Report::count(Verdict verdict) const {

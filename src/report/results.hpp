@@ -39,10 +39,22 @@ struct OpResult {
   std::optional<bool> deterministic() const;
 };
 
+// A command that was checked, and what it said of itself, if anything.
+struct CommandRecord {
+  std::string command;
+  std::string framework;
+  std::string version;
+  std::string device;
+
+  // "`python3 adapter.py` (PyTorch 2.13.0, cpu)"
+  std::string describe() const;
+};
+
 struct Backend {
-  std::string kind;  // "cuda", "emulator", or "host" where no device was used.
+  std::string kind;  // "cuda", "emulator", "host", or "exec" where only commands ran.
   std::string name;
   std::string arch;
+  std::vector<CommandRecord> commands;
 
   // For the closing line: "on the PTX emulator as sm_90, not on a GPU".
   std::string describe() const;

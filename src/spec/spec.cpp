@@ -1,5 +1,7 @@
 #include "spec/spec.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "support/json_input.hpp"
@@ -42,17 +44,22 @@ Tolerance read_tolerance(const JsonInput& object) {
 }
 
 // The keys that a spec sets for all its checks, and a check for itself.
-const std::vector<std::string> shared_keys = {"seed",   "size",     "impl",
-                                              "kernel", "contract", "tolerance"};
+const std::vector<std::string> shared_keys = {"seed", "size",     "impl",     "kernel",
+                                              "exec", "contract", "tolerance"};
 
 void read_shared(const JsonInput& object, const std::filesystem::path& folder, Check& check) {
-  if (object.find("impl") && object.find("kernel")) object.fail("give impl or kernel, not both");
+  const auto is_given = [&](const char* key) { return object.find(key).has_value(); };
+  if (std::ranges::count_if(std::array{"impl", "kernel", "exec"}, is_given) > 1) {
+    object.fail("give only one of impl, kernel and exec");
+  }
   if_given(object, "seed", [&](const JsonInput& v) { check.seed = parse_seed(v.integer()); });
   if_given(object, "size", [&](const JsonInput& v) { check.size = parse_size(v.text()); });
   if_given(object, "impl", [&](const JsonInput& v) { check.subject = parse_impl(v.text()); });
   if_given(object, "kernel", [&](const JsonInput& v) {
     check.subject = {SubjectChoice::Kind::kernel, (folder / v.text()).lexically_normal()};
   });
+  if_given(object, "exec",
+           [&](const JsonInput& v) { check.subject = parse_exec(v.text(), folder); });
   if_given(object, "contract", [&](const JsonInput& choices) {
     for (const auto& [name, value] : choices.members())
       check.contract.declare(name, value.scalar());
@@ -122,6 +129,16 @@ int parse_arch(std::string_view text) {
 SubjectChoice parse_impl(std::string_view text) {
   index_among("implementation", text, {"builtin", "cublas", "host"});
   return {SubjectChoice::Kind::impl, lowercase(text)};
+}
+
+SubjectChoice parse_exec(const std::string& command, const std::filesystem::path& folder) {
+  if (command.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw InputError("the command is empty");
+  }
+  if (folder.empty()) return {SubjectChoice::Kind::exec, command};
+  // With the folder in its text, a replay of the command stands alone.
+  return {SubjectChoice::Kind::exec,
+          fmt::format("cd {} && {}", shell_word(("." / folder).string()), command)};
 }
 
 std::uint64_t parse_seed(const Value& value) {

@@ -12,10 +12,10 @@ namespace halfcheck {
 
 // What is checked, as a flag or a spec names it.
 struct SubjectChoice {
-  enum class Kind : std::uint8_t { impl, kernel };
+  enum class Kind : std::uint8_t { impl, kernel, exec };
 
   Kind kind = Kind::impl;
-  std::string text = "builtin";  // An implementation's name or a manifest's path.
+  std::string text = "builtin";  // An implementation's name, a manifest's path or a command.
 
   friend auto operator<=>(const SubjectChoice&, const SubjectChoice&) = default;
 };
@@ -46,6 +46,7 @@ Size parse_size(std::string_view text);
 std::string parse_backend(std::string_view text);
 int parse_arch(std::string_view text);
 SubjectChoice parse_impl(std::string_view text);
+SubjectChoice parse_exec(const std::string& command, const std::filesystem::path& folder = {});
 std::uint64_t parse_seed(const Value& value);
 double parse_limit(const Value& value);
 

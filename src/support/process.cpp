@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -138,6 +139,12 @@ ProcessResult Process::finish(Deadline deadline) {
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           .output = std::string(unread()),
           .log = take_log()};
+}
+
+std::size_t Process::unread_input() const {
+  int count = 0;
+  ioctl(input_pipe_.reader.get(), FIONREAD, &count);
+  return count;
 }
 
 std::string Process::take_log() {

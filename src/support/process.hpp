@@ -55,6 +55,9 @@ class Process {
   // Closes the child's input and waits for it to end. Throws ProcessFailure if it does not.
   ProcessResult finish(Deadline deadline);
 
+  // How many of the bytes written the child has not taken.
+  std::size_t unread_input() const;
+
   // Standard error since the last call. Of a long one, the first and the last 32 KiB.
   std::string take_log();
 

@@ -1,0 +1,148 @@
+"""The command's side of `halfcheck --exec`, for any array library. See docs/frameworks.md."""
+
+import inspect
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+Functions = Mapping[str, Callable[..., Any]]
+
+# halfcheck's name: the name in a safetensors file, and the one that the array libraries share.
+DTYPES = {
+    "f64": ("F64", "float64"),
+    "f32": ("F32", "float32"),
+    "f16": ("F16", "float16"),
+    "bf16": ("BF16", "bfloat16"),
+    "e4m3": ("F8_E4M3", "float8_e4m3fn"),
+    "e5m2": ("F8_E5M2", "float8_e5m2"),
+    "e4m3fnuz": ("F8_E4M3FNUZ", "float8_e4m3fnuz"),
+    "e5m2fnuz": ("F8_E5M2FNUZ", "float8_e5m2fnuz"),
+    "i64": ("I64", "int64"),
+    "i32": ("I32", "int32"),
+    "bool": ("BOOL", "bool"),
+}
+STORED_NAMES = {name: stored for stored, name in DTYPES.values()}
+LIBRARY_NAMES = dict(DTYPES.values())
+
+
+class Unsupported(Exception):
+    """Raise this to skip a case. Any other exception fails it."""
+
+
+@dataclass
+class RawTensor:
+    dtype: str  # As the array libraries spell it: "bfloat16".
+    shape: list[int]
+    data: bytes | bytearray
+
+
+class Framework(Protocol):
+    """What the loop needs of an array library."""
+
+    identity: dict[str, str]  # For reports: framework, version and device.
+
+    def dtype(self, name: str) -> Any: ...
+    def load(self, raw: RawTensor) -> Any: ...
+    def store(self, tensor: Any) -> RawTensor: ...
+
+    def after_error(self) -> None:
+        """Raises if the device is beyond use, so that halfcheck starts a new process."""
+
+
+class NumPy(Framework):
+    """NumPy arrays in, and anything that numpy.asarray takes out. bf16 and fp8 need ml_dtypes."""
+
+    def __init__(self, **identity: str) -> None:
+        import numpy
+
+        self.numpy = numpy
+        self.identity = identity or {"framework": "NumPy", "version": numpy.__version__}
+
+    def dtype(self, name: str) -> Any:
+        if name.startswith(("bfloat", "float8")):
+            import ml_dtypes
+
+            return self.numpy.dtype(getattr(ml_dtypes, name))
+        return self.numpy.dtype(name)
+
+    def load(self, raw: RawTensor) -> Any:
+        return self.numpy.frombuffer(raw.data, self.dtype(raw.dtype)).reshape(raw.shape)
+
+    def store(self, tensor: Any) -> RawTensor:
+        array = self.numpy.asarray(tensor)
+        return RawTensor(array.dtype.name, list(array.shape), array.tobytes())
+
+
+def read_tensors(path: str) -> dict[str, RawTensor]:
+    tensors = {}
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header.pop("__metadata__", None)
+        start = file.tell()
+        for name, entry in header.items():
+            if entry["dtype"] not in LIBRARY_NAMES:
+                raise Unsupported(f"no array type for {entry['dtype']}")
+            begin, end = entry["data_offsets"]
+            data = bytearray(end - begin)
+            file.seek(start + begin)
+            file.readinto(data)
+            tensors[name] = RawTensor(LIBRARY_NAMES[entry["dtype"]], entry["shape"], data)
+    return tensors
+
+
+def write_out(path: str, out: RawTensor) -> None:
+    if out.dtype not in STORED_NAMES:
+        raise TypeError(f"the function returned {out.dtype}")
+    entry = {"dtype": STORED_NAMES[out.dtype], "shape": out.shape}
+    header = json.dumps({"out": entry | {"data_offsets": [0, len(out.data)]}}).encode()
+    header += b" " * (-len(header) % 8)
+    with open(path, "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.write(out.data)
+
+
+def call(function: Callable[..., Any], given: dict[str, Any], offered: dict[str, Any]) -> Any:
+    """Passes arguments by name. What the function would have to ignore makes the case a skip."""
+    parameters = inspect.signature(function).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        for name, value in given.items():
+            if name not in parameters and value is not None and value is not False:
+                raise Unsupported(f"the function has no parameter '{name}'")
+        given = {name: value for name, value in given.items() if name in parameters}
+    return function(**given, **{name: offered[name] for name in offered if name in parameters})
+
+
+def run_case(request: dict[str, Any], functions: Functions, framework: Framework) -> None:
+    if request["op"] not in functions:
+        raise Unsupported(f"no function for {request['op']}")
+    out = request["out"]
+    if out["dtype"] not in DTYPES:
+        raise Unsupported(f"no array type for {out['dtype']}")
+    inputs = {name: framework.load(raw) for name, raw in read_tensors(request["input"]).items()}
+    offered = {"dtype": framework.dtype(DTYPES[out["dtype"]][1]), "shape": tuple(out["shape"])}
+    result = call(functions[request["op"]], inputs | request["attrs"], offered)
+    write_out(request["output"], framework.store(result))
+
+
+def serve(functions: Functions, framework: Framework) -> None:
+    """Answers halfcheck's requests until it has no more. `functions` is keyed by op."""
+    # From here on, all that Python or a library prints is log, and cannot garble an answer.
+    print(flush=True)
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        answer = {"status": "ok"}
+        try:
+            run_case(json.loads(line), functions, framework)
+        except (Unsupported, NotImplementedError) as reason:
+            answer = {"status": "unsupported", "message": str(reason).partition("\n")[0]}
+        except Exception as error:
+            traceback.print_exc(limit=-3)
+            framework.after_error()
+            answer = {"status": "error", "message": f"{type(error).__name__}: {error}"}
+        sys.stdout.flush()
+        print(json.dumps(answer | framework.identity), file=answers, flush=True)

@@ -1,0 +1,185 @@
+"""Each halfcheck op as a user of PyTorch would call it, in the dtype that was asked for."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from halfcheck_exec import Unsupported
+from torch import Tensor
+
+Function = Callable[..., Any]
+
+
+def gradient(forward: Function, x: Tensor, grad: Tensor) -> Any:
+    return torch.autograd.grad(forward(x.requires_grad_()), x, grad)[0]
+
+
+def embedding_bag(weight: Tensor, indices: Tensor, offsets: Tensor, **options: Any) -> Any:
+    return F.embedding_bag(indices, weight, offsets, **options)
+
+
+def embedding_bag_backward(grad: Tensor, weight: Tensor, **rest: Any) -> Any:
+    return gradient(lambda table: embedding_bag(table, **rest), weight, grad)
+
+
+def embedding_bag_weights_backward(grad: Tensor, indices: Tensor, **rest: Any) -> Any:
+    def forward(weights: Tensor) -> Any:
+        return embedding_bag(indices=indices, mode="sum", per_sample_weights=weights, **rest)
+
+    return gradient(forward, grad.new_ones(indices.shape), grad)
+
+
+def embedding_backward(grad: Tensor, indices: Tensor, vocab: int, padding_idx: int | None) -> Any:
+    table = grad.new_zeros(vocab, grad.shape[-1])
+    return gradient(lambda weight: F.embedding(indices, weight, padding_idx), table, grad)
+
+
+def dot(x: Tensor, y: Tensor, incx: int, incy: int, dtype: torch.dtype, out_dtype: Any) -> Any:
+    if dtype != x.dtype:
+        raise Unsupported(f"torch.dot cannot give {out_dtype} from {x.dtype}")
+    return torch.dot(x[::incx], y[::incy])
+
+
+def randperm(n: int, count: int, seed: int, dtype: torch.dtype) -> Any:
+    torch.manual_seed(seed)
+    out = torch.empty(count, n, dtype=dtype)
+    for row in out:
+        torch.randperm(n, out=row)
+    return out
+
+
+def arange(n: int, start: float, step: float, dtype: torch.dtype) -> Any:
+    if step == 0:
+        raise Unsupported("torch.arange takes no step of 0")
+    # An end between two elements keeps rounding from changing the length.
+    return torch.arange(start, start + max(n - 0.5, 0) * step, step, dtype=dtype)
+
+
+def cast(x: Tensor, saturate: bool, dtype: torch.dtype) -> Any:
+    # Each format has one rule, and e4m3's differs between releases.
+    if saturate != math.isfinite(torch.tensor(math.inf).to(dtype).item()):
+        raise Unsupported(f"PyTorch {'never' if saturate else 'always'} saturates to {dtype}")
+    return x.to(dtype)
+
+
+def cross_entropy(x: Tensor, target: Tensor, **options: Any) -> Any:
+    if target.dtype != torch.int64:
+        raise Unsupported("PyTorch takes only i64 targets")
+    return F.cross_entropy(x.flatten(0, -2), target.flatten(), **options)
+
+
+def layer_norm(x: Tensor, **options: Any) -> Any:
+    return F.layer_norm(x, x.shape[-1:], **options)
+
+
+def rms_norm(x: Tensor, **options: Any) -> Any:
+    return F.rms_norm(x, x.shape[-1:], **options)
+
+
+def backward_of(norm: Function) -> Function:
+    return lambda grad, x, **options: gradient(functools.partial(norm, **options), x, grad)
+
+
+def matmul(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool, out_dtype: Any, dtype: Any) -> Any:
+    a, b = a.mT if trans_a else a, b.mT if trans_b else b
+    if dtype == a.dtype:
+        return torch.matmul(a, b)
+    if a.dim() > 3:
+        raise Unsupported(f"only torch.mm and torch.bmm can give {out_dtype} from {a.dtype}")
+    return (torch.mm if a.dim() == 2 else torch.bmm)(a, b, out_dtype=dtype)
+
+
+def gemv(a: Tensor, x: Tensor, trans_a: bool) -> Any:
+    return torch.mv(a.mT if trans_a else a, x)
+
+
+def scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    rowwise: bool,
+    out_dtype: str,
+    dtype: torch.dtype,
+) -> Any:
+    if a.is_cuda and (b.shape[0] % 16 or b.shape[1] % 16 or a.dtype == torch.float8_e5m2):
+        raise Unsupported("on a GPU, PyTorch needs n and k in multiples of 16, and not two e5m2")
+    if rowwise:
+        scale_a, scale_b = scale_a[:, None], scale_b[None, :]
+    return torch._scaled_mm(a, b.mT, scale_a, scale_b, out_dtype=dtype)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Any:
+    return F.scaled_dot_product_attention(q, k, v, enable_gqa=q.size(1) != k.size(1), **options)
+
+
+def rope(x: Tensor, positions: Tensor, base: float, interleaved: bool) -> Any:
+    """PyTorch has no such op. As in Llama's code, it works in f32 and rounds once."""
+    wide = torch.promote_types(x.dtype, torch.float32)
+    dim = x.shape[-1]
+    angles = torch.outer(positions.to(wide), base ** (-torch.arange(0, dim, 2, dtype=wide) / dim))
+    pair_axis = -1 if interleaved else -2
+    pairs = torch.unflatten(x.to(wide), -1, (dim // 2, 2) if interleaved else (2, dim // 2))
+    first, second = pairs.unbind(pair_axis)
+    cos, sin = angles.cos(), angles.sin()
+    turned = torch.stack((first * cos - second * sin, second * cos + first * sin), pair_axis)
+    return turned.flatten(-2).to(x.dtype)
+
+
+def unary(function: Function) -> Function:
+    return lambda x, **options: function(x, **options)
+
+
+def binary(function: Function) -> Function:
+    return lambda x, y: function(x, y)
+
+
+def along_rows(function: Function) -> Function:
+    return lambda x, **options: function(x, dim=-1, **options)
+
+
+OPS: dict[str, Function] = {
+    "embedding_bag": embedding_bag,
+    "embedding_bag_backward": embedding_bag_backward,
+    "embedding_bag_weights_backward": embedding_bag_weights_backward,
+    "embedding": lambda weight, indices: F.embedding(indices, weight),
+    "embedding_backward": embedding_backward,
+    "index_select": lambda x, indices: torch.index_select(x, 0, indices),
+    "index_add": lambda x, indices, source, alpha: x.index_add(0, indices, source, alpha=alpha),
+    "dot": dot,
+    "randperm": randperm,
+    "arange": arange,
+    "linspace": lambda start, end, n, dtype: torch.linspace(start, end, n, dtype=dtype),
+    "cast": cast,
+    **{
+        name: unary(getattr(torch, name))
+        for name in ("sigmoid", "exp", "log", "tanh", "erf", "sqrt", "rsqrt")
+    },
+    **{name: unary(getattr(F, name)) for name in ("silu", "softplus", "gelu")},
+    **{
+        name: binary(getattr(torch, name))
+        for name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "mul", "div")
+    },
+    "sigmoid_backward": lambda grad, y: torch.ops.aten.sigmoid_backward(grad, y),
+    "swiglu": lambda x, y: F.silu(x) * y,
+    "axpy": lambda x, y, alpha: torch.add(y, x, alpha=alpha),
+    **{
+        name: along_rows(getattr(torch, name))
+        for name in ("sum", "mean", "var", "cumsum", "softmax", "log_softmax")
+    },
+    "norm": along_rows(torch.linalg.vector_norm),
+    "softmax_backward": lambda grad, y: torch.ops.aten._softmax_backward_data(grad, y, -1, y.dtype),
+    "cross_entropy": cross_entropy,
+    "layer_norm": layer_norm,
+    "rms_norm": rms_norm,
+    "layer_norm_backward": backward_of(layer_norm),
+    "rms_norm_backward": backward_of(rms_norm),
+    "matmul": matmul,
+    "gemv": gemv,
+    "scaled_matmul": scaled_matmul,
+    "attention": attention,
+    "rope": rope,
+}

@@ -1,0 +1,207 @@
+#include "subjects/command_subject.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "ops/case_file.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+#include "tensor/safetensors.hpp"
+
+namespace halfcheck {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+using Json = nlohmann::ordered_json;
+
+// Once two faults or more have cost this long, the cases that are left are skipped.
+constexpr std::chrono::seconds patience_with_one_op(30);
+constexpr std::chrono::seconds patience_with_all(300);
+
+constexpr std::chrono::seconds time_to_exit(3);
+constexpr std::size_t most_log_bytes = 2000;
+
+// Each request has new names, so that no earlier output can pass for this one.
+struct CaseFiles {
+  CaseFiles(const fs::path& folder, std::uint64_t number)
+      : input(folder / fmt::format("{}.in.safetensors", number)),
+        output(folder / fmt::format("{}.out.safetensors", number)) {}
+  CaseFiles(const CaseFiles&) = delete;
+  CaseFiles& operator=(const CaseFiles&) = delete;
+  ~CaseFiles() {
+    std::error_code ignored;
+    fs::remove(input, ignored);
+    fs::remove(output, ignored);
+  }
+
+  fs::path input;
+  fs::path output;
+};
+
+std::string request_line(const Problem& problem, const CaseFiles& files) {
+  const TensorType out = problem.output_type();
+  const Json request = {{"op", problem.op->name},
+                        {"dtype", name_of(problem.dtype)},
+                        {"attrs", Json::parse(attrs_json(problem))},
+                        {"input", files.input.string()},
+                        {"output", files.output.string()},
+                        {"out", {{"dtype", name_of(out.dtype)}, {"shape", out.shape}}}};
+  return request.dump() + "\n";
+}
+
+// A member that is text, a number or a flag, as text.
+std::string text_at(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null() || found->is_structured()) return "";
+  return found->is_string() ? found->get<std::string>() : found->dump();
+}
+
+std::string status_of(const Json& answer) { return lowercase(text_at(answer, "status")); }
+
+// Its end, where a traceback names the cause.
+std::string shortened(const std::string& log) {
+  if (log.size() <= most_log_bytes) return log;
+  std::size_t start = log.size() - most_log_bytes;
+  while (start < log.size() && (log[start] & 0xC0) == 0x80) ++start;  // Inside a character.
+  return "[...]" + log.substr(start);
+}
+
+Json await_answer(Process& process, Deadline deadline, std::string& printed) {
+  for (;;) {
+    const std::string line = process.read_line(deadline);
+    Json answer = Json::parse(line, nullptr, false);
+    const std::string status = status_of(answer);
+    if (status == "ok" || status == "unsupported" || status == "error") return answer;
+    printed += line + "\n";
+    if (printed.size() > 2 * most_log_bytes) printed = shortened(printed);
+  }
+}
+
+// To follow a message: what the command printed on each stream, if anything.
+std::string log_of(Process& process, const std::string& printed) {
+  std::string log = shortened(printed) + shortened(process.take_log());
+  log.erase(log.find_last_not_of(" \r\n") + 1);
+  return log.empty() ? "" : "\nits log:\n" + log;
+}
+
+// A copy, since the command could still change a mapped file.
+Tensor read_output(const fs::path& path, DType wanted) {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) {
+    throw InputError("it wrote no file at the request's 'output'");
+  }
+  const Tensors tensors = read_safetensors(path).tensors;
+  const auto found = tensors.find("out");
+  if (found == tensors.end()) throw InputError("its file has no tensor named 'out'");
+  const Tensor mapped = as_codes_of(found->second, wanted);
+  Tensor out(mapped.type());
+  std::ranges::copy(mapped.bytes(), out.bytes().begin());
+  return out;
+}
+
+}  // namespace
+
+CommandSubject::CommandSubject(std::string command, Seconds timeout)
+    : command_(std::move(command)), timeout_(timeout) {}
+
+CommandSubject::~CommandSubject() {
+  try {
+    if (process_) process_->finish(deadline_in(time_to_exit));
+  } catch (const ProcessFailure&) {
+    process_.reset();  // Every case has its answer, so a slow exit is no fault.
+  }
+}
+
+Case CommandSubject::fit(const Case& wanted) const {
+  Case aligned = wanted;
+  aligned.offset_pointers = false;
+  return aligned;
+}
+
+Tensor CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed*/) {
+  const CaseFiles files(folder_.path(), ++requests_);
+  write_case_file(files.input, problem);
+  const std::string log = ask(problem, request_line(problem, files));
+  try {
+    return read_output(files.output, problem.output_type().dtype);
+  } catch (const InputError& error) {
+    const std::scoped_lock lock(mutex_);
+    count_loss(problem, start_time_);
+    throw KernelFault("bad_answer",
+                      fmt::format("the command answered ok, but {}{}", error.what(), log));
+  }
+}
+
+CommandSubject::Identity CommandSubject::identity() const {
+  const std::scoped_lock lock(mutex_);
+  return identity_;
+}
+
+// Returns the log if the answer is "ok", and throws for all else.
+std::string CommandSubject::ask(const Problem& problem, const std::string& request) {
+  const std::scoped_lock lock(mutex_);
+  refuse_if_hopeless(problem);
+  const Clock::time_point asked = Clock::now();
+  const Deadline deadline = asked + duration_cast<Clock::duration>(timeout_);
+  const bool is_new = !process_;
+  if (is_new) process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_});
+
+  std::string printed;
+  Json answer;
+  try {
+    process_->write(request, deadline);
+    answer = await_answer(*process_, deadline, printed);
+  } catch (const ProcessFailure& failure) {
+    const bool hung = dynamic_cast<const ProcessTimeout*>(&failure) != nullptr;
+    const std::string log = log_of(*process_, printed);
+    has_ever_started_ |= hung || process_->unread_input() < request.size();
+    count_loss(problem, Clock::now() - asked);
+    if (!has_ever_started_) {
+      why_it_cannot_start_ =
+          fmt::format("`{}` {} before it read a request{}", command_, failure.what(), log);
+      throw CannotRun(why_it_cannot_start_);
+    }
+    if (!hung) throw KernelFault("crash", fmt::format("the command {}{}", failure.what(), log));
+    throw KernelFault("hang", fmt::format("the command printed no status of ok, unsupported or "
+                                          "error within the --timeout of {:g} s{}",
+                                          timeout_.count(), log));
+  }
+  has_ever_started_ = true;
+  if (is_new) start_time_ = Clock::now() - asked;
+  for (const auto& [key, slot] : {std::pair{"framework", &identity_.framework},
+                                  {"version", &identity_.version},
+                                  {"device", &identity_.device}}) {
+    if (const std::string text = text_at(answer, key); !text.empty()) *slot = shortened(text);
+  }
+
+  std::string log = log_of(*process_, printed);
+  if (status_of(answer) == "ok") return log;
+  std::string message = shortened(text_at(answer, "message"));
+  if (message.empty()) message = "the command answered " + status_of(answer);
+  if (status_of(answer) == "unsupported") throw Unsupported(message);
+  throw Refusal(message + log);
+}
+
+void CommandSubject::refuse_if_hopeless(const Problem& problem) {
+  if (!why_it_cannot_start_.empty()) throw CannotRun(why_it_cannot_start_);
+  const auto check = [](const Losses& losses, Seconds patience, std::string_view where) {
+    if (losses.count < 2 || losses.time < patience) return;
+    throw Unsupported(fmt::format("not run: the command had broken down {} {}",
+                                  counted(losses.count, "time"), where));
+  };
+  check(all_losses_, patience_with_all, "in this run");
+  check(losses_[{problem.op, problem.dtype}], patience_with_one_op, "on this op and dtype");
+}
+
+// Also ends the command, whose state is now in doubt. The next request starts it again.
+void CommandSubject::count_loss(const Problem& problem, Seconds time) {
+  process_.reset();
+  for (Losses* losses : {&all_losses_, &losses_[{problem.op, problem.dtype}]}) {
+    ++losses->count;
+    losses->time += time;
+  }
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "subjects/subject.hpp"
+#include "support/files.hpp"
+#include "support/process.hpp"
+
+namespace halfcheck {
+
+// A user's shell command that answers one JSON line for each case, as docs/frameworks.md describes.
+// Only the exchange of lines is serial, so other threads write inputs and judge outputs meanwhile.
+class CommandSubject : public Subject {
+ public:
+  using Seconds = std::chrono::duration<double>;
+
+  // What the command has said of itself; empty where it has not.
+  struct Identity {
+    std::string framework;
+    std::string version;
+    std::string device;
+  };
+
+  CommandSubject(std::string command, Seconds timeout);
+  ~CommandSubject() override;
+
+  std::string name() const override { return "exec"; }
+  std::vector<DType> dtypes(const Op& op) const override { return op.dtypes; }
+  Case fit(const Case& wanted) const override;
+  Tensor run(const Problem& problem, std::uint64_t schedule_seed) override;
+
+  Identity identity() const;
+
+ private:
+  // What crashes, hangs and nonsense have cost, restarts included.
+  struct Losses {
+    std::int64_t count = 0;
+    Seconds time{};
+  };
+
+  std::string ask(const Problem& problem, const std::string& request);
+  void refuse_if_hopeless(const Problem& problem);
+  void count_loss(const Problem& problem, Seconds time);
+
+  const std::string command_;
+  const Seconds timeout_;
+  const TemporaryFolder folder_;
+  std::atomic<std::uint64_t> requests_ = 0;
+
+  mutable std::mutex mutex_;  // Guards all below.
+  std::unique_ptr<Process> process_;
+  Identity identity_;
+  bool has_ever_started_ = false;
+  std::string why_it_cannot_start_;
+  Seconds start_time_{};  // How long its last first answer took.
+  Losses all_losses_;
+  std::map<std::pair<const Op*, DType>, Losses> losses_;
+};
+
+}  // namespace halfcheck
