@@ -28,7 +28,7 @@ include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects
-                        subjects/cublas spec report run cli)
+                        subjects/cublas spec report run selftest cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
     add_subdirectory(src/${folder})
   endif()

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(halfcheck ${sources})
-target_link_libraries(halfcheck PRIVATE halfcheck_run halfcheck_builtin halfcheck_cublas halfcheck_cuda
+target_link_libraries(halfcheck PRIVATE halfcheck_selftest halfcheck_builtin halfcheck_cublas halfcheck_cuda
                                         halfcheck_emulator CLI11::CLI11)
 set_target_properties(halfcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

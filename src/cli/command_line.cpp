@@ -50,11 +50,17 @@ Values parse_values(const std::string& text) {
   return values;
 }
 
-void add_selection(CLI::App& app, Selection& into) {
+void add_ops_and_seed(CLI::App& app, Selection& into) {
   add_list(app, "--op", "Ops to check",
            [&](const std::string& v) { into.ops.push_back(&find_op(v)); });
   add_list(app, "--dtype", "Dtypes to check: f16, bf16, f32, e4m3, ...",
            [&](const std::string& v) { into.dtypes.push_back(parse_tested_dtype(v)); });
+  add(app, "--seed", "N", "Seed of the inputs (default 1)",
+      [&](const std::string& v) { into.seed = parse_seed(parse_value(v)); });
+}
+
+void add_selection(CLI::App& app, Selection& into) {
+  add_ops_and_seed(app, into);
   add(app, "--size", "smoke|standard|full", "How many cases, and how large (default standard)",
       [&](const std::string& v) { into.size = parse_size(v); });
   auto* shape =
@@ -64,8 +70,6 @@ void add_selection(CLI::App& app, Selection& into) {
   auto* attr = add(app, "--attr", "mode=sum", "Run the cases with these attributes",
                    [&](const std::string& v) { into.attributes.merge(parse_values(v)); })
                    ->take_all();
-  add(app, "--seed", "N", "Seed of the inputs (default 1)",
-      [&](const std::string& v) { into.seed = parse_seed(parse_value(v)); });
   add(app, "--case", "ID", "Run just this case; may be repeated",
       [&](const std::string& v) { into.cases.push_back(Case::parse(v)); })
       ->take_all()
@@ -124,6 +128,15 @@ void add_reports(CLI::App& app, ReportOptions& into) {
   add(app, "--json", "FILE", "Write a JSON report; - is standard output",
       [&](const std::string& v) { into.json = v; });
   app.add_flag("-v,--verbose", into.verbose, "List every case");
+}
+
+void add_selftest(CLI::App& app, SelftestOptions& into) {
+  add_ops_and_seed(app, into.selection);
+  app.add_option("--seeds", into.seeds, "Run with this many consecutive seeds")
+      ->check(CLI::Range(1, 1000));
+  add(app, "--variant", "NAME", "Try just this variant; may be repeated",
+      [&](const std::string& v) { into.variants.push_back(lowercase(v)); })
+      ->take_all();
 }
 
 // CLI11 would only say that an argument was not expected.
@@ -202,6 +215,12 @@ class CommandLine {
     explain.add_option("op", op_name_, "The op")->required();
 
     add_command("doctor", "Show what this machine can run", doctor_command);
+
+    CLI::App& selftest =
+        add_command("selftest", "Try the standard cases on sound and faulty stand-ins for kernels",
+                    [this] { return selftest_command(selftest_, check_.report); });
+    add_selftest(selftest, selftest_);
+    add_reports(selftest, check_.report);
   }
 
   void refuse_mistyped_command() const {
@@ -220,6 +239,7 @@ class CommandLine {
       "halfcheck"};
   std::map<std::string, std::function<Exit()>> actions_;
   CheckOptions check_;
+  SelftestOptions selftest_;
   bool lists_cases_ = false;
   std::string op_name_;
 };

@@ -31,10 +31,17 @@ struct CheckOptions {
   ReportOptions report;
 };
 
+struct SelftestOptions {
+  Selection selection;  // Its ops, dtypes and seed.
+  std::uint64_t seeds = 1;
+  std::vector<std::string> variants;
+};
+
 Exit check_command(CheckOptions options);
 Exit list_command(const Selection& selection, bool lists_cases);
 Exit explain_command(const Op& op);
 Exit doctor_command();
+Exit selftest_command(const SelftestOptions& options, const ReportOptions& reports);
 
 // Parses the arguments and runs the command that they name.
 Exit run_command_line(int argc, char** argv);

@@ -18,11 +18,11 @@ class Console {
   void show_progress(std::int64_t done, std::int64_t total);
   void show_row(const OpResult& result);
   void end(const Report& report);
+  void print(const std::string& text);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void print(const std::string& text);
   std::string coloured(Verdict verdict, const std::string& text) const;
   std::string label(std::string_view op, std::string_view dtype, std::string_view subject) const;
 

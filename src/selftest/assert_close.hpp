@@ -1,0 +1,27 @@
+#pragma once
+
+#include "selftest/variant.hpp"
+
+namespace halfcheck {
+
+// The usual test, for comparison: torch.testing.assert_close at its default tolerances, on random
+// normal inputs of the op's typical shape, against the f64 reference rounded to the dtype.
+class AssertClose {
+ public:
+  // Takes the attributes and optional inputs of `like`, whose op must have a reference.
+  AssertClose(const Case& like, std::uint64_t seed);
+
+  // The case that it runs for `like`.
+  static Case typical(const Case& like);
+
+  bool passes(const Variant& variant) const;
+
+ private:
+  Problem problem_;
+  std::vector<double> wanted_;
+};
+
+// |got - want| <= atol + rtol * |want|, and with equal_nan. Other dtypes must be equal.
+bool is_close(double got, double want, DType dtype);
+
+}  // namespace halfcheck

@@ -1,0 +1,70 @@
+#include "selftest/scores.hpp"
+
+#include <fmt/format.h>
+
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+std::string to_text(const Share& share) {
+  return share.total == 0 ? "-" : grouped(share.hits) + "/" + grouped(share.total);
+}
+
+std::string what_happened(const Outcome& outcome) {
+  if (!outcome.failed_case) {
+    return outcome.cases_passed == 0 ? "no case judged it"
+                                     : "passed " + counted(outcome.cases_passed, "case");
+  }
+  const std::string& stated = outcome.variant->traits.cause;
+  const bool is_misnamed = !stated.empty() && stated != outcome.failure.cause;
+  return fmt::format("failed {} as {}{}", outcome.failed_case->id(), outcome.failure.cause,
+                     is_misnamed ? ", not " + stated : "");
+}
+
+}  // namespace
+
+void Scores::count(const Outcome& outcome) {
+  const Variant& variant = *outcome.variant;
+  (variant.is_sound() ? false_alarms : caught).count(outcome.failed_case.has_value());
+  if (outcome.fails_assert_close) {
+    (variant.is_sound() ? assert_close_false_alarms : caught_by_assert_close)
+        .count(*outcome.fails_assert_close);
+  }
+  if (!outcome.failed_case || variant.traits.cause.empty()) return;
+  const std::string& named = outcome.failure.cause;
+  ++(named == variant.traits.cause ? cause_right
+     : named == "unknown"          ? cause_unknown
+                                   : cause_wrong);
+}
+
+std::string score_table(const std::string& heading,
+                        const std::vector<std::pair<std::string, Scores>>& rows) {
+  std::size_t width = heading.size();
+  for (const auto& row : rows) width = std::max(width, row.first.size());
+  const auto line = [&](const std::string& name, const auto&... cells) {
+    return fmt::format("{:<{}}", name, width) +
+           fmt::format("  {:>15} {:>12}  {:>15} {:>12}  {:>7} {:>7} {:>7}\n", cells...);
+  };
+  std::string table = fmt::format("{:<{}}  {:>28}  {:>28}  {:>23}\n", "", width, "halfcheck",
+                                  "assert_close", "cause named") +
+                      line(heading, "caught", "false alarms", "caught", "false alarms", "right",
+                           "unknown", "wrong");
+  for (const auto& [name, scores] : rows) {
+    table += line(name, to_text(scores.caught), to_text(scores.false_alarms),
+                  to_text(scores.caught_by_assert_close), to_text(scores.assert_close_false_alarms),
+                  grouped(scores.cause_right), grouped(scores.cause_unknown),
+                  grouped(scores.cause_wrong));
+  }
+  return table;
+}
+
+Judgement judge_gate(const Outcome& outcome) {
+  const std::string story = name_of(outcome.variant->fault) + ": " + what_happened(outcome);
+  if (outcome.is_right()) return {.reason = story};
+  return outcome.failed_case
+             ? Judgement::failure("false_alarm", story + ": " + outcome.failure.reason)
+             : Judgement::failure(outcome.variant->is_sound() ? "unjudged" : "missed", story);
+}
+
+}  // namespace halfcheck

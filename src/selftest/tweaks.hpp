@@ -1,0 +1,34 @@
+#pragma once
+
+#include "selftest/variant.hpp"
+
+// Sets of variants that many ops share, for VariantList::add().
+namespace halfcheck {
+
+// Sound: each order of adding, and split sums.
+std::vector<Tweak> sound_sums();
+// Sound: the intrinsics at their documented limits.
+std::vector<Tweak> sound_intrinsics();
+
+// Narrow accumulators and partial sums, overflow, lost and doubled terms, special values.
+std::vector<Tweak> sum_faults();
+// Narrow, overflowing and underflowing products, and narrowed operands.
+std::vector<Tweak> product_faults();
+// Wrong rounding, flushing and saturation, for an op that computes its results.
+std::vector<Tweak> store_faults();
+// Elements left unwritten, for an output with many.
+std::vector<Tweak> unwritten_faults();
+
+// One fault of each kind that add_essential_sum_cases() exposes, to cross with an attribute.
+std::vector<Tweak> essential_sum_faults();
+// Those that can appear at any length, to cross with length_bands().
+std::vector<Tweak> any_length_sum_faults();
+
+// Conditions on a length: short, three longer ranges, ragged and round.
+std::vector<std::string> length_bands(const std::string& length);
+
+// The tweaks with, or without, these names.
+std::vector<Tweak> only(const std::vector<Tweak>& tweaks, const std::vector<std::string>& names);
+std::vector<Tweak> without(std::vector<Tweak> tweaks, const std::vector<std::string>& names);
+
+}  // namespace halfcheck
