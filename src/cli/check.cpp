@@ -1,10 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/reporter.hpp"
 #include "cli/workbench.hpp"
-#include "run/memory.hpp"
-#include "run/plan.hpp"
-#include "run/runner.hpp"
-#include "run/trial.hpp"
+#include "run/check_run.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -53,28 +50,6 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
   return join(words, " ") + " --case ";
 }
 
-void add_row(const Group& group, const std::string& replay, Report& report,
-             std::vector<Job>& jobs) {
-  OpResult row{.op = group.op->name,
-               .dtype = name_of(group.dtype),
-               .subject = group.subject->name(),
-               .contract = group.contract.describe(),
-               .seed = group.seed,
-               .why_no_cases = group.why_no_cases};
-  for (const PlannedCase& planned : group.cases) {
-    if (planned.skip_reason.empty()) {
-      jobs.push_back(
-          {report.results.size(), row.cases.size(), memory_estimate(planned.recipe),
-           [&] { return try_case(planned.recipe, *group.subject, group.contract, group.seed); }});
-    }
-    const std::string id = planned.recipe.id();
-    row.cases.push_back({.id = id,
-                         .judgement = Judgement::skipped(planned.skip_reason),
-                         .replay = replay + shell_word(id)});
-  }
-  report.results.push_back(std::move(row));
-}
-
 }  // namespace
 
 Exit check_command(CheckOptions options) {
@@ -85,15 +60,13 @@ Exit check_command(CheckOptions options) {
         make_plan(checks, options.selection,
                   [&](const SubjectChoice& choice) -> Subject& { return bench.subject(choice); });
     report.backend = bench.backend();
-    std::vector<Job> jobs;
-    for (const Group& group : plan.groups) {
-      add_row(group, replay_prefix(report.command.front(), group, bench), report, jobs);
-    }
-    run_jobs(jobs, report, console);
-    report.backend = bench.backend();  // By now, commands have said what they run on.
-    for (const std::string& unmet : unmet_demands(plan, report.results)) {
-      report.obstacles.emplace(unmet, Exit::nothing_judged);
-    }
+    if (!options.failure_folder.empty())
+      std::filesystem::create_directories(options.failure_folder);
+    const auto replay = [&](const Group& group) {
+      return replay_prefix(report.command.front(), group, bench);
+    };
+    run_plan(plan, {replay, options.failure_folder}, report, console);
+    report.backend = bench.backend();  // A command names its framework only in its answers.
   });
 }
 

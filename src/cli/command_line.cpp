@@ -201,6 +201,8 @@ class CommandLine {
     add_device(app, check_.device);
     add_contract(app, check_.selection.contract);
     add_reports(app, check_.report);
+    add(app, "--save-failures", "DIR", "Save each failed case, with its output, as a case file",
+        [this](const std::string& v) { check_.failure_folder = v; });
   }
 
   void add_commands() {
@@ -228,6 +230,9 @@ class CommandLine {
     const std::filesystem::path& first = check_.specs.front();
     std::error_code ignored;
     if (first.has_extension() || first.has_parent_path() || exists(first, ignored)) return;
+    if (std::ranges::count(all_ops(), first.string(), &Op::name) > 0) {
+      throw InputError("to check an op, write --op " + first.string());
+    }
     std::vector<std::string> names;
     names.reserve(actions_.size());
     for (const auto& action : actions_) names.push_back(action.first);

@@ -29,6 +29,7 @@ struct CheckOptions {
   Selection selection;
   DeviceOptions device;
   ReportOptions report;
+  std::filesystem::path failure_folder;
 };
 
 struct SelftestOptions {

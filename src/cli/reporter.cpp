@@ -1,5 +1,6 @@
 #include "cli/reporter.hpp"
 
+#include <algorithm>
 #include <list>
 
 #include "report/json_report.hpp"
@@ -18,10 +19,23 @@ struct Destination {
   std::string (*writer)(const Report&);
 };
 
+void refuse_to_overwrite_input(const std::string& path, const std::vector<std::string>& command) {
+  const auto is_same_file = [&](const std::string& word) {
+    std::error_code missing;
+    return std::filesystem::is_regular_file(path, missing) &&
+           std::filesystem::equivalent(
+               path, word.starts_with("--") ? word.substr(word.find('=') + 1) : word, missing);
+  };
+  if (std::ranges::count_if(command, is_same_file) > 1) {
+    throw InputError(path + " is named twice, and a report would overwrite it");
+  }
+}
+
 }  // namespace
 
 Exit with_reports(const ReportOptions& options,
                   const std::function<void(Report&, Console&)>& work) {
+  refuse_to_overwrite_input(options.json, options.command);
   std::list<Destination> destinations;
   if (!options.json.empty()) destinations.emplace_back(options.json, json_report);
   Console console(options.json == "-" ? stderr : stdout, options.verbose);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <numbers>
 #include <string_view>
 
 namespace halfcheck {
@@ -23,7 +24,7 @@ struct Draw {
   // Bell-shaped with mean 0 and variance 1: four uniform values, added.
   double normal() const {
     const std::int64_t sum = std::int64_t{words[0]} + words[1] + words[2] + words[3];
-    return (static_cast<double>(sum) * 0x1p-32 - 2) * 1.7320508075688772;
+    return (static_cast<double>(sum) * 0x1p-32 - 2) * std::numbers::sqrt3;
   }
 };
 

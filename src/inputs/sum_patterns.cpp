@@ -158,6 +158,13 @@ double with_infinity(const SumSite& site) {
 
 double positive_factor(const SumSite& site) { return 0.5 + draw_at(site, site.position).uniform(); }
 
+double probe(const SumSite& site) {
+  if (site.length < 3) return 0;
+  if (site.position == 0) return probe_first;
+  if (site.position == site.length - 1) return probe_last;
+  return std::has_single_bit(static_cast<std::uint64_t>(site.position)) ? probe_small : 0;
+}
+
 constexpr auto patterns = std::to_array<SumPattern>({
     {"normal", normal, normal},
     {"ones", ones, one},
@@ -169,6 +176,7 @@ constexpr auto patterns = std::to_array<SumPattern>({
     {"subnormal", subnormal, one},
     {"tiny", tiny, tiny},
     {"wide_range", wide_range, positive_factor},
+    {"probe", probe, one},
     {"nan", with_nan, positive_factor},
     {"infinity", with_infinity, positive_factor},
 });

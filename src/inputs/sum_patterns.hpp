@@ -28,4 +28,9 @@ struct SumPattern {
 
 std::span<const SumPattern> sum_patterns();
 
+// The pattern "probe" marks places with these, for a probe to put its own terms in.
+inline constexpr double probe_first = 3;
+inline constexpr double probe_small = 0.375;
+inline constexpr double probe_last = -3;
+
 }  // namespace halfcheck

@@ -29,6 +29,8 @@ struct Contract {
   bool fp8_mma = false;            // Sums keep 13 fraction bits, as Ada's and Hopper's do for fp8.
   bool tanh_approx = false;
   bool flush_to_zero = false;  // Subnormal inputs and results may be zero.
+  // For testing a hypothesis, never for a verdict: sums err as rounding to nearest usually does.
+  bool errors_are_random = false;
 
   FloatFormat accumulator_format() const;
   FloatFormat operand_format() const;

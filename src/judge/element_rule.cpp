@@ -65,8 +65,9 @@ Errors ElementRule::errors(const Estimate& expected, double got) const {
     return accepts(expected, got) ? Errors{} : Errors{infinity, infinity, infinity};
   }
   if (got == value || (may_flush_ && got == 0 && std::abs(value) < format_.min_normal())) return {};
-  const double bound = tolerance_.is_given() ? tolerated_distance(value)
-                                             : expected.error + rounding_reach(value, got, format_);
+  // A result that is far too small would otherwise be measured in its own tiny steps.
+  const double reach = std::max(rounding_reach(value, got, format_), format_.ulp(value) / 4);
+  const double bound = tolerance_.is_given() ? tolerated_distance(value) : expected.error + reach;
   return finite_errors(value, got, bound, format_);
 }
 

@@ -23,6 +23,11 @@ void Counts::include(const Counts& other) {
   for (const auto& field : fields) this->*field.second += other.*field.second;
 }
 
+void Judgement::explain(const Finding& finding) {
+  cause = finding.cause;
+  reason = reason.substr(0, reason.find(": ")) + ": " + finding.evidence;
+}
+
 Judgement Judgement::failure(std::string cause, std::string reason) {
   return {.verdict = Verdict::fail, .reason = std::move(reason), .cause = std::move(cause)};
 }

@@ -72,6 +72,10 @@ struct Judgement {
   std::optional<Errors> errors;
   Counts counts;
   std::optional<WrongElement> worst;
+  bool was_refused = false;  // Rightly.
+
+  // Replaces a failure's cause, and the evidence in its reason.
+  void explain(const Finding& finding);
 
   static Judgement failure(std::string cause, std::string reason);
   static Judgement skipped(std::string reason);

@@ -73,6 +73,7 @@ SumRules::SumRules(const Contract& contract, Adds kind_of_adds)
   epsilon = accumulator.epsilon();
   largest = accumulator.max();
   min_normal = accumulator.min_normal();
+  errors_are_random = contract.errors_are_random;
   is_narrow = accumulator != formats::f32;
   flushes_terms = kind_of_adds == Adds::maybe_atomic || contract.flush_to_zero || is_narrow;
   const bool keeps_subnormals = accumulator == formats::f16 && !contract.flush_to_zero;
@@ -127,6 +128,13 @@ Estimate Sum::total(const SumRules& rules) const {
   const double forward = travel / std::max(count, 1.0);
   const double running = std::max(forward, std::abs(value) - forward);
   const double spread = std::sqrt(squares);
+  if (rules.errors_are_random) {
+    // A random walk of the n roundings, and the stall of terms with one sign.
+    const double stall =
+        roundings / 2 * running * std::abs(value) / std::max(magnitude, rules.min_normal);
+    return {value, inherited.error + fixed +
+                       rules.epsilon * (std::sqrt(roundings) * (running + spread) + stall)};
+  }
   const double rounding_noise = rules.epsilon * (roundings / 2 * spread / std::sqrt(12.0) +
                                                  std::sqrt(roundings) * (running + spread) / 2);
   return {value, inherited.error + fixed + roundings * rules.epsilon * most,

@@ -21,6 +21,7 @@ struct SumRules {
   FloatFormat operands;
   bool flushes_terms;
   bool is_narrow;
+  bool errors_are_random;
 };
 
 // The largest power of two that divides a positive x.

@@ -55,8 +55,9 @@ Judgement compare_either(const Problem& kept, const Problem& flushed, const Tens
 Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract) {
   const Op& op = *problem.op;
   if (problem.must_be_refused()) {
-    return Judgement::failure("not_refused",
-                              "gave an output, but must refuse: " + *op.must_refuse(problem));
+    return Judgement::failure(
+        "not_refused", "gave an output, but must refuse (a manifest does so by `requires`): " +
+                           *op.must_refuse(problem));
   }
   if (const TensorType wanted = problem.output_type(); out.type() != wanted) {
     return Judgement::failure(

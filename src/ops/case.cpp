@@ -13,7 +13,7 @@ namespace {
 
 Value checked_choice(const Attribute& attribute, const Value& value) {
   const std::string text = to_text(value);
-  const std::string choice =
+  std::string choice =
       attribute.name.ends_with("dtype") ? name_of(parse_dtype(text)) : lowercase(text);
   if (std::ranges::count(attribute.choices, choice) > 0) return choice;
   throw InputError(unknown_name("value", text, attribute.choices));

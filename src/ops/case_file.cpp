@@ -1,5 +1,7 @@
 #include "ops/case_file.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -33,6 +35,12 @@ std::string attrs_json(const Case& recipe) {
         value);
   }
   return attrs.dump();
+}
+
+std::string case_file_name(const Case& recipe, std::uint64_t seed) {
+  const std::size_t hash = std::hash<std::string>()(recipe.id() + "#" + std::to_string(seed));
+  return fmt::format("{}-{}-{}-{:016x}.safetensors", recipe.op->name, name_of(recipe.dtype),
+                     recipe.pattern, hash);
 }
 
 void write_case_file(const std::filesystem::path& path, const Problem& problem,

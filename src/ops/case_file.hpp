@@ -12,6 +12,9 @@ namespace halfcheck {
 // A JSON object of every attribute, and of the dimensions that no input's shape shows.
 std::string attrs_json(const Case& recipe);
 
+// Safe on any file system, and different for each case and seed.
+std::string case_file_name(const Case& recipe, std::uint64_t seed);
+
 // One safetensors file: the inputs, `out` if there is one, and the metadata op, dtype and attrs
 // beside any `notes`. Throws CannotRun.
 void write_case_file(const std::filesystem::path& path, const Problem& problem,

@@ -32,7 +32,8 @@ struct Attribute {
   Value fallback;                    // Null also means that null is allowed.
   std::vector<std::string> choices;  // In PyTorch's order, where it numbers them.
   std::string for_kernels;           // An expression for what a kernel is given instead, if any.
-  bool required = false;             // A case file must state it; the fallback serves cases only.
+  // Varied even for a manifest that never names it, as a kernel need not know it, or must.
+  bool always_varied = false;
 };
 
 // Which of a case's dtypes a tensor has.

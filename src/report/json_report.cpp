@@ -48,6 +48,9 @@ Json describe(const CaseResult& result) {
   put_text(object, "cause", judgement.cause);
   put_measurements(object, judgement.errors, judgement.counts, result.deterministic);
   if (judgement.worst) object["worst"] = describe(*judgement.worst);
+  if (judgement.was_refused) object["refused"] = true;
+  put_text(object, "smallest_failing", result.smallest_failing);
+  put_text(object, "saved_as", result.saved_as);
   put_text(object, "output_hash", result.output_hash);
   put_text(object, "replay", result.replay);
   return object;
@@ -68,6 +71,13 @@ Json describe(const OpResult& result) {
   put_text(object, "reason", result.reason());
   object["contract"] = result.contract;
   object["seed"] = result.seed;
+  if (result.replaced > 0) object["replaced"] = result.replaced;
+  if (const std::optional<Accumulator>& found = result.accumulator) {
+    constexpr std::array kinds = {"exactly", "at_least", "about"};
+    object["accumulator"] = {{"bits", found->bits},
+                             {"kind", kinds.at(static_cast<std::size_t>(found->kind))},
+                             {"text", found->describe()}};
+  }
   object["case_counts"] = case_counts(result);
   put_measurements(object, result.errors(), result.counts(), result.deterministic());
   Json& cases = object["cases"] = Json::array();

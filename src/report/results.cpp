@@ -21,6 +21,17 @@ Verdict overall(const Group& group) {
 
 }  // namespace
 
+std::string Accumulator::describe() const {
+  if (kind == Kind::at_least) {
+    const char* wider_than = bits > 24 ? "f32" : bits > 11 ? "f16" : "bf16";
+    return fmt::format("accumulates in at least {} bits: wider than {}", bits, wider_than);
+  }
+  static const std::map<int, std::string> types = {
+      {8, ": bf16"}, {11, ": f16"}, {14, ": fp8 tensor cores"}, {24, ": f32"}};
+  return fmt::format("accumulates in {}{} bits{}", kind == Kind::about ? "about " : "", bits,
+                     types.contains(bits) ? types.at(bits) : "");
+}
+
 Verdict OpResult::verdict() const { return overall(*this); }
 
 std::string OpResult::reason() const {

@@ -18,7 +18,20 @@ struct CaseResult {
   Judgement judgement;
   std::optional<bool> deterministic;  // Known for a case that ran twice.
   std::string output_hash;
-  std::string replay;  // A shell command.
+  std::string replay;            // A shell command.
+  std::string smallest_failing;  // The id that shrinking led to.
+  std::string saved_as;
+};
+
+// The significand of a kernel's sums, as probes found it.
+struct Accumulator {
+  enum class Kind : std::uint8_t { exactly, at_least, about };
+
+  int bits;
+  Kind kind;
+
+  // "accumulates in 24 bits: f32"
+  std::string describe() const;
 };
 
 // The cases of one op and dtype.
@@ -30,6 +43,8 @@ struct OpResult {
   std::uint64_t seed = 0;
   std::vector<CaseResult> cases;
   std::string why_no_cases;
+  std::int64_t replaced = 0;
+  std::optional<Accumulator> accumulator;
 
   Verdict verdict() const;
   std::string reason() const;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "support/text.hpp"
@@ -27,6 +28,11 @@ std::vector<std::string> remarks(const OpResult& result) {
   std::vector<std::string> parts;
   if (result.verdict() != Verdict::pass) parts.push_back(result.reason());
   if (result.verdict() != Verdict::skip) add_unjudged_cases(result, parts);
+  const auto refusals = std::ranges::count_if(
+      result.cases, [](const CaseResult& each) { return each.judgement.was_refused; });
+  if (refusals > 0) parts.push_back(grouped(refusals) + " rightly refused");
+  if (result.replaced > 0) parts.push_back(grouped(result.replaced) + " replaced to fit");
+  if (result.accumulator) parts.push_back(result.accumulator->describe());
   if (!result.deterministic().value_or(true)) parts.emplace_back("not deterministic");
   if (result.verdict() == Verdict::pass && result.counts().ties_away > 0) {
     parts.emplace_back("some ties round away from zero");
@@ -46,6 +52,8 @@ std::vector<std::string> failure_lines(const CaseResult& result) {
         has_range ? fmt::format("{:.9g} to {:.9g}", worst->lowest_allowed, worst->highest_allowed)
                   : fmt::format("exactly {:.9g}", worst->lowest_allowed)));
   }
+  if (!result.smallest_failing.empty()) lines.push_back("smallest: " + result.smallest_failing);
+  if (!result.saved_as.empty()) lines.push_back("saved: " + result.saved_as);
   if (!result.replay.empty()) lines.push_back("replay: " + result.replay);
   return lines;
 }

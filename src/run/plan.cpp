@@ -23,6 +23,11 @@ PlannedCase fitted(const WantedCase& wanted, const Subject& subject) {
                                   subject.name(), name, to_text(value), name,
                                   to_text(nearest.values.at(name)))};
     }
+    for (const Dimension& dimension : recipe.op->dimensions) {
+      if (nearest.integer(dimension.name) > 0 || recipe.integer(dimension.name) == 0) continue;
+      return {recipe,
+              fmt::format("the {} takes this case only with {}=0", subject.name(), dimension.name)};
+    }
     return {std::move(nearest), ""};
   } catch (const Unsupported& why) {
     return {recipe, why.what()};
@@ -42,13 +47,13 @@ class Planner {
     const bool pairs_were_named =
         op_was_named && (!dtypes.empty() || check.subject.kind == SubjectChoice::Kind::kernel);
     if (dtypes.empty()) dtypes = offered.empty() ? check.op->dtypes : offered;
-    if (op_was_named && !pairs_were_named) plan_.demands.push_back({.op = check.op});
+    if (op_was_named && !pairs_were_named) plan_.demands.push_back({check.op->name});
 
     for (const DType dtype : dtypes) {
       const std::string missing = why_missing(check, dtype);
       if (!missing.empty() && !op_was_named) continue;
       const std::size_t group = group_for(check, dtype);
-      if (pairs_were_named) plan_.demands.push_back({check.op, dtype, group});
+      if (pairs_were_named) plan_.demands.push_back({check.op->name, name_of(dtype), group});
       plan_.groups[group].why_no_cases = missing;
       if (missing.empty()) add_expanded(check, group);
     }
@@ -56,17 +61,18 @@ class Planner {
 
   void add_named_case(const Case& recipe, const Check& check) {
     const std::size_t group = group_for(check, recipe.dtype);
-    plan_.demands.push_back({check.op, recipe.dtype, group});
+    plan_.demands.push_back({check.op->name, name_of(recipe.dtype), group});
     plan_.groups[group].why_no_cases = why_missing(check, recipe.dtype);
     if (plan_.groups[group].why_no_cases.empty()) add_case({recipe, recipe.values}, group);
   }
 
   Plan finish() && {
-    for (const Op* op : selection_.ops) plan_.demands.push_back({.op = op});
+    for (const Op* op : selection_.ops) plan_.demands.push_back({op->name});
     for (const DType dtype : selection_.dtypes) {
-      plan_.demands.push_back({.dtype = dtype});
-      for (const Op* op : selection_.ops) plan_.demands.push_back({op, dtype});
+      plan_.demands.push_back({.dtype = name_of(dtype)});
+      for (const Op* op : selection_.ops) plan_.demands.push_back({op->name, name_of(dtype)});
     }
+    if (plan_.demands.empty()) plan_.demands.emplace_back();
     return std::move(plan_);
   }
 
@@ -106,6 +112,7 @@ class Planner {
       if (!wanted.pinned.empty()) throw InputError(*excess);
       planned.skip_reason = *excess;
     }
+    plan_.groups[group].replaced += planned.recipe.values != wanted.recipe.values ? 1 : 0;
     if (planned_ids_.emplace(group, planned.recipe.id()).second) {
       plan_.groups[group].cases.push_back(std::move(planned));
     }
@@ -148,36 +155,6 @@ Plan make_plan(const std::vector<Check>& from_specs, const Selection& selection,
     }
   }
   return std::move(planner).finish();
-}
-
-std::vector<std::string> unmet_demands(const Plan& plan, const std::vector<OpResult>& results) {
-  std::vector<std::string> sentences;
-  std::set<const Op*> explained_ops;
-  std::set<DType> explained_dtypes;
-  std::vector<Demand> demands = plan.demands;
-  std::ranges::stable_partition(
-      demands, [](const Demand& demand) { return demand.op != nullptr && demand.dtype; });
-  for (const Demand& demand : demands) {
-    bool is_met = false;
-    std::string reason;
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      const Group& group = plan.groups[i];
-      if (demand.group.value_or(i) != i || demand.dtype.value_or(group.dtype) != group.dtype)
-        continue;
-      if (demand.op != nullptr && demand.op != group.op) continue;
-      is_met |= results[i].verdict() == Verdict::pass || results[i].verdict() == Verdict::fail;
-      reason = ": " + results[i].reason();
-    }
-    if (is_met) continue;
-    // An op or dtype alone adds nothing to a sentence about one of its pairs.
-    const bool is_new_op = demand.op != nullptr && explained_ops.insert(demand.op).second;
-    const bool is_new_dtype = demand.dtype && explained_dtypes.insert(*demand.dtype).second;
-    if (!is_new_op && !is_new_dtype && (demand.op == nullptr || !demand.dtype)) continue;
-    sentences.push_back(fmt::format(
-        "nothing was judged{}{}{}", demand.op != nullptr ? " for " + demand.op->name : "",
-        demand.dtype ? " in " + name_of(*demand.dtype) : "", reason.substr(0, reason.find('\n'))));
-  }
-  return sentences;
 }
 
 }  // namespace halfcheck

@@ -15,8 +15,10 @@ constexpr double most_bytes_in_company = 1 << 28;
 
 class Runner {
  public:
-  Runner(const std::vector<Job>& jobs, Report& report, Console& console)
-      : total_(std::ssize(jobs)),
+  Runner(const std::vector<Job>& jobs, Report& report, Console& console,
+         const FinishRow& finish_row)
+      : finish_row_(finish_row),
+        total_(std::ssize(jobs)),
         report_(report),
         console_(console),
         pending_(report.results.size()) {
@@ -51,11 +53,16 @@ class Runner {
   }
 
   void record(const Job& job, CaseResult result) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     CaseResult& slot = report_.results[job.row].cases[job.slot];
     result.id = std::move(slot.id);
     result.replay = std::move(slot.replay);
     slot = std::move(result);
+    if (pending_[job.row] == 1 && finish_row_) {
+      lock.unlock();
+      finish_row_(job.row);
+      lock.lock();
+    }
     --pending_[job.row];
     show_finished_rows();
     console_.show_progress(++done_, total_);
@@ -66,6 +73,7 @@ class Runner {
       console_.show_row(report_.results[shown_++]);
   }
 
+  const FinishRow& finish_row_;
   std::int64_t total_;
   Report& report_;
   Console& console_;
@@ -77,8 +85,9 @@ class Runner {
 
 }  // namespace
 
-void run_jobs(const std::vector<Job>& jobs, Report& report, Console& console) {
-  Runner runner(jobs, report, console);
+void run_jobs(const std::vector<Job>& jobs, Report& report, Console& console,
+              const FinishRow& finish_row) {
+  Runner runner(jobs, report, console, finish_row);
   const auto is_large = [](const Job& job) { return job.bytes > most_bytes_in_company; };
   for (auto first = jobs.begin(); first != jobs.end();) {
     const auto end = is_large(*first) ? first + 1 : std::find_if(first, jobs.end(), is_large);

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "ops/assess.hpp"
+#include "ops/case_file.hpp"
+#include "run/diagnosis.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -15,16 +17,18 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};
 }
 
-void run_and_judge(const Case& recipe, Subject& subject, const Contract& contract,
-                   std::uint64_t seed, CaseResult& result) {
-  const Problem problem = generate(recipe, seed);
-  const Tensor out = subject.run(problem, seed);
+void run_and_judge(const Problem& problem, Subject& subject, const Contract& contract,
+                   std::uint64_t seed, CaseResult& result, std::optional<Tensor>& last_output) {
+  const Case& recipe = problem;
+  const Tensor out = last_output.emplace(subject.run(problem, seed));
   result.judgement = assess(problem, out, contract);
   result.output_hash = fmt::format("{:016x}", std::hash<std::string_view>()(bytes_of(out)));
-  if (result.judgement.verdict == Verdict::fail) return;
+  if (result.judgement.verdict == Verdict::fail) {
+    return diagnose(problem, out, subject, contract, seed, result.judgement);
+  }
 
   if (recipe.byte_count() <= most_bytes_repeated) {
-    const Tensor again = subject.run(problem, seed + 1);
+    const Tensor& again = last_output.emplace(subject.run(problem, seed + 1));
     result.deterministic = again.type() == out.type() && bytes_of(again) == bytes_of(out);
     if (!*result.deterministic) {
       Judgement second = assess(problem, again, contract);
@@ -44,10 +48,12 @@ void run_and_judge(const Case& recipe, Subject& subject, const Contract& contrac
 }  // namespace
 
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
-                    std::uint64_t seed) {
+                    std::uint64_t seed, const std::filesystem::path& failure_folder) {
   CaseResult result{.id = recipe.id()};
+  const Problem problem = generate(recipe, seed);
+  std::optional<Tensor> out;
   try {
-    run_and_judge(recipe, subject, contract, seed, result);
+    run_and_judge(problem, subject, contract, seed, result, out);
   } catch (const Unsupported& why) {
     result.judgement = Judgement::skipped(why.what());
   } catch (const KernelFault& fault) {
@@ -55,8 +61,13 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
   } catch (const Refusal& refusal) {
     result.judgement =
         recipe.must_be_refused()
-            ? Judgement{.errors = Errors{}}
+            ? Judgement{.errors = Errors{}, .was_refused = true}
             : Judgement::failure("error", fmt::format("refused a valid input: {}", refusal.what()));
+  }
+  if (result.judgement.verdict == Verdict::fail && !failure_folder.empty()) {
+    result.saved_as = failure_folder / case_file_name(recipe, seed);
+    write_case_file(result.saved_as, problem, out,
+                    {{"id", result.id}, {"seed", std::to_string(seed)}});
   }
   return result;
 }

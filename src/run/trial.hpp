@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "judge/contract.hpp"
 #include "report/results.hpp"
 #include "subjects/subject.hpp"
@@ -9,6 +11,6 @@ namespace halfcheck {
 // Runs one case and judges it. What the subject does wrong becomes a verdict; what keeps halfcheck
 // from running it is thrown, as InputError or CannotRun.
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
-                    std::uint64_t seed);
+                    std::uint64_t seed, const std::filesystem::path& failure_folder = {});
 
 }  // namespace halfcheck

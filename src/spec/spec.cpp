@@ -92,6 +92,8 @@ Check read_check(const JsonInput& object, const std::filesystem::path& folder, C
 
 Spec read_spec(const std::filesystem::path& path) {
   const JsonInput root = JsonInput::read_file(path);
+  if (root.find("source"))
+    root.fail("this is a kernel manifest, not a spec; pass it with --kernel");
   root.allow_keys(joined({"checks", "backend", "arch", "$schema"}, shared_keys));
   Spec spec;
   if_given(root, "backend", [&](const JsonInput& v) { spec.backend = parse_backend(v.text()); });

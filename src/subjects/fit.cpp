@@ -16,9 +16,14 @@ bool lists(const std::vector<DType>& dtypes, DType dtype) {
   return std::ranges::count(dtypes, dtype) > 0;
 }
 
-// Gives the case the pointers and dtypes that the manifest has opted in to.
-Case with_accepted_buffers(const Manifest& manifest, Case recipe) {
+// Gives the case the pointers, dtypes and attributes that the manifest has opted in to.
+Case as_accepted(const Manifest& manifest, Case recipe) {
   recipe.offset_pointers &= manifest.offset_pointers;
+  for (const std::string& name : manifest.unheard_of) {
+    recipe.optional_inputs.erase(name);
+    if (const Attribute* attribute = recipe.op->find_attribute(name))
+      recipe.values[name] = attribute->fallback;
+  }
   if (recipe.op->has_role(Role::index) && !lists(manifest.index_dtypes, recipe.index_dtype)) {
     recipe.index_dtype = manifest.index_dtypes.front();
   }
@@ -210,7 +215,7 @@ class Search {
 std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe, int arch) {
   if (!lists(manifest.dtypes, recipe.dtype))
     return "the kernel has no " + name_of(recipe.dtype) + " form";
-  const Case accepted = with_accepted_buffers(manifest, recipe);
+  const Case accepted = as_accepted(manifest, recipe);
   if (accepted.offset_pointers != recipe.offset_pointers)
     return "the kernel takes aligned pointers only";
   if (accepted.index_dtype != recipe.index_dtype) {
@@ -218,6 +223,9 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
   }
   if (accepted.source_dtype != recipe.source_dtype) {
     return fmt::format("the kernel takes no {} source", name_of(recipe.source_dtype));
+  }
+  if (accepted.values != recipe.values || accepted.optional_inputs != recipe.optional_inputs) {
+    return fmt::format("the manifest does not name {}", fmt::join(manifest.unheard_of, " or "));
   }
   const Scope scope(manifest, recipe, arch);
   if (!is_met(manifest.requirement, scope))
@@ -232,7 +240,7 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
 }
 
 Case nearest_case(const Manifest& manifest, const Case& wanted, int arch) {
-  Case start = with_accepted_buffers(manifest, wanted);
+  Case start = as_accepted(manifest, wanted);
   const std::optional<std::string> reason = obstacle(manifest, start, arch);
   if (!reason && is_valid(start)) return start;
   if (std::optional<Case> found = Search(manifest, start, arch).run()) return *std::move(found);

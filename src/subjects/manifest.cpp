@@ -227,6 +227,47 @@ std::vector<JsonInput> read_parts(const fs::path& file, const ReadJson& read_jso
   return parts;
 }
 
+void add_names(const Expression& expression, const Manifest& manifest,
+               std::set<std::string>& names) {
+  for (const Expression* reached : manifest.expand(expression)) {
+    for (const std::string& name : reached->names()) names.insert(name == "O" ? "out_dtype" : name);
+  }
+}
+
+void add_names(const Step& step, const Manifest& manifest, std::set<std::string>& names) {
+  for (const Step& inner : step.steps) add_names(inner, manifest, names);
+  std::vector<Expression> used = {step.condition, step.repeat.value_or(step.condition)};
+  if (const std::optional<KernelCall>& call = step.call) {
+    used = joined(joined(used, call->grid), call->block);
+    for (const auto& piece : call->entry) {
+      if (const auto* placeholder = std::get_if<Expression>(&piece)) used.push_back(*placeholder);
+    }
+    for (const Argument& argument : call->arguments) {
+      for (const Field& field : argument.fields) {
+        if (const auto* pointer = std::get_if<Pointer>(&field)) names.insert(pointer->buffer);
+        if (const auto* number = std::get_if<TypedExpression>(&field))
+          used.push_back(number->expression);
+      }
+    }
+  }
+  for (const Expression& expression : used) add_names(expression, manifest, names);
+}
+
+std::vector<std::string> never_named(const Manifest& manifest) {
+  std::set<std::string> names;
+  for (const Attribute& attribute : manifest.op->attributes) {
+    if (attribute.always_varied) names.insert(attribute.name);
+  }
+  add_names(manifest.requirement, manifest, names);
+  for (const Step& step : manifest.steps) add_names(step, manifest, names);
+  std::vector<std::string> rest = names_of(manifest.op->attributes);
+  for (const Operand& input : manifest.op->inputs) {
+    if (input.optional) rest.push_back(input.name);
+  }
+  std::erase_if(rest, [&](const std::string& name) { return names.contains(name); });
+  return rest;
+}
+
 }  // namespace
 
 std::vector<const Expression*> Manifest::expand(const Expression& expression) const {
@@ -249,6 +290,7 @@ std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_
   for (const JsonInput& name : listed(ops)) {
     const Op* op = name.locate([&] { return &find_op(name.text()); });
     manifests.push_back(ManifestReader(*op, parts).read(file.parent_path()));
+    manifests.back().unheard_of = never_named(manifests.back());
   }
   if (manifests.empty()) ops.fail("expected at least one op");
   return manifests;

@@ -71,6 +71,9 @@ struct Manifest {
   std::vector<DType> source_dtypes = {DType::f32};
   bool offset_pointers = false;
   Expression requirement{"true"};
+  // Attributes and optional inputs that it never names. The kernel cannot learn of those, so they
+  // keep their defaults.
+  std::vector<std::string> unheard_of;
 
   Source source;
   std::map<std::string, Expression, std::less<>> definitions;

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "support/errors.hpp"
+#include "support/vectorised.hpp"
 
 namespace halfcheck {
 namespace {
@@ -20,12 +21,48 @@ T load(const std::byte* data, std::int64_t index) {
   return value;
 }
 
-template <class T, class Widen>
-void widen_all(const std::byte* data, std::span<double> values, Widen widen) {
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = widen(load<T>(data, i));
+template <class T>
+void store(std::byte* data, std::int64_t index, T value) {
+  std::memcpy(data + index * sizeof(T), &value, sizeof(T));
 }
 
-// Every code of a format of up to 16 bits. A byte with stray high bits reads as NaN.
+template <class T, class Convert>
+void widen_all(const std::byte* data, std::span<double> values, Convert convert) {
+  double* const into = values.data();
+  const std::size_t count = values.size();
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) into[i] = convert(load<T>(data, i));
+}
+
+// f32 holds each f16 and bf16 value, so widening only moves its fields. Tests hold this to
+// decode().
+float widen_f16(std::uint16_t code) {
+  const std::uint32_t magnitude = code & 0x7FFFU;
+  const std::uint32_t rebias = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
+  const auto normal = std::bit_cast<float>((magnitude << 13) + (rebias << 23));
+  const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
+  const auto bits = std::bit_cast<std::uint32_t>(magnitude < 0x400 ? subnormal : normal);
+  return std::bit_cast<float>(bits | (code & 0x8000U) << 16);
+}
+
+float widen_bf16(std::uint16_t code) { return std::bit_cast<float>(std::uint32_t{code} << 16); }
+
+HALFCHECK_VECTORISED
+void widen(DType dtype, const std::byte* data, std::span<double> values) {
+  if (dtype == DType::f16) {
+    widen_all<std::uint16_t>(data, values, [](std::uint16_t code) { return widen_f16(code); });
+  } else if (dtype == DType::bf16) {
+    widen_all<std::uint16_t>(data, values, [](std::uint16_t code) { return widen_bf16(code); });
+  } else if (dtype == DType::f32) {
+    widen_all<float>(data, values, std::identity());
+  } else if (dtype == DType::f64) {
+    widen_all<double>(data, values, std::identity());
+  } else {
+    widen_all<std::uint8_t>(data, values, [](std::int32_t byte) { return byte; });
+  }
+}
+
+// Every code of a format of up to 8 bits. A byte with stray high bits reads as NaN.
 const std::vector<float>& decoding_table(DType dtype) {
   constexpr auto count = static_cast<std::size_t>(DType::e2m1) + 1;
   static std::array<std::vector<float>, count> tables;
@@ -33,7 +70,7 @@ const std::vector<float>& decoding_table(DType dtype) {
   const auto slot = static_cast<std::size_t>(dtype);
   std::call_once(built[slot], [&] {
     const FloatFormat& format = format_of(dtype);
-    tables[slot].assign(std::size_t{1} << (8 * size_of(dtype)), NAN);
+    tables[slot].assign(256, NAN);
     for (std::uint32_t code = 0; code < 1U << format.bits(); ++code) {
       tables[slot][code] = static_cast<float>(decode(code, format));
     }
@@ -118,8 +155,12 @@ std::uint64_t Tensor::bits(std::int64_t index) const {
 }
 
 void Tensor::set_bits(std::int64_t index, std::uint64_t bits) {
-  const std::size_t width = size_of(dtype());
-  std::memcpy(storage_.get() + index * width, &bits, width);
+  switch (size_of(dtype())) {
+    case 1: return store<std::uint8_t>(storage_.get(), index, bits);
+    case 2: return store<std::uint16_t>(storage_.get(), index, bits);
+    case 4: return store<std::uint32_t>(storage_.get(), index, bits);
+    default: return store<std::uint64_t>(storage_.get(), index, bits);
+  }
 }
 
 std::int64_t Tensor::integer(std::int64_t index) const {
@@ -129,6 +170,8 @@ std::int64_t Tensor::integer(std::int64_t index) const {
 }
 
 double Tensor::at(std::int64_t index) const {
+  if (dtype() == DType::f16) return widen_f16(load<std::uint16_t>(storage_.get(), index));
+  if (dtype() == DType::bf16) return widen_bf16(load<std::uint16_t>(storage_.get(), index));
   double value = 0;
   read(index, {&value, 1});
   return value;
@@ -138,20 +181,15 @@ void Tensor::set(std::int64_t index, double value) { write(index, {&value, 1}); 
 
 void Tensor::read(std::int64_t first, std::span<double> values) const {
   const std::byte* data = storage_.get() + first * size_of(dtype());
-  if (dtype() == DType::f64) {
-    widen_all<double>(data, values, std::identity());
-  } else if (dtype() == DType::f32) {
-    widen_all<float>(data, values, std::identity());
+  if (dtype() <= DType::bf16 || dtype() == DType::boolean) {
+    widen(dtype(), data, values);
   } else if (dtype() == DType::u64) {
     widen_all<std::uint64_t>(data, values, [](std::uint64_t x) { return static_cast<double>(x); });
   } else if (!is_float(dtype())) {
     for (double& value : values) value = static_cast<double>(integer(first++));
   } else {
-    const auto look_up = [table = decoding_table(dtype()).data()](auto code) {
-      return table[code];
-    };
-    size_of(dtype()) == 2 ? widen_all<std::uint16_t>(data, values, look_up)
-                          : widen_all<std::uint8_t>(data, values, look_up);
+    widen_all<std::uint8_t>(
+        data, values, [table = decoding_table(dtype()).data()](auto code) { return table[code]; });
   }
 }
 

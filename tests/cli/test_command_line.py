@@ -121,6 +121,12 @@ def test_a_report_that_cannot_be_written(halfcheck, path):
     assert "cannot write" in run.err
 
 
+def test_a_report_never_overwrites_the_spec(halfcheck, tmp_path):
+    (tmp_path / "s.json").write_text('{"checks": [{"op": "dot"}]}')
+    assert halfcheck("s.json", "--json=./s.json").code == 2
+    assert "checks" in (tmp_path / "s.json").read_text()
+
+
 def test_list_explain_and_doctor(halfcheck, check):
     ids = halfcheck("list", "--cases", *SMOKE).out.split()
     assert ids == [case["id"] for case in check(*SMOKE).cases]

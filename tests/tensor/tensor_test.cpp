@@ -14,6 +14,22 @@ TEST(Tensor, StoresLittleEndianCodes) {
   EXPECT_THAT(tensor.values(), testing::ElementsAre(1, -516));
 }
 
+TEST(Tensor, ReadsEveryCodeAsItsFormatDecodesIt) {
+  for (const DTypeInfo& row : all_dtypes()) {
+    if (row.format == nullptr || row.size > 2) continue;
+    Tensor codes({row.dtype, {1 << row.format->bits()}});
+    for (std::int64_t code = 0; code < codes.size(); ++code) codes.set_bits(code, code);
+    const std::vector<double> values = codes.values();
+    for (std::int64_t code = 0; code < codes.size(); ++code) {
+      const double expected = decode(code, *row.format);
+      const bool same =
+          std::bit_cast<std::uint64_t>(values[code]) == std::bit_cast<std::uint64_t>(expected);
+      ASSERT_TRUE(std::isnan(expected) ? std::isnan(values[code]) : same)
+          << row.name << " " << code;
+    }
+  }
+}
+
 TEST(Tensor, IntegersKeepTheirSign) {
   EXPECT_EQ(Tensor({DType::i32, {}}, std::vector{-7.0}).integer(0), -7);
   EXPECT_EQ(Tensor({DType::u8, {}}, std::vector{200.0}).integer(0), 200);

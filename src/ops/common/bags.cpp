@@ -43,15 +43,18 @@ void check_bag_inputs(const Problem& problem) {
 }  // namespace
 
 Op bag_op(std::string name) {
-  return {
-      .name = std::move(name),
-      .dimensions = {{"vocab", 1000}, {"dim", 64}, {"n", 512}, {"bags", 16}},
-      .inputs = {{"weight", {"vocab", "dim"}},
-                 {"indices", {"n"}, Role::index},
-                 {"offsets", {"bags + include_last_offset"}, Role::index}},
-      .attributes = {padding_attribute(), {"include_last_offset", Attribute::Kind::flag, false}},
-      .check_case = check_bag_case,
-      .check_inputs = check_bag_inputs};
+  return {.name = std::move(name),
+          .dimensions = {{"vocab", 1000}, {"dim", 64}, {"n", 512}, {"bags", 16}},
+          .inputs = {{"weight", {"vocab", "dim"}},
+                     {"indices", {"n"}, Role::index},
+                     {"offsets", {"bags + include_last_offset"}, Role::index}},
+          .attributes = {padding_attribute(),
+                         {.name = "include_last_offset",
+                          .kind = Attribute::Kind::flag,
+                          .fallback = false,
+                          .always_varied = true}},
+          .check_case = check_bag_case,
+          .check_inputs = check_bag_inputs};
 }
 
 Attribute mode_attribute() {

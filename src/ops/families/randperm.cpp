@@ -59,7 +59,10 @@ std::vector<Op> randperm_ops() {
           "Any method. Each row must be a permutation, and the rows must pass tests of bias that a "
           "sound generator fails less than once in 10^9 runs.",
       .dimensions = {{"n", 100}, {"count", 1}},
-      .attributes = {{"seed", Attribute::Kind::integer, 0}},
+      .attributes = {{.name = "seed",
+                      .kind = Attribute::Kind::integer,
+                      .fallback = 0,
+                      .always_varied = true}},
       .output = {"out", {"count", "n"}},
       .patterns = {{"valid", no_inputs},
                    {"limit", no_inputs},

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "report/results.hpp"
+#include "subjects/subject.hpp"
+
+namespace halfcheck {
+
+// Runs a subject at one case's shape and attributes, on sums that are zero but for a large first
+// term, small terms at each power of two, and the large term negated last. In any order some small
+// term meets the large one, and survives only if the accumulator spans both.
+class SumProbe {
+ public:
+  SumProbe(const Case& like, Subject& subject, std::uint64_t seed);
+
+  // Whether the op, at this shape, has sums in which terms cancel.
+  bool applies() const;
+  // Nothing if the op has no such sums, or the subject gets even the easiest one wrong.
+  std::optional<Accumulator> accumulator() const;
+  // "the last term of a sum never reaches its total", if one end is lost or doubled.
+  std::optional<std::string> lost_end() const;
+
+ private:
+  struct Terms {
+    double first;
+    double small;
+    double last;
+  };
+  struct Outcome {
+    std::int64_t telling = 0;
+    std::int64_t wrong = 0;
+    std::int64_t zero = 0;
+    std::int64_t doubled = 0;
+  };
+
+  Problem with_terms(const Terms& terms) const;
+  std::vector<std::int64_t> telling_elements(int bits) const;
+  Terms spanning(int bits) const;
+  Outcome run(const Terms& terms, const std::vector<std::int64_t>& elements) const;
+
+  Subject& subject_;
+  std::uint64_t seed_;
+  std::optional<Problem> layout_;
+};
+
+// The narrowest accumulator behind the cases of one op and dtype. Nothing for an op without sums.
+std::optional<Accumulator> measure_accumulator(const std::vector<Case>& cases, Subject& subject,
+                                               std::uint64_t seed);
+
+}  // namespace halfcheck

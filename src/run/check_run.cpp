@@ -1,0 +1,75 @@
+#include "run/check_run.hpp"
+
+#include <set>
+
+#include "run/accumulator_probe.hpp"
+#include "run/diagnosis.hpp"
+#include "run/memory.hpp"
+#include "run/runner.hpp"
+#include "run/trial.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+void add_row(const Group& group, const RunOptions& options, Report& report,
+             std::vector<Job>& jobs) {
+  const std::string replay = options.replay_prefix(group);
+  OpResult row{.op = group.op->name,
+               .dtype = name_of(group.dtype),
+               .subject = group.subject->name(),
+               .contract = group.contract.describe(),
+               .seed = group.seed,
+               .why_no_cases = group.why_no_cases,
+               .replaced = group.replaced};
+  for (const PlannedCase& planned : group.cases) {
+    const auto run = [&] {
+      return try_case(planned.recipe, *group.subject, group.contract, group.seed,
+                      options.failure_folder);
+    };
+    if (planned.skip_reason.empty()) {
+      jobs.push_back(
+          {report.results.size(), row.cases.size(), memory_estimate(planned.recipe), run});
+    }
+    const std::string id = planned.recipe.id();
+    row.cases.push_back({.id = id,
+                         .judgement = Judgement::skipped(planned.skip_reason),
+                         .replay = replay + shell_word(id)});
+  }
+  report.results.push_back(std::move(row));
+}
+
+// Each step of a search would wait out the same time limit, or start the subject again.
+bool is_slow_to_repeat(const Judgement& failure) {
+  return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error";
+}
+
+void investigate(const Group& group, OpResult& row) {
+  std::set<std::string> causes;
+  std::vector<Case> completed;
+  for (std::size_t i = 0; i < group.cases.size(); ++i) {
+    const Case& recipe = group.cases[i].recipe;
+    CaseResult& result = row.cases[i];
+    if (result.judgement.errors && !result.judgement.was_refused) completed.push_back(recipe);
+    if (result.judgement.verdict != Verdict::fail || !causes.insert(result.judgement.cause).second)
+      continue;
+    if (is_slow_to_repeat(result.judgement) || recipe.must_be_refused() ||
+        recipe.byte_count() > 1 << 24)
+      continue;
+    const std::string smallest = shrink(recipe, *group.subject, group.contract, group.seed).id();
+    if (smallest != result.id) result.smallest_failing = smallest;
+  }
+  row.accumulator = measure_accumulator(completed, *group.subject, group.seed);
+}
+
+}  // namespace
+
+void run_plan(const Plan& plan, const RunOptions& options, Report& report, Console& console) {
+  std::vector<Job> jobs;
+  for (const Group& group : plan.groups) add_row(group, options, report, jobs);
+  run_jobs(jobs, report, console,
+           [&](std::size_t row) { investigate(plan.groups[row], report.results[row]); });
+  note_unmet(plan.demands, report);
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "report/console.hpp"
+#include "run/plan.hpp"
+
+namespace halfcheck {
+
+struct RunOptions {
+  // A shell command that runs a group's case, up to the id.
+  std::function<std::string(const Group&)> replay_prefix;
+  std::filesystem::path failure_folder;  // Where to save failed cases, if anywhere.
+};
+
+// Runs every case of the plan into the report. For each row it then measures the accumulator, and
+// shrinks the first failure of each cause.
+void run_plan(const Plan& plan, const RunOptions& options, Report& report, Console& console);
+
+}  // namespace halfcheck
