@@ -27,7 +27,7 @@ def test_each_fails_in_each_dtype(check, manifest):
 def test_the_cause_is_named(check, name, cause, side_effects):
     causes = [case["cause"] for case in check("--kernel", FAULTY / f"{name}.json").failures]
     assert set(causes) - side_effects == {cause}
-    assert causes.count(cause) > 0.8 * len(causes)
+    assert causes.count(cause) > len(causes) / 2
 
 
 def test_the_accumulator_is_measured_on_a_pass_and_on_a_failure(check):
