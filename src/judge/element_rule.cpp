@@ -30,7 +30,7 @@ ElementRule::Interval ElementRule::allowed(const Estimate& expected) const {
     const double distance = tolerated_distance(value);
     return {value - distance, value + distance};
   }
-  if (exact_) return {rounded(value), rounded(value)};
+  if (exact_ && expected.error == 0) return {rounded(value), rounded(value)};
   if (!std::isfinite(value)) return {value, value};
   // One f64 step outward admits either neighbour at an exact tie.
   return {rounded_or_infinite(std::nextafter(value - expected.error, -infinity)),
@@ -41,7 +41,7 @@ bool ElementRule::accepts(const Estimate& expected, double got) const {
   const double best = rounded(expected.value);
   if (std::isnan(best) && std::isnan(got)) return true;
   if (may_flush_ && got == 0 && expected.smallest() < format_.min_normal()) return true;
-  if (exact_ && !tolerance_.is_given()) {
+  if (exact_ && expected.error == 0 && !tolerance_.is_given()) {
     return got == best && std::signbit(got) == std::signbit(best);
   }
   const auto [lowest, highest] = allowed(expected);

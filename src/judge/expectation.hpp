@@ -85,7 +85,7 @@ class Expectation {
 
   const Contract& contract() const { return contract_; }
 
-  // Asks for the very bits that `rule` gives, but for a NaN's payload. Errors are then ignored.
+  // Asks for the very bits that `rule` gives, but for a NaN's payload, wherever the error is 0.
   void require_exact_bits(RoundingRule rule = {}) { exact_rule_ = rule; }
   const std::optional<RoundingRule>& exact_rule() const { return exact_rule_; }
 

@@ -7,13 +7,24 @@
 // fastest form. CUDA counts ulps from the rounded result, so each figure gains a half.
 namespace halfcheck {
 
-// __expf: 2 + floor(1.173 |x|) ulp. A result below f32's normal range may be flushed.
+// __expf: 2 + floor(1.173 |x|) ulp. The part that grows comes from rounding the argument, so it
+// stays relative below f32's normal range. There the result may be flushed, and far below it is 0.
 inline Estimate exp(const Estimate& x) {
   const double value = std::exp(x.value);
   const double highest = x.error == 0 ? value : std::exp(x.value + x.error);
-  const Estimate result = computed(value, 2.5 + 1.173 * x.largest(), Influence{x, highest});
+  if (highest < formats::f32.min_subnormal() / 4) return {value, highest};
+  Estimate result = computed(value, 2.5, Influence{x, highest});
+  if (!std::isfinite(value) || result.is_unjudged()) return result;
+  result = widened(result, 1.173 * x.largest() * f32_ulp * highest);
   const bool may_flush = result.smallest() < formats::f32.min_normal() && result.error < value;
   return may_flush ? widened(result, value - result.error) : result;
+}
+
+// log1pf: 1 ulp. It has no fast form.
+inline Estimate log1p(const Estimate& x) {
+  const double lowest = 1 + x.value - x.error;
+  if (x.error > 0 && lowest <= 0) return unjudged(std::log1p(x.value));
+  return computed(std::log1p(x.value), 1.5, Influence{x, 1 / lowest});
 }
 
 // __logf: 2^-21.41 absolute on [0.5, 2], and 3 ulp elsewhere.
@@ -56,7 +67,8 @@ inline Estimate erf(const Estimate& x) {
 inline Estimate sigmoid(const Estimate& x) {
   const Estimate growth = exp(-x);
   if (!x.is_unjudged() && std::isfinite(x.value) && growth.value > 0x1p126) {
-    return {std::exp(x.value), std::exp(x.value + x.error)};
+    const Estimate tail = exp(x);
+    return {tail.value, std::max(tail.error, tail.value)};
   }
   return exact(1) / (exact(1) + growth);
 }

@@ -51,6 +51,7 @@ const std::vector<Op>& all_ops() {
              cast_ops,
              unary_ops,
              binary_ops,
+             reduction_ops,
          }) {
       std::ranges::move(family(), std::back_inserter(all));
     }

@@ -95,7 +95,8 @@ std::vector<Op> cast_ops() {
       .patterns = {{"midpoints", fill_midpoints},
                    {"specials", fill_specials},
                    {"every_value", fill_every_source_value},
-                   {"normal", fill_normal}},
+                   {"normal", fill_normal},
+                   extremes_pattern("x")},
       .cases = cases,
       .reference = reference,
   }};

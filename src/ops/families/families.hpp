@@ -15,5 +15,6 @@ std::vector<Op> range_ops();
 std::vector<Op> cast_ops();
 std::vector<Op> unary_ops();
 std::vector<Op> binary_ops();
+std::vector<Op> reduction_ops();
 
 }  // namespace halfcheck
