@@ -64,6 +64,11 @@ struct FloatFormat {
     return std::max(binade, min_normal()) * epsilon();
   }
 
+  // 1 / ulp(x), without a division.
+  constexpr double per_ulp(double x) const {
+    return std::bit_cast<double>((0x7FEULL << 52) - std::bit_cast<std::uint64_t>(ulp(x)));
+  }
+
   friend constexpr bool operator==(const FloatFormat&, const FloatFormat&) = default;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
+
 #include "judge/element_rule.hpp"
 #include "judge/statistics.hpp"
 #include "judge/symptoms.hpp"
@@ -23,7 +25,6 @@ struct Tally {
   Symptoms symptoms;
   Worst worst;
   bool expects_nonzero = false;
-  bool rejects_zero = false;
 
   void include(const Tally& other) {
     errors.include(other.errors);
@@ -31,7 +32,6 @@ struct Tally {
     symptoms.include(other.symptoms);
     if (other.worst.over_bound > worst.over_bound) worst = other.worst;
     expects_nonzero |= other.expects_nonzero;
-    rejects_zero |= other.rejects_zero;
   }
 };
 
@@ -99,7 +99,7 @@ class Comparison : public Expectation {
     } else if (all.counts.unjudged > 0 && all.counts.unjudged == all.counts.elements) {
       judgement.verdict = Verdict::inconclusive;
       judgement.reason = "no element has a defined answer for these inputs";
-    } else if (all.expects_nonzero && !all.rejects_zero) {
+    } else if (all.expects_nonzero && !rejects_zero_) {
       judgement.verdict = Verdict::inconclusive;
       judgement.reason = "an all-zero output would pass too";
     }
@@ -124,7 +124,9 @@ class Comparison : public Expectation {
     BatchValues doubtful;
     got_.read(batch.first, std::span(gots).first(batch.size));
     tally.counts.elements += batch.size;
-    for (int i = 0; i < batch.size && !tally.rejects_zero; ++i) probe_zero(batch[i], rule, tally);
+    for (int i = 0; i < batch.size && !rejects_zero_.load(std::memory_order_relaxed); ++i) {
+      probe_zero(batch[i], rule, tally);
+    }
 
     if (rule.is_plain_bound()) statistics_.take(batch, gots, rule.format());
     if (!rule.is_plain_bound()) {
@@ -138,10 +140,10 @@ class Comparison : public Expectation {
     }
   }
 
-  static void probe_zero(const Estimate& expected, const ElementRule& rule, Tally& tally) {
+  void probe_zero(const Estimate& expected, const ElementRule& rule, Tally& tally) {
     if (expected.value == 0 || rule.rounded(expected.value) == 0) return;
     tally.expects_nonzero = true;
-    tally.rejects_zero = rule.judges(expected) && !rule.accepts(expected, 0);
+    if (rule.judges(expected) && !rule.accepts(expected, 0)) rejects_zero_ = true;
   }
 
   void examine(std::int64_t index, const Estimate& expected, double got, const ElementRule& rule,
@@ -191,6 +193,7 @@ class Comparison : public Expectation {
 
   const Tensor& got_;
   std::vector<Tally> tallies_;
+  std::atomic<bool> rejects_zero_ = false;
   Statistics statistics_;
 };
 
@@ -213,7 +216,7 @@ Judgement compare(const Tensor& got, const Contract& contract, const Reference& 
   Comparison comparison(got, contract);
   reference(comparison);
   Judgement judgement = comparison.conclude();
-  if (judgement.verdict == Verdict::inconclusive && judgement.counts.unjudged < got.size()) {
+  if (judgement.verdict == Verdict::inconclusive && judgement.counts.unjudged < got.size() - 1) {
     // No element's bound rejects zero, but the statistics may.
     const Tensor zeros(got.type());
     Comparison control(zeros, contract);

@@ -44,8 +44,8 @@ class ElementRule {
   // every result that rightly underflows would score 1.
   static Errors finite_errors(double value, double got, double bound, const FloatFormat& format) {
     const double distance = std::abs(got - value);
-    return {distance / format.ulp(value), distance / std::max(std::abs(value), format.min_normal()),
-            distance / bound};
+    return {distance * format.per_ulp(value),
+            distance / std::max(std::abs(value), format.min_normal()), distance / bound};
   }
 
  private:

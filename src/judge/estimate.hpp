@@ -41,6 +41,9 @@ inline bool is_power_of_two(double x) {
   return x != 0 && std::bit_cast<std::uint64_t>(x) << 12 == 0;
 }
 
+// For |x| < 2^51, with ties to even.
+inline double nearest_integer(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
+
 inline bool fits_f32(double x) { return static_cast<double>(static_cast<float>(x)) == x; }
 
 // Past f32's range, the baseline formula itself has overflowed.
@@ -122,9 +125,8 @@ inline Estimate maybe_rounded(const Estimate& x, const FloatFormat& format) {
   if (x.is_unjudged() || !std::isfinite(x.value)) return x;
   double error = x.error;
   for (const double end : {x.value - x.error, x.value + x.error}) {
-    const double rounded = round_to(end, format, {.overflow = Overflow::saturate});
-    if (std::abs(rounded - end) > format.ulp(end) / 2) continue;
-    error = std::max(error, std::abs(rounded - x.value));
+    const double rounded = nearest_integer(end * format.per_ulp(end)) * format.ulp(end);
+    if (std::abs(rounded) <= format.max()) error = std::max(error, std::abs(rounded - x.value));
   }
   // Rounding to nearest favours neither side.
   const double step = std::min(error, format.ulp(x.largest()) / 2);

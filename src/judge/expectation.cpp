@@ -1,8 +1,21 @@
 #include "judge/expectation.hpp"
 
 #include "support/parallel.hpp"
+#include "support/vectorised.hpp"
 
 namespace halfcheck {
+
+namespace {
+
+HALFCHECK_VECTORISED
+void push_values(Results& results, std::span<const double> values) {
+  results.push_each(std::ssize(values),
+                    [data = values.data()](std::int64_t i) { return exact(data[i]); });
+}
+
+}  // namespace
+
+void Results::push_exact(std::span<const double> values) { push_values(*this, values); }
 
 void Results::flush() {
   if (batch_.size > 0) owner_.take(part_, batch_);

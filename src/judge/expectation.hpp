@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "judge/contract.hpp"
 #include "judge/estimate.hpp"
@@ -55,6 +56,8 @@ class Results {
       if (batch_.size == Batch::capacity) flush();
     }
   }
+
+  void push_exact(std::span<const double> values);
 
   // Goes on at another element, for a reference that works in two-dimensional tiles.
   void seek(std::int64_t index) {

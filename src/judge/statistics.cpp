@@ -23,8 +23,6 @@ void include(Tile& into, const Tile& other) {
   into.fingerprint |= other.fingerprint;
 }
 
-double nearest_integer(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
-
 // Statistics add nothing where a legal kernel may really come near its worst case, unless that is
 // wide enough to hide a truncating store.
 HALFCHECK_VECTORISED
@@ -86,7 +84,7 @@ Tile measure(const Batch& batch, const BatchValues& gots, int first, int end,
             ? nearest_integer(unit * (ratio * ratio < excess_cap ? ratio * ratio : excess_cap))
             : 0;
 
-    const double per_ulp = 1 / format.ulp(value);
+    const double per_ulp = format.per_ulp(value);
     const double steps = std::abs(value) * per_ulp;
     const double got_steps = (value < 0 ? -gots[i] : gots[i]) * per_ulp;
     const double drifted = steps - drift * per_ulp;

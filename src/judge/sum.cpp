@@ -58,13 +58,6 @@ void add_pairs(Sum& sum, std::span<const double> a, std::span<const double> b,
   }
 }
 
-// Each of a product's two factors may be truncated to the narrower format.
-double narrowing_error(const Sum& sum, const SumRules& rules) {
-  if (sum.factors == nullptr || sum.factors->fraction_bits <= rules.operands.fraction_bits)
-    return 0;
-  return 2 * rules.operands.epsilon() * sum.magnitude;
-}
-
 }  // namespace
 
 SumRules::SumRules(const Contract& contract, Adds kind_of_adds)
@@ -80,6 +73,20 @@ SumRules::SumRules(const Contract& contract, Adds kind_of_adds)
   underflow = keeps_subnormals ? accumulator.min_subnormal() : min_normal;
 }
 
+SumRules::Resolved SumRules::resolve(const FloatFormat* factors) const {
+  const bool has_products = factors != nullptr;
+  // Each of a product's two factors may be truncated to the narrower format.
+  const bool narrows = has_products && factors->fraction_bits > operands.fraction_bits;
+  return {epsilon,
+          largest,
+          min_normal,
+          has_products || flushes_terms ? underflow : 0,
+          narrows ? 2 * operands.epsilon() : 0,
+          has_products || is_narrow ? 0.0 : 1.0,
+          is_narrow ? 1.0 : 0.0,
+          errors_are_random ? 1.0 : 0.0};
+}
+
 void Sum::add_all(std::span<const double> terms) { add_terms(*this, terms); }
 
 void Sum::add_products(std::span<const double> a, std::span<const double> b,
@@ -90,56 +97,6 @@ void Sum::add_products(std::span<const double> a, std::span<const double> b,
   if (!std::isnan(value)) return;
   *this = before;  // That NaN may be a masked one.
   for (std::size_t i = 0; i < a.size(); ++i) add_product(a[i], b[i], format);
-}
-
-// Let u be the accumulator's epsilon, 2^-23 by default, and M = sum|terms|.
-//
-// Worst case: each add errs by under one ulp of a partial sum, and no partial sum exceeds M. So n
-// terms in any order err by at most (n - 1) u M, and rounding products adds u M.
-//
-// If every term is a multiple of a normal power of two q and u M < q, every partial sum is a
-// multiple of q that the accumulator holds, even after a tensor core has aligned it: no error.
-// Otherwise terms or partial sums may lie below the normal range. Each product may be lost there,
-// and so may each operand and result of an atomic add.
-//
-// The least accurate legal kernel adds one term at a time, from either end, and truncates. Each add
-// loses u/2 of the running total on average, which is the drift. In another order the running total
-// is a random bridge, whose mean has a deviation of sqrt(sum(terms^2) / 12), and that is noise. So
-// is the spread of the n losses themselves.
-Estimate Sum::total(const SumRules& rules) const {
-  if (inherited.is_unjudged() || (masked && !std::isnan(value))) return unjudged(value);
-  if (!std::isfinite(value)) return exact(value);
-
-  const double most = magnitude + inherited.error;
-  const bool may_come_back = magnitude > std::abs(value) || rules.is_narrow;
-  if (may_come_back && (most + std::abs(value)) / 2 > rules.largest) return unjudged(value);
-
-  const double narrowing = narrowing_error(*this, rules);
-  const bool stays_normal = quantum >= rules.min_normal;
-  if (inherited.error + narrowing == 0 && stays_normal && most * rules.epsilon < quantum)
-    return exact(value);
-
-  const bool has_products = factors != nullptr;
-  const bool rounds_terms = has_products || rules.is_narrow;
-  const double roundings = rounds_terms ? count : std::max(count - 1, 0.0);
-  const bool may_flush = !stays_normal && (has_products || rules.flushes_terms);
-  const double fixed = narrowing + (may_flush ? count * rules.underflow : 0);
-
-  const double forward = travel / std::max(count, 1.0);
-  const double running = std::max(forward, std::abs(value) - forward);
-  const double spread = std::sqrt(squares);
-  if (rules.errors_are_random) {
-    // A random walk of the n roundings, and the stall of terms with one sign.
-    const double stall =
-        roundings / 2 * running * std::abs(value) / std::max(magnitude, rules.min_normal);
-    return {value, inherited.error + fixed +
-                       rules.epsilon * (std::sqrt(roundings) * (running + spread) + stall)};
-  }
-  const double rounding_noise = rules.epsilon * (roundings / 2 * spread / std::sqrt(12.0) +
-                                                 std::sqrt(roundings) * (running + spread) / 2);
-  return {value, inherited.error + fixed + roundings * rules.epsilon * most,
-          inherited.drift + fixed + roundings * rules.epsilon / 2 * running,
-          inherited.noise + rounding_noise};
 }
 
 }  // namespace halfcheck

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numbers>
 #include <span>
 
 #include "judge/contract.hpp"
@@ -13,6 +14,20 @@ enum class Adds : std::uint8_t { ordinary, maybe_atomic };
 // The arithmetic that a contract allows a sum.
 struct SumRules {
   explicit SumRules(const Contract& contract, Adds kind_of_adds = Adds::ordinary);
+
+  // The same for one kind of term, as plain numbers that a vectorised loop can hold.
+  struct Resolved {
+    double epsilon;
+    double largest;
+    double min_normal;
+    double underflow;
+    double narrowing;    // Of each product, relative to it.
+    double exact_terms;  // 1 if the first term enters the sum unrounded, else 0.
+    double is_narrow;
+    double errors_are_random;
+  };
+  // `factors` is the format of the inputs, if any term is a product.
+  Resolved resolve(const FloatFormat* factors) const;
 
   double epsilon;
   double largest;
@@ -76,7 +91,8 @@ struct Sum {
   void add_products(std::span<const double> a, std::span<const double> b,
                     const FloatFormat& format);
 
-  Estimate total(const SumRules& rules) const;
+  Estimate total(const SumRules& rules) const { return total(rules.resolve(factors)); }
+  Estimate total(const SumRules::Resolved& rules) const;
 
   // Tensor cores align a subnormal factor as if it were the smallest normal value.
   static double aligned(double factor, const FloatFormat& format) {
@@ -94,5 +110,58 @@ struct Sum {
     travel += std::abs(value);
   }
 };
+
+// Let u be the accumulator's epsilon, 2^-23 by default, and M = sum|terms|.
+//
+// Worst case: each add errs by under one ulp of a partial sum, and no partial sum exceeds M. So n
+// terms in any order err by at most (n - 1) u M, and rounding products adds u M.
+//
+// If every term is a multiple of a normal power of two q and u M < q, every partial sum is a
+// multiple of q that the accumulator holds, even after a tensor core has aligned it: no error.
+// Otherwise terms or partial sums may lie below the normal range. Each product may be lost there,
+// and so may each operand and result of an atomic add.
+//
+// The least accurate legal kernel adds one term at a time, from either end, and truncates. Each add
+// loses u/2 of the running total on average, which is the drift. In another order the running total
+// is a random bridge, whose mean has a deviation of sqrt(sum(terms^2) / 12), and that is noise. So
+// is the spread of the n losses themselves.
+//
+// It has no branches, so that loops over many sums vectorise.
+inline Estimate Sum::total(const SumRules::Resolved& rules) const {
+  const double narrowing = rules.narrowing * magnitude;
+  const double fixed = narrowing + (quantum < rules.min_normal ? count * rules.underflow : 0);
+  const double roundings = std::max(count - rules.exact_terms, 0.0);
+  const double most = magnitude + inherited.error;
+
+  const double forward = travel / std::max(count, 1.0);
+  const double running = std::max(forward, std::abs(value) - forward);
+  const double spread = std::sqrt(squares);
+  const double walk = std::sqrt(roundings) * (running + spread);
+  double error = inherited.error + fixed + roundings * rules.epsilon * most;
+  double drift = inherited.drift + fixed + roundings * rules.epsilon / 2 * running;
+  const double noise =
+      inherited.noise +
+      rules.epsilon * (roundings * spread * (std::numbers::inv_sqrt3 / 4) + walk / 2);
+  // A hypothesis has a random walk of the n roundings, and the stall of terms with one sign.
+  const double stall = 2 * std::abs(value) > magnitude ? roundings / 2 * running : 0;
+  const double usual = inherited.error + fixed + rules.epsilon * (walk + stall);
+  error = rules.errors_are_random > 0 ? usual : error;
+  drift = rules.errors_are_random > 0 ? usual : drift;
+
+  double inexact = most * rules.epsilon < quantum ? inherited.error + narrowing : 1;
+  inexact = quantum < rules.min_normal ? 1 : inexact;
+  inexact = std::abs(value) < infinity ? inexact : 0;
+  // A sum of one sign that overflows stays infinite, unless its accumulator is narrower than f32.
+  const double comes_back = rules.is_narrow + (magnitude - std::abs(value));
+  double excused = (most + std::abs(value)) / 2 > rules.largest ? comes_back : 0;
+  excused = std::abs(value) < infinity ? excused : 0;
+  excused =
+      std::abs(value) <= infinity ? excused + (masked ? 1 : 0) : excused;  // Unless it is NaN.
+  excused = inherited.error == infinity ? 1 : excused;
+  const auto settled = [&](double bound) {
+    return excused > 0 ? infinity : inexact > 0 ? bound : 0;
+  };
+  return {value, settled(error), settled(drift), excused > 0 ? 0 : settled(noise)};
+}
 
 }  // namespace halfcheck

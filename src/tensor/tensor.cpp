@@ -203,6 +203,12 @@ void Tensor::write(std::int64_t first, std::span<const double> values) {
   }
 }
 
+void Tensor::prefetch(std::int64_t first, std::int64_t count) const {
+  const std::byte* data = storage_.get() + first * size_of(dtype());
+  const std::size_t length = std::min<std::size_t>(count * size_of(dtype()), 1024);
+  for (std::size_t offset = 0; offset < length; offset += 64) __builtin_prefetch(data + offset);
+}
+
 std::vector<double> Tensor::values() const {
   std::vector<double> all(size_);
   read(0, all);

@@ -62,6 +62,8 @@ class Tensor {
   void read(std::int64_t first, std::span<double> values) const;
   void write(std::int64_t first, std::span<const double> values);
   std::vector<double> values() const;
+  // Starts to fetch elements that will soon be read.
+  void prefetch(std::int64_t first, std::int64_t count) const;
 
  private:
   TensorType type_;

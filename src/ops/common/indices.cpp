@@ -86,13 +86,6 @@ std::span<const std::int64_t> EntriesByRow::of(std::int64_t row) const {
   return std::span(entries_).subspan(found.begin() - rows_.begin(), found.size());
 }
 
-void RowSums::add(const Tensor& table, std::int64_t row, const Estimate& weight) {
-  const FloatFormat& format = format_of(table.dtype());
-  table.read(row * std::ssize(row_), row_);
-  for (std::size_t col = 0; col < row_.size(); ++col)
-    sums_[col].add_scaled(row_[col], weight, format);
-}
-
 void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
                     Expectation& expect,
                     const std::function<void(std::int64_t row, RowSums&)>& add_shares) {
@@ -101,7 +94,7 @@ void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
                 [&](std::int64_t row, std::int64_t end, Results& out) {
                   for (RowSums sums(width); row < end; ++row) {
                     add_shares(row, sums);
-                    sums.push(out, [&](const Sum& sum) { return sum.total(rules); });
+                    sums.push(out, rules);
                   }
                 });
 }

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "judge/expectation.hpp"
-#include "judge/sum.hpp"
+#include "judge/row_sums.hpp"
 #include "ops/common/sum_cases.hpp"
 
 // What ops that gather and scatter rows share.
@@ -46,25 +45,6 @@ class EntriesByRow {
  private:
   std::vector<std::int64_t> rows_;
   std::vector<std::int64_t> entries_;
-};
-
-// Adds up rows of tensors, column by column.
-class RowSums {
- public:
-  explicit RowSums(std::int64_t width) : sums_(width), row_(width) {}
-
-  void add(const Tensor& table, std::int64_t row, const Estimate& weight = exact(1));
-  Sum& operator[](std::int64_t col) { return sums_[col]; }
-
-  // Pushes finish(sum) for each column, and starts again.
-  template <class Finish>
-  void push(Results& results, Finish finish) {
-    for (Sum& sum : sums_) results.push(finish(std::exchange(sum, {})));
-  }
-
- private:
-  std::vector<Sum> sums_;
-  std::vector<double> row_;
 };
 
 // For an output whose rows each gather a share of `entries` rows, which kernels commonly do with

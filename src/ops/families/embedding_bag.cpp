@@ -29,18 +29,22 @@ void reference(const Problem& problem, Expectation& expect) {
   const SumRules rules(expect.contract());
   const bool is_mean = problem.choice("mode") == "mean";
   const std::int64_t dim = problem.integer("dim");
+  const std::int64_t last_entry = problem.integer("n") - 1;
   const std::int64_t work = problem.integer("n") * dim;
   expect.ranges(bags.count(), dim, work, [&](std::int64_t bag, std::int64_t end, Results& out) {
     for (RowSums sums(dim); bag < end; ++bag) {
       const std::vector<std::int64_t> members = bags.members(bag);
       for (const std::int64_t entry : members) {
+        weight.prefetch(bags.row_of(std::min(entry + 2, last_entry)) * dim, dim);
         sums.add(weight, bags.row_of(entry), exact(bags.sample_weight(entry)));
       }
       const Estimate count = constant(static_cast<double>(members.size()));
-      sums.push(out, [&](const Sum& sum) {
-        const Estimate total = sum.total(rules);
-        return is_mean && count.value > 1 ? maybe_rounded(total, format) / count : total;
-      });
+      if (is_mean && count.value > 1) {
+        sums.push(out, rules,
+                  [&](const Estimate& total) { return maybe_rounded(total, format) / count; });
+      } else {
+        sums.push(out, rules);
+      }
     }
   });
 }

@@ -20,11 +20,15 @@ void expect_max_gradient(const Problem& problem, Expectation& expect) {
 
   const auto add_entry = [&](std::int64_t entry, RowSums& sums) {
     const std::int64_t bag = bags.bag_of(entry);
+    std::vector<double> share(dim);
+    grad.read(bag * dim, share);
     for (std::int64_t col = 0; col < dim; ++col) {
       const std::int64_t winner = winners[bag][col];
-      if (winner == Bags::undefined) sums[col].add(unjudged(0));
-      sums[col].add_scaled(grad.at(bag * dim + col), exact(winner == entry ? 1 : 0), format);
+      if (winner == entry) continue;
+      if (winner == Bags::undefined || !std::isfinite(share[col])) sums.excuse(col);
+      share[col] = 0;
     }
+    sums.add(share, format);
   };
   expect_scatter(problem.integer("vocab"), dim, problem.integer("n"), expect,
                  [&](std::int64_t row, RowSums& sums) {

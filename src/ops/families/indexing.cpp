@@ -61,8 +61,9 @@ Op gather(std::string name, const std::string& source, const Table& table) {
     expect.ranges(indices.size(), width, 0,
                   [&](std::int64_t entry, std::int64_t end, Results& out) {
                     for (std::vector<double> row(width); entry < end; ++entry) {
+                      rows.prefetch(indices.integer(std::min(entry + 2, end - 1)) * width, width);
                       rows.read(indices.integer(entry) * width, row);
-                      for (const double value : row) out.push(exact(value));
+                      out.push_exact(row);
                     }
                   });
   };
@@ -96,9 +97,12 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
     const Tensor* start = problem.has("x") ? &problem.input("x") : nullptr;
     const Estimate alpha = constant(problem.has("alpha") ? problem.real("alpha") : 1);
     const std::int64_t padding = padding_row(problem);
-    expect_scatter(problem.integer(table.rows), problem.integer(table.cols), problem.integer("n"),
-                   expect, [&](std::int64_t row, RowSums& sums) {
+    const std::int64_t width = problem.integer(table.cols);
+    expect_scatter(problem.integer(table.rows), width, problem.integer("n"), expect,
+                   [&](std::int64_t row, RowSums& sums) {
                      if (row == padding) return;
+                     for (const std::int64_t entry : entries.of(row + 1))
+                       shares.prefetch(entry * width, width);
                      if (start != nullptr) sums.add(*start, row);
                      for (const std::int64_t entry : entries.of(row))
                        sums.add(shares, entry, alpha);

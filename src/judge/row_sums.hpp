@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "judge/expectation.hpp"
+#include "judge/sum.hpp"
+#include "tensor/tensor.hpp"
+
+namespace halfcheck {
+
+// A Sum for each column of the rows that are added, kept as one array a field so that it
+// vectorises.
+class RowSums {
+ public:
+  struct Fields {
+    double* value;
+    double* magnitude;
+    double* quantum;
+    double* count;
+    double* squares;
+    double* travel;
+    double* inherited;
+  };
+
+  explicit RowSums(std::int64_t width) : storage_(7 * width), row_(width) {}
+
+  // The weight masks the row where it is zero.
+  void add(const Tensor& table, std::int64_t row, const Estimate& weight = exact(1));
+  void add(std::span<const double> row, const FloatFormat& format,
+           const Estimate& weight = exact(1));
+  // Allows any result in this column.
+  void excuse(std::int64_t col);
+
+  // Pushes each column's total, through `finish` if there is one, and starts again.
+  void push(Results& results, const SumRules& rules,
+            const std::function<Estimate(const Estimate&)>& finish = {});
+
+ private:
+  Fields fields();
+
+  std::vector<double> storage_;
+  std::vector<double> row_;
+  const FloatFormat* factors_ = nullptr;
+  bool is_started_ = false;
+};
+
+}  // namespace halfcheck
