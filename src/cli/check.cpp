@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "cli/replay.hpp"
 #include "cli/reporter.hpp"
 #include "cli/workbench.hpp"
 #include "run/check_run.hpp"
@@ -39,15 +40,9 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
     constexpr std::array flags = {"--impl", "--kernel", "--exec"};
     add(flags.at(static_cast<std::size_t>(group.choice.kind)), group.choice.text);
   }
-  if (const auto declared = group.contract.declarations(); !declared.empty())
-    add("--contract", join(declared, ","));
-  const Tolerance& tolerance = group.contract.tolerance;
-  if (tolerance.max_ulp) add("--max-ulp", *tolerance.max_ulp);
-  if (tolerance.rtol) add("--rtol", *tolerance.rtol);
-  if (tolerance.atol) add("--atol", *tolerance.atol);
+  words = joined(words, contract_flags(group.contract));
   add("--seed", group.seed);
-  std::ranges::transform(words, words.begin(), shell_word);
-  return join(words, " ") + " --case ";
+  return shell_command(words) + " --case ";
 }
 
 }  // namespace

@@ -50,11 +50,15 @@ Values parse_values(const std::string& text) {
   return values;
 }
 
-void add_ops_and_seed(CLI::App& app, Selection& into) {
+void add_ops(CLI::App& app, Selection& into) {
   add_list(app, "--op", "Ops to check",
            [&](const std::string& v) { into.ops.push_back(&find_op(v)); });
   add_list(app, "--dtype", "Dtypes to check: f16, bf16, f32, e4m3, ...",
            [&](const std::string& v) { into.dtypes.push_back(parse_tested_dtype(v)); });
+}
+
+void add_ops_and_seed(CLI::App& app, Selection& into) {
+  add_ops(app, into);
   add(app, "--seed", "N", "Seed of the inputs (default 1)",
       [&](const std::string& v) { into.seed = parse_seed(parse_value(v)); });
 }
@@ -88,10 +92,17 @@ void add_subject(CLI::App& app, std::optional<SubjectChoice>& into) {
       ->excludes(impl, kernel);
 }
 
-void add_contract(CLI::App& app, Contract& into) {
+void add_tolerance(CLI::App& app, Tolerance& into) {
   const auto limit = [](std::optional<double>& slot) {
     return [&slot](const std::string& v) { slot = parse_limit(parse_value(v)); };
   };
+  add(app, "--max-ulp", "N", "Gate on this ULP error, in place of the derived bound",
+      limit(into.max_ulp));
+  add(app, "--rtol", "R", "Gate on |got - want| <= atol + rtol * |want|", limit(into.rtol));
+  add(app, "--atol", "A", "See --rtol", limit(into.atol));
+}
+
+void add_contract(CLI::App& app, Contract& into) {
   add_list(app, "--contract",
            "Allow more: accumulator=f16, operands=bf16, tf32, fp8_mma, tanh_approx, flush_to_zero",
            [&](const std::string& choice) {
@@ -100,11 +111,7 @@ void add_contract(CLI::App& app, Contract& into) {
                  parse_settings(has_value ? choice : choice + "=true").front();
              into.declare(name, parse_value(value));
            });
-  add(app, "--max-ulp", "N", "Gate on this ULP error, in place of the derived bound",
-      limit(into.tolerance.max_ulp));
-  add(app, "--rtol", "R", "Gate on |got - want| <= atol + rtol * |want|",
-      limit(into.tolerance.rtol));
-  add(app, "--atol", "A", "See --rtol", limit(into.tolerance.atol));
+  add_tolerance(app, into.tolerance);
 }
 
 void add_device(CLI::App& app, DeviceOptions& into) {
@@ -139,6 +146,16 @@ void add_selftest(CLI::App& app, SelftestOptions& into) {
       ->take_all();
 }
 
+void add_compare(CLI::App& app, CompareOptions& into) {
+  app.add_option("got", into.got, "The result: a safetensors or .npy file")->required();
+  app.add_option("want", into.want, "The reference, in any dtype")->required();
+  add(app, "--tensor", "NAME", "Compare just this tensor; may be repeated",
+      [&](const std::string& v) { into.tensors.push_back(v); })
+      ->take_all();
+  add(app, "--dtype", "DTYPE", "The format of untyped arrays, and of integers that hold its bits",
+      [&](const std::string& v) { into.dtype = parse_tested_dtype(v); });
+}
+
 // CLI11 would only say that an argument was not expected.
 void refuse_extras(const CLI::App& app) {
   const std::vector<std::string> extras = app.remaining();
@@ -161,6 +178,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.get_formatter()->column_width(32);
     check_.report.command = words;
+    add_file_commands();
     add_commands();
     add_check(app_);
   }
@@ -205,6 +223,31 @@ class CommandLine {
         [this](const std::string& v) { check_.failure_folder = v; });
   }
 
+  void add_file_commands() {
+    CLI::App& exporter = add_command("export", "Write the selected cases' inputs as case files",
+                                     [this] { return export_command(check_, folder_); });
+    exporter.add_option("specs", check_.specs, "Specs to export")->type_name("SPEC.json");
+    add_selection(exporter, check_.selection);
+    add(exporter, "--out", "DIR", "The folder to write to", [this](const std::string& v) {
+      folder_ = v;
+    })->required();
+
+    CLI::App& verify = add_command("verify", "Judge the outputs stored in case files", [this] {
+      return verify_command(case_files_, check_.selection, check_.report);
+    });
+    verify.add_option("files", case_files_, "Case files, or folders of them")->required();
+    add_ops(verify, check_.selection);
+    add_contract(verify, check_.selection.contract);
+    add_reports(verify, check_.report);
+
+    CLI::App& compare = add_command("compare", "Measure one tensor file against another", [this] {
+      return compare_command(compare_, check_.selection.contract.tolerance, check_.report);
+    });
+    add_compare(compare, compare_);
+    add_tolerance(compare, check_.selection.contract.tolerance);
+    add_reports(compare, check_.report);
+  }
+
   void add_commands() {
     CLI::App& list = add_command("list", "List the ops, or their cases",
                                  [this] { return list_command(check_.selection, lists_cases_); });
@@ -245,6 +288,9 @@ class CommandLine {
   std::map<std::string, std::function<Exit()>> actions_;
   CheckOptions check_;
   SelftestOptions selftest_;
+  CompareOptions compare_;
+  std::filesystem::path folder_;
+  std::vector<std::filesystem::path> case_files_;
   bool lists_cases_ = false;
   std::string op_name_;
 };

@@ -38,7 +38,19 @@ struct SelftestOptions {
   std::vector<std::string> variants;
 };
 
+struct CompareOptions {
+  std::filesystem::path got;
+  std::filesystem::path want;
+  std::vector<std::string> tensors;
+  std::optional<DType> dtype;  // Of arrays that hold raw bits.
+};
+
 Exit check_command(CheckOptions options);
+Exit export_command(const CheckOptions& options, const std::filesystem::path& folder);
+Exit verify_command(const std::vector<std::filesystem::path>& paths, const Selection& selection,
+                    const ReportOptions& reports);
+Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
+                     const ReportOptions& reports);
 Exit list_command(const Selection& selection, bool lists_cases);
 Exit explain_command(const Op& op);
 Exit doctor_command();

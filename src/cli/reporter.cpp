@@ -61,6 +61,13 @@ Exit with_reports(const ReportOptions& options,
   return code;
 }
 
+std::string first_few(const std::vector<std::string>& names) {
+  constexpr std::int64_t few = 10;
+  if (std::ssize(names) <= few) return join(names);
+  return join({names.begin(), names.begin() + few}) + " and " + grouped(std::ssize(names) - few) +
+         " more";
+}
+
 void complain(const std::string& message) {
   std::fprintf(stderr, "halfcheck: %s\n", printable(message).c_str());
 }

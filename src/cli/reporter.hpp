@@ -11,6 +11,9 @@ namespace halfcheck {
 // A machine that cannot run the work is reported too. Bad input is thrown, and touches no file.
 Exit with_reports(const ReportOptions& options, const std::function<void(Report&, Console&)>& work);
 
+// The first ten names, and how many more there are.
+std::string first_few(const std::vector<std::string>& names);
+
 // Prints a message on standard error.
 void complain(const std::string& message);
 

@@ -21,11 +21,6 @@ struct Round {
   std::vector<Outcome> outcomes;
 };
 
-template <class T>
-bool admits(const std::vector<T>& filter, const T& item) {
-  return filter.empty() || std::ranges::count(filter, item) > 0;
-}
-
 std::vector<Round> plan_rounds(const SelftestOptions& options) {
   const Selection& selection = options.selection;
   std::vector<Round> rounds;

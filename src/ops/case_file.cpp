@@ -2,23 +2,52 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/expression.hpp"
+#include "ops/signature.hpp"
+#include "support/json_input.hpp"
+#include "support/text.hpp"
 #include "tensor/safetensors.hpp"
 
 namespace halfcheck {
 namespace {
 
-bool is_shown_by_inputs(const Op& op, const std::string& dimension) {
-  const auto shows = [&](const std::string& extent) {
-    const std::string folded = folded_name(extent);
-    return std::ranges::count(Expression(folded.empty() ? extent : folded).names(), dimension) > 0;
-  };
-  return std::ranges::any_of(op.inputs, [&](const Operand& input) {
-    return !input.optional && std::ranges::any_of(input.shape, shows);
-  });
+using Metadata = std::map<std::string, std::string>;
+
+const std::string& required(const Metadata& metadata, const std::string& key) {
+  const auto found = metadata.find(key);
+  if (found != metadata.end()) return found->second;
+  throw InputError(fmt::format("not a case file: its metadata has no '{}'", key));
+}
+
+// Other keys are the user's own, except those that would leave an attribute at its default unseen.
+Values read_attrs(const Metadata& metadata, const Op& op) {
+  Values stated;
+  if (const auto text = metadata.find("attrs"); text != metadata.end() && !text->second.empty()) {
+    for (const auto& [name, value] : JsonInput::parse(text->second, "attrs").members()) {
+      stated[name] = value.scalar();
+    }
+  }
+  for (const auto& [key, text] : metadata) {
+    const bool is_misspelt = key != "attrs" && (key == "attr" || key.starts_with("attribute"));
+    if (is_misspelt || (op.find_attribute(key) != nullptr && !stated.contains(key))) {
+      throw InputError(fmt::format(
+          "the metadata has '{:.80}', but attributes go in 'attrs', as one JSON object", key));
+    }
+  }
+  return stated;
+}
+
+StoredCase interpret(TensorFile contents) {
+  Metadata metadata;
+  for (const auto& [key, text] : contents.metadata) metadata[lowercase(key)] = text;
+  const Op& op = find_op(required(metadata, "op"));
+  const DType dtype = parse_dtype(required(metadata, "dtype"));
+  const auto out = contents.tensors.extract(op.output.name);
+  StoredCase stored{
+      infer_problem(op, dtype, read_attrs(metadata, op), std::move(contents.tensors))};
+  if (out) stored.out = as_codes_of(out.mapped(), stored.problem.output_type().dtype);
+  return stored;
 }
 
 }  // namespace
@@ -51,6 +80,15 @@ void write_case_file(const std::filesystem::path& path, const Problem& problem,
   contents.metadata["dtype"] = name_of(problem.dtype);
   contents.metadata["attrs"] = attrs_json(problem);
   write_safetensors(path, contents);
+}
+
+StoredCase read_case_file(const std::filesystem::path& path) {
+  TensorFile contents = read_safetensors(path);
+  try {
+    return interpret(std::move(contents));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {:.600}", path.string(), error.what()));
+  }
 }
 
 }  // namespace halfcheck

@@ -21,4 +21,12 @@ void write_case_file(const std::filesystem::path& path, const Problem& problem,
                      const std::optional<Tensor>& out = std::nullopt,
                      std::map<std::string, std::string> notes = {});
 
+struct StoredCase {
+  Problem problem;
+  std::optional<Tensor> out;  // Of whatever dtype and shape was stored.
+};
+
+// Throws InputError, with the file's name, unless the op defines a result for these inputs.
+StoredCase read_case_file(const std::filesystem::path& path);
+
 }  // namespace halfcheck

@@ -28,6 +28,17 @@ std::string why_unjudged(const OpResult& result) {
 
 }  // namespace
 
+std::vector<Demand> named_by_flags(const Selection& selection) {
+  std::vector<Demand> demands;
+  demands.reserve(selection.ops.size());
+  for (const Op* op : selection.ops) demands.push_back({op->name});
+  for (const DType dtype : selection.dtypes) {
+    demands.push_back({.dtype = name_of(dtype)});
+    for (const Op* op : selection.ops) demands.push_back({op->name, name_of(dtype)});
+  }
+  return demands;
+}
+
 void note_unmet(const std::vector<Demand>& demands, Report& report) {
   for (const Demand& demand : demands) {
     std::vector<const OpResult*> candidates;

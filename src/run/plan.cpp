@@ -67,11 +67,7 @@ class Planner {
   }
 
   Plan finish() && {
-    for (const Op* op : selection_.ops) plan_.demands.push_back({op->name});
-    for (const DType dtype : selection_.dtypes) {
-      plan_.demands.push_back({.dtype = name_of(dtype)});
-      for (const Op* op : selection_.ops) plan_.demands.push_back({op->name, name_of(dtype)});
-    }
+    plan_.demands = joined(plan_.demands, named_by_flags(selection_));
     if (plan_.demands.empty()) plan_.demands.emplace_back();
     return std::move(plan_);
   }

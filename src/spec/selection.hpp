@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "spec/spec.hpp"
@@ -18,6 +19,12 @@ struct Selection {
   std::optional<std::uint64_t> seed;
   Contract contract;
 };
+
+// An empty filter admits everything.
+template <class Item>
+bool admits(const std::vector<Item>& filter, const Item& item) {
+  return filter.empty() || std::ranges::count(filter, item) > 0;
+}
 
 // The specs' checks as the flags leave them. With no spec, a check for each op that was named, or
 // else for each that is `on_offer`. Throws InputError for a name that no selected op has.

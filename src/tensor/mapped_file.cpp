@@ -39,6 +39,12 @@ std::string_view MappedFile::header(std::size_t offset, std::size_t width,
   return text().substr(offset, length);
 }
 
+void MappedFile::require_data(std::size_t offset, std::size_t needed) const {
+  const std::size_t held = size_ - offset;
+  if (held < needed) fail(fmt::format("cut short: the data has {} of its {} bytes", held, needed));
+  if (held > needed) fail(fmt::format("the header describes {} of {} bytes of data", needed, held));
+}
+
 Tensor MappedFile::tensor(TensorType type, std::size_t offset) const {
   return {std::move(type), std::shared_ptr<std::byte>(bytes_, bytes_.get() + offset)};
 }

@@ -24,7 +24,9 @@ class MappedFile {
   // InputError if it is cut short or longer than `largest`.
   std::string_view header(std::size_t offset, std::size_t width, std::size_t largest) const;
 
-  // Keeps the mapping alive. The caller has checked that the elements lie inside the file.
+  // Throws InputError unless exactly `needed` bytes lie from `offset` on.
+  void require_data(std::size_t offset, std::size_t needed) const;
+  // Keeps the mapping alive. Call require_data() first.
   Tensor tensor(TensorType type, std::size_t offset) const;
 
   [[noreturn]] void fail(const std::string& problem) const;

@@ -7,7 +7,6 @@
 
 #include "support/files.hpp"
 #include "support/json_input.hpp"
-#include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
@@ -89,7 +88,7 @@ Entry read_entry(const std::string& name, const JsonInput& json) {
 }
 
 // The format requires that the tensors cover the data exactly.
-void check_layout(const MappedFile& file, std::vector<Entry>& entries, std::int64_t data_bytes) {
+void check_layout(const MappedFile& file, std::vector<Entry>& entries, std::size_t data) {
   std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
   std::int64_t covered = 0;
   for (const Entry& entry : entries) {
@@ -99,10 +98,7 @@ void check_layout(const MappedFile& file, std::vector<Entry>& entries, std::int6
     }
     covered = entry.end;
   }
-  if (covered > data_bytes) {
-    file.fail(fmt::format("cut short: the data has {} of its {} bytes", data_bytes, covered));
-  }
-  if (covered < data_bytes) file.fail(counted(data_bytes - covered, "byte") + " after the data");
+  file.require_data(data, covered);
 }
 
 Tensor load(const MappedFile& file, const TensorType& type, std::size_t offset) {
@@ -119,12 +115,6 @@ void refuse_other_formats(const MappedFile& file) {
   if (text.starts_with("PK")) file.fail("a zip file (.npz, .pt); save the tensors as safetensors");
   if (text.starts_with("version https://git-lfs")) file.fail("a Git LFS pointer; fetch the file");
   if (text[length_bytes] != '{') file.fail("not a safetensors file");
-}
-
-Tensor relabelled(const Tensor& tensor, DType dtype) {
-  Tensor copy({dtype, tensor.shape()});
-  std::ranges::copy(tensor.bytes(), copy.bytes().begin());
-  return copy;
 }
 
 void write_elements(OutputFile& file, const Tensor& tensor) {
@@ -154,7 +144,7 @@ TensorFile read_safetensors(const MappedFile& file) {
     }
   }
   const std::size_t data = length_bytes + header.size();
-  check_layout(file, entries, static_cast<std::int64_t>(file.text().size() - data));
+  check_layout(file, entries, data);
   for (const Entry& entry : entries) {
     Tensor tensor = load(file, entry.type, data + entry.begin);
     if (const auto label = contents.metadata.extract(dtype_key(entry.name))) {
@@ -196,6 +186,11 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
   file.write(std::string(length.begin(), length.end()) + header);
   for (const auto& [name, tensor] : ordered) write_elements(file, tensor);
   file.commit();
+}
+
+Tensor relabelled(Tensor tensor, DType dtype) {
+  const auto owner = std::make_shared<Tensor>(std::move(tensor));
+  return {{dtype, owner->shape()}, std::shared_ptr<std::byte>(owner, owner->bytes().data())};
 }
 
 Tensor as_codes_of(const Tensor& tensor, DType dtype) {

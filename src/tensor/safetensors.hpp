@@ -24,6 +24,9 @@ TensorFile read_safetensors(const std::filesystem::path& path);
 // U8, a code to a byte, with its dtype in the metadata under "NAME.dtype"; reading undoes that.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
 
+// The same bytes, as another dtype of the same size.
+Tensor relabelled(Tensor tensor, DType dtype);
+
 // A U8 tensor read as the codes of a 4- or 6-bit `dtype`, which few libraries can write.
 // Any other pair gives the tensor back as it is.
 Tensor as_codes_of(const Tensor& tensor, DType dtype);

@@ -1,1 +1,1 @@
-halfcheck_test(ops halfcheck_ops)
+halfcheck_test(ops halfcheck_ops halfcheck_spec)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "judge/contract.hpp"
+
+// The pieces of a command that runs a case again.
+namespace halfcheck {
+
+// The flags that declare this contract.
+std::vector<std::string> contract_flags(const Contract& contract);
+
+// A path that cannot be taken for a flag.
+std::string path_word(const std::filesystem::path& path);
+
+// Quoted for a POSIX shell.
+std::string shell_command(std::vector<std::string> words);
+
+}  // namespace halfcheck

@@ -1,0 +1,115 @@
+"""export and verify, on files that the safetensors library reads and writes."""
+
+import json
+import shlex
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+X = np.linspace(-4, 4, 600).astype(np.float16).reshape(2, 3, 100)
+TANH = np.tanh(X.astype(np.float64)).astype(np.float16)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, op, dtype="f16", attrs=None, **tensors):
+        metadata = {"op": op, "dtype": dtype} | ({"attrs": json.dumps(attrs)} if attrs else {})
+        save_file(tensors, tmp_path / f"{name}.safetensors", metadata)
+
+    return write
+
+
+@pytest.fixture
+def verify(halfcheck):
+    return lambda *flags: halfcheck("verify", ".", "--json", "-", *flags)
+
+
+def add_dot_result(path):
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    attrs, tensors = json.loads(metadata["attrs"]), load_file(path)
+    x, y = (tensors[name][:: attrs["inc" + name]].astype(np.float64) for name in "xy")
+    save_file(tensors | {"out": np.array(x @ y, np.float16)}, path, metadata)
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_exported_cases_pass_once_all_have_results(halfcheck, verify, tmp_path):
+    export = ("export", "--op", "dot", "--dtype", "f16", "--size", "smoke", "--out", "cases")
+    assert halfcheck(*export).code == 0
+    assert halfcheck(*export).code == 0
+    *most, last = sorted((tmp_path / "cases").iterdir())
+    assert verify().code == 4
+    for path in most:
+        add_dot_result(path)
+    partly = verify()
+    assert partly.code == 4
+    assert last.name in partly.report["reason"]
+    add_dot_result(last)
+    whole = verify()
+    assert (whole.code, len(whole.cases)) == (0, len(most) + 1)
+    assert whole.report["backend"]["kind"] == "none"
+
+    before = last.read_bytes()
+    again = halfcheck(*export)
+    assert (again.code, last.read_bytes()) == (2, before)
+    assert "nothing was written" in again.err
+
+
+def test_a_case_that_must_be_refused_is_not_exported_and_fails_if_stored(halfcheck, save, verify):
+    run = halfcheck("export", "--case", "randperm/f16/limit/n=3000", "--out", "cases")
+    assert run.code == 4
+    assert "left out" in run.err
+    save("a", "randperm", attrs={"n": 3000}, out=np.arange(3000).astype(np.float16)[None])
+    assert verify().failures[0]["cause"] == "not_refused"
+
+
+def test_hand_written_bags(save, verify):
+    weight = np.arange(12).reshape(4, 3).astype(ml_dtypes.bfloat16)
+    out = np.array([[3, 4, 5], [9, 10, 11]]).astype(ml_dtypes.bfloat16)
+    bags = {"weight": weight, "indices": np.array([0, 2, 3]), "out": out}
+    save("a", "Embedding_Bag", "torch.bfloat16", offsets=np.array([0, 2], np.int32), **bags)
+    assert verify().code == 0
+    save("a", "embedding_bag", "bf16", {"mode": "sum"}, offsets=np.array([0, 2]), **bags)
+    assert verify().code == 1
+    for offsets, cause in [([0, 2, 1], "less than"), ([0, 9], "past")]:
+        save("a", "embedding_bag", "bf16", offsets=np.array(offsets), **bags)
+        run = verify()
+        assert (run.code, run.out) == (2, "")
+        assert cause in run.err
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"), [(TANH.ravel(), "wrong_shape"), (TANH.astype(np.float32), "wrong_dtype")]
+)
+def test_a_wrong_type_of_out_fails(save, verify, out, cause):
+    save("a", "tanh", x=X, out=out)
+    assert [case["cause"] for case in verify().failures] == [cause]
+
+
+def test_an_attribute_outside_attrs_is_refused(verify, tmp_path):
+    tensors = {"x": X.ravel(), "y": X.ravel()}
+    save_file(tensors, tmp_path / "a.safetensors", {"op": "dot", "dtype": "f16", "incx": "2"})
+    assert "attributes go in 'attrs'" in verify().err
+
+
+def test_a_bad_file_hides_no_verdict(save, verify, tmp_path):
+    save("good", "tanh", x=X, out=TANH)
+    (tmp_path / "cut.safetensors").write_bytes((tmp_path / "good.safetensors").read_bytes()[:-1])
+    run = verify()
+    assert (run.code, run.cases[0]["verdict"]) == (2, "pass")
+    assert "cut.safetensors: cut short" in run.report["reason"]
+    save("wrong", "exp", x=X, out=TANH)
+    assert verify().code == 1
+
+
+def test_filters_and_replay(save, verify, halfcheck):
+    save("good", "tanh", x=X, out=TANH)
+    save("it's off", "tanh", "bf16", x=X.astype(ml_dtypes.bfloat16), out=X.astype("bfloat16"))
+    assert verify("--dtype", "half").code == 0
+    assert verify("--op", "tanh,exp", "--dtype", "f16").code == 4
+    (failure,) = verify("--max-ulp", "2").failures
+    replayed = halfcheck(*shlex.split(failure["replay"])[1:], "--json", "-")
+    assert replayed.cases[0]["error_over_bound"] == failure["error_over_bound"]
