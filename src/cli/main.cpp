@@ -2,11 +2,13 @@
 #include "cli/reporter.hpp"
 #include "device/cuda/cuda_device.hpp"
 #include "support/errors.hpp"
+#include "support/interrupt.hpp"
 
 int main(int argc, char** argv) {
   using namespace halfcheck;
   serve_if_cuda_worker(argc, argv);
   try {
+    clean_up_on_interrupt();
     return static_cast<int>(run_command_line(argc, argv));
   } catch (const InputError& error) {
     complain(error.what());

@@ -11,8 +11,6 @@
 namespace halfcheck {
 namespace {
 
-constexpr double default_timeout = 60;
-
 std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   const std::string backend = options.backend.value_or("auto");
   if (backend == "emulator" || (backend == "auto" && !nvidia_driver_installed())) {
@@ -53,8 +51,9 @@ Subject& Workbench::subject(const SubjectChoice& choice) {
 
 std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
   if (choice.kind == SubjectChoice::Kind::exec) {
-    return std::make_unique<CommandSubject>(
-        choice.text, CommandSubject::Seconds(options_.timeout.value_or(default_timeout)));
+    CommandSubject::Limits limits;
+    if (options_.timeout) limits.timeout = CommandSubject::Seconds(*options_.timeout);
+    return std::make_unique<CommandSubject>(choice.text, limits);
   }
   if (choice.kind == SubjectChoice::Kind::kernel) return make_kernel_subject(choice.text, device());
   if (choice.text == "cublas") return make_cublas_subject(device());

@@ -17,10 +17,6 @@ namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 using Json = nlohmann::ordered_json;
 
-// Once two faults or more have cost this long, the cases that are left are skipped.
-constexpr std::chrono::seconds patience_with_one_op(30);
-constexpr std::chrono::seconds patience_with_all(300);
-
 constexpr std::chrono::seconds time_to_exit(3);
 constexpr std::size_t most_log_bytes = 2000;
 
@@ -103,8 +99,8 @@ Tensor read_output(const fs::path& path, DType wanted) {
 
 }  // namespace
 
-CommandSubject::CommandSubject(std::string command, Seconds timeout)
-    : command_(std::move(command)), timeout_(timeout) {}
+CommandSubject::CommandSubject(std::string command, Limits limits)
+    : command_(std::move(command)), limits_(limits) {}
 
 CommandSubject::~CommandSubject() {
   try {
@@ -144,7 +140,7 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
   const std::scoped_lock lock(mutex_);
   refuse_if_hopeless(problem);
   const Clock::time_point asked = Clock::now();
-  const Deadline deadline = asked + duration_cast<Clock::duration>(timeout_);
+  const Deadline deadline = asked + duration_cast<Clock::duration>(limits_.timeout);
   const bool is_new = !process_;
   if (is_new) process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_});
 
@@ -166,7 +162,7 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
     if (!hung) throw KernelFault("crash", fmt::format("the command {}{}", failure.what(), log));
     throw KernelFault("hang", fmt::format("the command printed no status of ok, unsupported or "
                                           "error within the --timeout of {:g} s{}",
-                                          timeout_.count(), log));
+                                          limits_.timeout.count(), log));
   }
   has_ever_started_ = true;
   if (is_new) start_time_ = Clock::now() - asked;
@@ -191,8 +187,8 @@ void CommandSubject::refuse_if_hopeless(const Problem& problem) {
     throw Unsupported(fmt::format("not run: the command had broken down {} {}",
                                   counted(losses.count, "time"), where));
   };
-  check(all_losses_, patience_with_all, "in this run");
-  check(losses_[{problem.op, problem.dtype}], patience_with_one_op, "on this op and dtype");
+  check(all_losses_, limits_.patience_with_all, "in this run");
+  check(losses_[{problem.op, problem.dtype}], limits_.patience_with_one_op, "on this op and dtype");
 }
 
 // Also ends the command, whose state is now in doubt. The next request starts it again.

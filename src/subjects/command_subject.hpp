@@ -19,6 +19,13 @@ class CommandSubject : public Subject {
  public:
   using Seconds = std::chrono::duration<double>;
 
+  struct Limits {
+    Seconds timeout{60};  // For one answer, start-up included.
+    // Once two breakdowns or more have cost this long, the cases that are left are skipped.
+    Seconds patience_with_one_op{30};
+    Seconds patience_with_all{300};
+  };
+
   // What the command has said of itself; empty where it has not.
   struct Identity {
     std::string framework;
@@ -26,7 +33,7 @@ class CommandSubject : public Subject {
     std::string device;
   };
 
-  CommandSubject(std::string command, Seconds timeout);
+  CommandSubject(std::string command, Limits limits);
   ~CommandSubject() override;
 
   std::string name() const override { return "exec"; }
@@ -48,7 +55,7 @@ class CommandSubject : public Subject {
   void count_loss(const Problem& problem, Seconds time);
 
   const std::string command_;
-  const Seconds timeout_;
+  const Limits limits_;
   const TemporaryFolder folder_;
   std::atomic<std::uint64_t> requests_ = 0;
 

@@ -43,6 +43,7 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   } else {
     if (fs::exists(status)) path_ = fs::canonical(path_);  // Keeps a symbolic link in place.
     draft_ = fmt::format("{}.{:08x}.part", path_.string(), std::random_device()());
+    on_interrupt_.emplace([draft = draft_] { unlink(draft.c_str()); });
     const auto mode = fs::exists(status) ? static_cast<mode_t>(status.permissions()) : 0666;
     descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   }
@@ -79,11 +80,18 @@ TemporaryFolder::TemporaryFolder() {
     throw CannotRun(fmt::format("cannot create {}: {}", name, std::strerror(errno)));
   }
   path_ = fs::absolute(name);
+  on_interrupt_.emplace([this] { remove(); });
 }
 
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
+TemporaryFolder::~TemporaryFolder() { remove(); }
+
+void TemporaryFolder::remove() const {
+  // After a signal, other threads may still be adding, renaming or removing a last file.
+  std::error_code error;
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    fs::remove_all(path_, error);
+    if (!fs::exists(path_, error)) return;
+  }
 }
 
 }  // namespace halfcheck

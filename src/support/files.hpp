@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "support/interrupt.hpp"
 
 namespace halfcheck {
 
@@ -28,6 +31,7 @@ class OutputFile {
   std::filesystem::path path_;
   std::string draft_;  // Empty when writing in place.
   int descriptor_ = -1;
+  std::optional<OnInterrupt> on_interrupt_;
 };
 
 // A private folder that is removed with its contents.
@@ -41,7 +45,10 @@ class TemporaryFolder {
   const std::filesystem::path& path() const { return path_; }
 
  private:
+  void remove() const;
+
   std::filesystem::path path_;
+  std::optional<OnInterrupt> on_interrupt_;
 };
 
 }  // namespace halfcheck

@@ -79,6 +79,9 @@ Process::Process(std::vector<std::string> command) {
     kill_group();
     throw;
   }
+  // The watchdog would act only after halfcheck's end, too late for the child's files to be
+  // removed.
+  on_interrupt_.emplace([group = watchdog_] { kill(-group, SIGKILL); });
   // The input's reader stays open here too, so that writing to a dead child raises no SIGPIPE.
   output_pipe_.writer.reset();
   log_pipe_.writer.reset();

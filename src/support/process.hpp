@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "support/descriptor.hpp"
+#include "support/interrupt.hpp"
 
 namespace halfcheck {
 
@@ -78,6 +79,7 @@ class Process {
   std::string output_;
   std::size_t consumed_ = 0;
   std::string log_;
+  std::optional<OnInterrupt> on_interrupt_;
 };
 
 // Runs a program with no input to its end. Throws CannotRun if it does not start or end in time.

@@ -1,0 +1,86 @@
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+PYTHON = os.environ.get("HALFCHECK_TORCH_PYTHON", "")
+pytestmark = pytest.mark.skipif(
+    not PYTHON, reason="set HALFCHECK_TORCH_PYTHON to a Python with torch, numpy and ml_dtypes"
+)
+
+SOUND_ON_CPU = "dot,matmul,sum,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
+
+
+def command(script, *arguments):
+    return "--exec", shlex.join([PYTHON, str(ROOT / script), *arguments])
+
+
+ADAPTER = command("scripts/torch_adapter.py", "--device", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="module")
+def studied_release():
+    script = "import torch; print(torch.__version__)"
+    version = subprocess.check_output([PYTHON, "-c", script], text=True).strip()
+    if not version.startswith("2.13."):
+        pytest.skip(f"the findings are for PyTorch 2.13, not {version}")
+
+
+def test_every_reference_agrees_with_pytorch_in_f64(check):
+    run = check(*command("tests/cli/commands/torch_f64.py"))
+    # randperm has no reference, and in f64 PyTorch has no reason to refuse a long one.
+    assert {case["cause"] for case in run.failures if "randperm" in case["id"]} == {"not_refused"}
+    assert [case["id"] for case in run.failures if "randperm" not in case["id"]] == []
+    skipped = [case["reason"] for case in run.cases if case["verdict"] == "skip"]
+    assert all(reason.startswith("no array type") for reason in skipped), set(skipped)
+
+
+def test_the_adapter_answers_every_op(check):
+    run = check(*ADAPTER, "--size", "smoke")
+    assert not [case for case in run.failures if case["cause"] in ("error", "crash", "bad_answer")]
+    results = run.report["results"]
+    judged = {result["op"] for result in results if result["verdict"] in ("pass", "fail")}
+    assert judged == {result["op"] for result in results}
+    said = run.report["backend"]["commands"][0]
+    assert (said["framework"], said["device"]) == ("PyTorch", "cpu")
+
+
+def test_a_missing_device_is_exit_3(check):
+    assert check(*command("scripts/torch_adapter.py", "--device", "cuda:99"), "--op", "dot").code == 3
+
+
+def test_pytorchs_sound_ops_pass(check, studied_release):
+    run = check(*ADAPTER, "--op", SOUND_ON_CPU, "--dtype", "f16,bf16")
+    assert [case["id"] for case in run.failures] == []
+    assert run.code == 0
+
+
+def test_pytorchs_known_faults_are_caught(check, studied_release):
+    ops = "embedding_bag,embedding_bag_backward,log_softmax,randperm"
+    failed = [case["id"] for case in check(*ADAPTER, "--op", ops, "--dtype", "f16,bf16").failures]
+    for start in ("embedding_bag_backward/f16/ones", "log_softmax/f16", "randperm/bf16/limit"):
+        assert any(each.startswith(start) for each in failed), start
+    assert any(each.startswith("embedding_bag/f16") and "mode=" not in each for each in failed)
+
+
+def test_each_finding_shows_without_halfcheck(studied_release):
+    script = ROOT / "scripts/pytorch_faults.py"
+    lines = subprocess.check_output([PYTHON, script], text=True).splitlines()[1:]
+    assert lines
+    assert [line for line in lines if not line.startswith("WRONG")] == []
+
+
+def test_the_documented_examples_pass(check, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(PYTHON).parent}:{os.environ['PATH']}")
+    assert check(ROOT / "configs/examples/functions.json").code == 0
+    manual = (ROOT / "docs/frameworks.md").read_text()
+    for example in (ROOT / "configs/examples").glob("*_function.py"):
+        assert example.read_text() in manual
