@@ -21,11 +21,16 @@ DTYPES = {
     "e5m2": ("F8_E5M2", "float8_e5m2"),
     "e4m3fnuz": ("F8_E4M3FNUZ", "float8_e4m3fnuz"),
     "e5m2fnuz": ("F8_E5M2FNUZ", "float8_e5m2fnuz"),
+    "e2m3": ("F6_E2M3", "float6_e2m3fn"),
+    "e3m2": ("F6_E3M2", "float6_e3m2fn"),
+    "e2m1": ("F4", "float4_e2m1fn"),
     "i64": ("I64", "int64"),
     "i32": ("I32", "int32"),
     "bool": ("BOOL", "bool"),
 }
-STORED_NAMES = {name: stored for stored, name in DTYPES.values()}
+PACKED_BITS = {"F6_E2M3": 6, "F6_E3M2": 6, "F4": 4}
+# halfcheck takes the packed formats as U8 too, a code to a byte, which is how arrays hold them.
+STORED_NAMES = {name: "U8" if stored in PACKED_BITS else stored for stored, name in DTYPES.values()}
 LIBRARY_NAMES = dict(DTYPES.values())
 
 
@@ -63,7 +68,7 @@ class NumPy(Framework):
         self.identity = identity or {"framework": "NumPy", "version": numpy.__version__}
 
     def dtype(self, name: str) -> Any:
-        if name.startswith(("bfloat", "float8")):
+        if name.startswith(("bfloat", "float8_", "float6_", "float4_")):
             import ml_dtypes
 
             return self.numpy.dtype(getattr(ml_dtypes, name))
@@ -77,20 +82,28 @@ class NumPy(Framework):
         return RawTensor(array.dtype.name, list(array.shape), array.tobytes())
 
 
+def unpacked(data: bytearray, bits: int) -> bytearray:
+    words = (int.from_bytes(data[at : at + 3], "little") for at in range(0, len(data), 3))
+    codes = bytearray((word >> shift) % 2**bits for word in words for shift in range(0, 24, bits))
+    return codes[: len(data) * 8 // bits]
+
+
 def read_tensors(path: str) -> dict[str, RawTensor]:
     tensors = {}
     with open(path, "rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        header.pop("__metadata__", None)
+        metadata = header.pop("__metadata__", {})
         start = file.tell()
         for name, entry in header.items():
-            if entry["dtype"] not in LIBRARY_NAMES:
-                raise Unsupported(f"no array type for {entry['dtype']}")
             begin, end = entry["data_offsets"]
             data = bytearray(end - begin)
             file.seek(start + begin)
             file.readinto(data)
-            tensors[name] = RawTensor(LIBRARY_NAMES[entry["dtype"]], entry["shape"], data)
+            stored = entry["dtype"]
+            if stored in PACKED_BITS:
+                data = unpacked(data, PACKED_BITS[stored])
+            dtype = DTYPES[metadata[f"{name}.dtype"]][1] if stored == "U8" else LIBRARY_NAMES[stored]
+            tensors[name] = RawTensor(dtype, entry["shape"], data)
     return tensors
 
 
@@ -120,8 +133,6 @@ def run_case(request: dict[str, Any], functions: Functions, framework: Framework
     if request["op"] not in functions:
         raise Unsupported(f"no function for {request['op']}")
     out = request["out"]
-    if out["dtype"] not in DTYPES:
-        raise Unsupported(f"no array type for {out['dtype']}")
     inputs = {name: framework.load(raw) for name, raw in read_tensors(request["input"]).items()}
     offered = {"dtype": framework.dtype(DTYPES[out["dtype"]][1]), "shape": tuple(out["shape"])}
     result = call(functions[request["op"]], inputs | request["attrs"], offered)

@@ -39,8 +39,7 @@ def test_every_reference_agrees_with_pytorch_in_f64(check):
     # randperm has no reference, and in f64 PyTorch has no reason to refuse a long one.
     assert {case["cause"] for case in run.failures if "randperm" in case["id"]} == {"not_refused"}
     assert [case["id"] for case in run.failures if "randperm" not in case["id"]] == []
-    skipped = [case["reason"] for case in run.cases if case["verdict"] == "skip"]
-    assert all(reason.startswith("no array type") for reason in skipped), set(skipped)
+    assert [case["id"] for case in run.cases if case["verdict"] == "skip"] == []
 
 
 def test_the_adapter_answers_every_op(check):

@@ -48,5 +48,13 @@ def scaled_matmul(a, b, scale_a, scale_b, **_):
     return a @ b.mT * scale_a[:, None] * scale_b
 
 
-functions = {op: in_f64(each) for op, each in (OPS | {"scaled_matmul": scaled_matmul}).items()}
+def embedding_bag_backward(indices, scale_grad_by_freq, **rest):
+    """PyTorch's own divides by another row's count, even in f64."""
+    out = OPS["embedding_bag_backward"](indices=indices, **rest)
+    counts = torch.bincount(indices, minlength=len(out)).clamp(min=1)
+    return out / counts[:, None] if scale_grad_by_freq else out
+
+
+stand_ins = {"scaled_matmul": scaled_matmul, "embedding_bag_backward": embedding_bag_backward}
+functions = {op: in_f64(each) for op, each in (OPS | stand_ins).items()}
 serve(functions | {"cast": cast}, NumPy())
