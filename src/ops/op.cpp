@@ -52,6 +52,9 @@ const std::vector<Op>& all_ops() {
              unary_ops,
              binary_ops,
              reduction_ops,
+             softmax_ops,
+             cross_entropy_ops,
+             normalization_ops,
          }) {
       std::ranges::move(family(), std::back_inserter(all));
     }

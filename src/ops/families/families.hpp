@@ -16,5 +16,8 @@ std::vector<Op> cast_ops();
 std::vector<Op> unary_ops();
 std::vector<Op> binary_ops();
 std::vector<Op> reduction_ops();
+std::vector<Op> softmax_ops();
+std::vector<Op> cross_entropy_ops();
+std::vector<Op> normalization_ops();
 
 }  // namespace halfcheck

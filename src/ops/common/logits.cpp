@@ -1,0 +1,165 @@
+#include "ops/common/logits.hpp"
+
+#include "ops/common/vector_exp.hpp"
+#include "support/vectorised.hpp"
+
+namespace halfcheck {
+namespace {
+
+// Half an ulp of the sum at most, which is at least 1.
+constexpr double negligible = f32_ulp / 2;
+
+struct Tally {
+  double max = -infinity;
+  double rises = 0;  // At least how often the running maximum rises.
+  Sum terms;         // Those that are not negligible.
+  double rest = 0;   // The total of the others.
+  double ties = 0;   // How many terms are at the maximum.
+  double depth = 0;  // The total of term * (max - x).
+};
+
+// Runs grow with the position, so that in a shuffled row each has few values above all before it.
+HALFCHECK_VECTORISED
+void find_max(Tally& tally, std::int64_t first_col, std::span<const double> x) {
+  for (std::int64_t first = 0; first < std::ssize(x);) {
+    const std::int64_t end =
+        std::min(first + std::max<std::int64_t>(3 * (first_col + first), 32), std::ssize(x));
+    const double before = tally.max;
+    double max = before;
+    double rises = 0;
+#pragma omp simd reduction(max : max) reduction(+ : rises)
+    for (std::int64_t i = first; i < end; ++i) {
+      max = x[i] > max ? x[i] : max;
+      rises += x[i] > before ? 1 : 0;
+    }
+    tally.max = max;
+    tally.rises += rises;
+    first = end;
+  }
+}
+
+HALFCHECK_VECTORISED
+void add_exponentials(Tally& tally, std::span<const double> x) {
+  std::array<double, RowReader::chunk_size> terms;
+  const double max = tally.max;
+  double rest = 0;
+  double ties = 0;
+  double depth = 0;
+#pragma omp simd reduction(+ : rest, ties, depth)
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double term = vector_exp(x[i] - max);
+    terms[i] = term < negligible ? 0 : term;
+    rest += term < negligible ? term : 0;
+    ties += x[i] == max ? 1 : 0;
+    depth += term > 0 ? term * (max - x[i]) : 0;
+  }
+  tally.terms.add_all({terms.data(), x.size()});
+  tally.rest += rest;
+  tally.ties += ties;
+  tally.depth += depth;
+}
+
+// A power of two, so that a kernel may scale it by log2(e) without error or overflow.
+double largest_scale(const Cell& cell) {
+  return power_of_two(std::min(std::ilogb(cell.format.max()), 100));
+}
+
+double normal(const Cell& cell) { return by_row(cell, {3, 1, 0.125, 6}) * normal_cell(cell); }
+
+double flat(const Cell& cell) { return by_row(cell, {0, -2, 5, 0.75}); }
+
+double shifted(const Cell& cell) {
+  const double level = by_row(cell, {200, -200, -1e5, 14, -24, 1000, -12000, 60000});
+  return saturated(level + 2 * normal_cell(cell), cell);
+}
+
+double extreme(const Cell& cell) {
+  const double top = largest_scale(cell);
+  if (cell.row % 4 == 2) return cell.draw().sign() * top;
+  return -std::min(by_row(cell, {top, 256, 0, 0x1p20}), top);
+}
+
+double dominant(const Cell& cell) {
+  return is_chosen_col(cell) ? by_row(cell, {120, 100, 12, 30, 80, 6}) : normal_cell(cell);
+}
+
+double sparse(const Cell& cell) { return is_sparse_term(cell, 16) ? normal_cell(cell) : -128; }
+
+double ramp(const Cell& cell) {
+  const double along = static_cast<double>(cell.col) / static_cast<double>(cell.cols);
+  return by_row(cell, {24, -24, 160, 2}) * along;
+}
+
+bool is_masked(const Cell& cell) {
+  const std::int64_t kept = 1 + cell.row_draw().below(std::min<std::int64_t>(cell.cols, 40));
+  if (cell.row % 16 == 7) return true;
+  if (cell.row % 3 == 0) return cell.col < cell.cols - kept;
+  if (cell.row % 3 == 1) return cell.col >= kept;
+  return cell.col != kept - 1 && cell.draw().sign() < 0;
+}
+
+double masked(const Cell& cell) {
+  if (!is_masked(cell)) return 2 * normal_cell(cell) - by_row(cell, {0, 16});
+  return cell.format.has_infinity() && cell.row % 5 != 4 ? -infinity : -largest_scale(cell);
+}
+
+}  // namespace
+
+// Let u = 2^-23, and d = max - x.
+//
+// A term errs by 2.5 + 2.173 d ulps. Scaling x and max by log2(e) before subtracting rounds each to
+// nearest, which adds u |max| to the exponent, or nothing at a maximum that is a power of two. That
+// is excused only up to 1/64, which logits of 2^17 reach.
+//
+// Adding a negligible term errs by no more than the term, so only the others count as adds.
+//
+// An online softmax multiplies the sum by exp(old max - new max), for 3.5 ulps, whenever its
+// maximum rises; the errors that grow with the step add up to those of d. In some order, every term
+// below the maximum is such a rise. A real kernel meets no more of them than there are along the
+// row.
+LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules) {
+  Tally tally;
+  x.for_each_chunk(row, [&](std::int64_t first, auto values) { find_max(tally, first, values); });
+  x.for_each_chunk(row, [&](std::int64_t, auto values) { add_exponentials(tally, values); });
+  const double value = tally.terms.value + tally.rest;
+  if (std::isnan(value)) return {tally.max, exact(value), 0, 0};
+
+  const double folding = std::expm1(std::min(f32_ulp * std::abs(tally.max), 1.0 / 64));
+  const double folding_at_max = is_power_of_two(tally.max) ? 0 : folding;
+  if (folding_at_max > 0 || tally.rest >= negligible) tally.terms.quantum = negligible;
+  const Estimate added = shared_by_row(tally.terms.total(rules));
+
+  const double of_terms = f32_ulp * (2.5 * value + ulps_per_depth * tally.depth) +
+                          folding * (value - tally.ties) + folding_at_max * tally.ties + tally.rest;
+  const double rescaling = (2.5 * f32_ulp + rules.epsilon) * value;
+  const double most_rises = tally.terms.count - tally.ties;
+  const Estimate sum = {value, added.error + of_terms + rescaling * most_rises,
+                        added.drift + of_terms + rescaling * std::min(tally.rises, most_rises)};
+  return {tally.max, sum, folding, folding_at_max};
+}
+
+std::vector<Pattern> logit_patterns(const std::function<void(InputBuilder&)>& finish) {
+  const auto pattern = [&](std::string name, double (*logit)(const Cell&)) {
+    return Pattern{std::move(name), [=](InputBuilder& in) {
+                     in.fill("x", logit);
+                     if (finish) finish(in);
+                   }};
+  };
+  return {pattern("normal", normal),
+          pattern("flat", flat),
+          pattern("shifted", shifted),
+          pattern("extreme", extreme),
+          pattern("dominant", dominant),
+          pattern("sparse", sparse),
+          pattern("ramp", ramp),
+          pattern("masked", masked),
+          pattern("specials", normal_or_special)};
+}
+
+RowCases logit_cases() {
+  return {.patterns = {"normal", "flat", "shifted", "extreme", "dominant", "sparse", "ramp",
+                       "masked", "specials"},
+          .longest = {"flat", "shifted", "dominant", "sparse", "masked", "specials"}};
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,127 @@
+#include "inputs/values.hpp"
+#include "ops/common/moments.hpp"
+
+namespace halfcheck {
+namespace {
+
+// One element of x, as its row's level and spread, and how many spreads it is from that level.
+struct Sample {
+  double level;
+  double spread;
+  double offset;
+};
+
+using Sampler = Sample (*)(const Cell&, double eps);
+
+// Neighbours get the same draw and opposite signs, so that the row's mean never wanders.
+Draw pair_draw(const Cell& cell) { return cell.random.at(cell.index - cell.col % 2); }
+double pair_sign(const Cell& cell) { return (cell.col % 2 == 0 ? 1 : -1) * pair_draw(cell).sign(); }
+
+Sample normal(const Cell& cell, double) {
+  return {by_row(cell, {0.5, 0, -3}), by_row(cell, {1, 3, 0.25, 1}), normal_cell(cell)};
+}
+
+Sample sparse(const Cell& cell, double) {
+  const double term = pair_sign(cell) * full_significand(pair_draw(cell), cell.format);
+  return {0, 1, is_sparse_term(cell, std::min<std::int64_t>(16 + cell.cols / 32, 256)) ? term : 0};
+}
+
+// Integers one off a level. The ratio of level to deviation is as high as leaves a long row's sound
+// mean accurate. A format too narrow for that gets fewer terms that are off the level.
+Sample far_mean(const Cell& cell, double) {
+  const auto cols = static_cast<double>(cell.cols);
+  const double ratio = std::clamp(0x1p22 / cols, 16.0, 4096.0);
+  const double most = std::min(ratio, cell.format.max_exact_integer() - 1);
+  const double level = std::floor(most * (1 - cell.row_draw().uniform() / 4));
+  const auto pairs = static_cast<std::int64_t>(cols / 2 * (most / ratio) * (most / ratio));
+  return {level * by_row(cell, {1, -1}), 1, is_sparse_term(cell, pairs) ? pair_sign(cell) : 0};
+}
+
+Sample constant_row(const Cell& cell, double) {
+  const double level =
+      by_row(cell, {1, 0, -1, 32}) * full_significand(cell.row_draw(), cell.format);
+  return {level / 8, 0.125, 0};
+}
+
+// The variance is near eps, or with an eps of 0, near the bottom of the range.
+Sample near_eps(const Cell& cell, double eps) {
+  const double root = std::max(std::sqrt(eps), 0x1p-30);
+  const double spread = root * by_row(cell, {0.5, 0.125, 1, 4});
+  return {0, std::max(spread, 4 * cell.format.min_subnormal()), normal_cell(cell)};
+}
+
+// Sums and squares leave f16's range. Wider formats stop where the scale's cube still fits f32.
+Sample huge(const Cell& cell, double) {
+  const double top = std::min(cell.format.max(), 0x1p32);
+  return {by_row(cell, {top / 4, 0}), top / 6, normal_cell(cell)};
+}
+
+// One channel far above the rest, as transformers' activations have.
+Sample outlier(const Cell& cell, double) {
+  return {0, 1, is_chosen_col(cell) ? by_row(cell, {400, -3000, 60}) : normal_cell(cell)};
+}
+
+Sample specials(const Cell& cell, double) { return {0, 1, normal_or_special(cell)}; }
+
+// The gradient has a mean and follows x, so that both of the sums in the result matter.
+double gradient(const Sample& x, const Cell& cell, bool is_sparse) {
+  if (is_sparse && x.offset == 0) return 0;
+  const double along = std::isfinite(x.offset) ? std::clamp(x.offset, -2.0, 2.0) : 0;
+  return saturated(x.spread * (normal_cell(cell) + 0.5 + along / 2), cell);
+}
+
+double weight(const Cell& cell) {
+  const Draw draw = cell.draw();
+  if (cell.col % 61 == 13) return 0;
+  return (cell.col % 8 == 5 ? -1 : 1) * full_significand(draw, cell.format) *
+         (draw.sign() > 0 ? 1 : 0.5);
+}
+
+Pattern pattern(std::string name, Sampler sample) {
+  return {std::move(name), [=](InputBuilder& in) {
+            const double eps = in.problem().real("eps");
+            const auto fill_if_any = [&](const std::string& input, const CellValue& value) {
+              if (in.problem().op->find_input(input) != nullptr) in.fill(input, value);
+            };
+            in.fill("x", [&](const Cell& cell) {
+              const auto [level, spread, offset] = sample(cell, eps);
+              return std::isfinite(offset) ? saturated(level + spread * offset, cell) : offset;
+            });
+            in.fill("weight", weight);
+            fill_if_any("bias", normal_cell);
+            const Random of_x = in.random("x");
+            fill_if_any("grad", [&](const Cell& cell) {
+              const Cell in_x{cell.index, cell.row, cell.col, cell.cols, cell.format, of_x};
+              return gradient(sample(in_x, eps), cell, sample == sparse);
+            });
+          }};
+}
+
+}  // namespace
+
+std::vector<Pattern> norm_patterns() {
+  return {pattern("normal", normal),     pattern("sparse", sparse),
+          pattern("far_mean", far_mean), pattern("constant", constant_row),
+          pattern("near_eps", near_eps), pattern("huge", huge),
+          pattern("outlier", outlier),   pattern("specials", specials)};
+}
+
+void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options) {
+  add_row_cases(list, {.patterns = {"normal", "sparse", "far_mean", "constant", "near_eps", "huge",
+                                    "outlier", "specials"},
+                       .longest = {"sparse", "huge", "specials"},
+                       .options = options});
+  for (const std::string_view option : options) {
+    for (const std::string_view eps : {"0", "1e-12", "1e-6", "0.3"}) {
+      list.standard("near_eps", "rows=8,cols=72,eps={},{}", eps, option);
+    }
+    list.standard("near_eps", "rows=2,cols=4100,eps=1e-12,{}", option);
+    list.standard("far_mean", "rows=16,cols=24,{}", option);
+  }
+  // With a weight the outputs are distinct, so statistics can judge where the worst case is loose.
+  for (const int cols : {1500, 3000, 4104}) {
+    list.standard("far_mean", "rows=4,cols={},with=weight", cols);
+  }
+}
+
+}  // namespace halfcheck

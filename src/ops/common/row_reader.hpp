@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "judge/estimate.hpp"
+#include "ops/case.hpp"
+
+// What references that pass over each row several times share.
+namespace halfcheck {
+
+// Reads an input's rows in chunks that stay in cache. A row of one chunk is decoded only once.
+class RowReader {
+ public:
+  static constexpr std::int64_t chunk_size = 2048;
+
+  // An optional input that the problem leaves out reads as `absent`.
+  RowReader(const Problem& problem, std::string_view name, double absent = 0)
+      : tensor_(problem.has(name) ? &problem.input(name) : nullptr),
+        cols_(problem.integer("cols")),
+        values_(std::min(cols_, chunk_size), absent) {}
+
+  std::int64_t cols() const { return cols_; }
+
+  std::span<const double> chunk(std::int64_t row, std::int64_t first_col) {
+    const auto values = std::span(values_).first(std::min(chunk_size, cols_ - first_col));
+    const std::int64_t first = row * cols_ + first_col;
+    if (tensor_ != nullptr && first != held_) tensor_->read(first, values);
+    held_ = first;
+    return values;
+  }
+
+  // Calls visit(first_col, values) for each chunk of a row.
+  template <class Visit>
+  void for_each_chunk(std::int64_t row, Visit visit) {
+    for (std::int64_t first = 0; first < cols_; first += chunk_size)
+      visit(first, chunk(row, first));
+  }
+
+ private:
+  const Tensor* tensor_;
+  std::int64_t cols_;
+  std::vector<double> values_;
+  std::int64_t held_ = -1;
+};
+
+// A statistic whose error all of a row's outputs share. Its noise does not average out over them,
+// so three deviations of it count as drift.
+inline Estimate shared_by_row(const Estimate& x) {
+  return {x.value, x.error, std::min(x.error, x.drift + 3 * x.noise)};
+}
+
+// For loops that vectorise, where NaN would otherwise spread into the errors.
+inline Estimate exact_if_nan(double value, double error, double drift) {
+  return {value, std::isnan(value) ? 0 : error, std::isnan(value) ? 0 : drift};
+}
+
+}  // namespace halfcheck

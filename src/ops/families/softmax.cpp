@@ -1,0 +1,166 @@
+#include "judge/expectation.hpp"
+#include "judge/functions.hpp"
+#include "ops/common/logits.hpp"
+#include "ops/common/sum_cases.hpp"
+#include "ops/common/vector_exp.hpp"
+#include "ops/families/families.hpp"
+#include "support/vectorised.hpp"
+
+namespace halfcheck {
+namespace {
+
+// exp(x - max) / sum. To the relative errors of the two add 9.5 ulps: 2.5 for exp, 3.5 to rescale a
+// term that was taken against a partial maximum, and 3.5 for a reciprocal and a product. A kernel
+// may instead subtract log(sum), itself within 3.5 ulps, in the exponent. A result below f32's
+// normal range may be flushed.
+HALFCHECK_VECTORISED
+void push_probabilities(std::span<const double> x, const LogitRow row, Results& results) {
+  const double scale = 1 / row.sum.value;
+  const double fixed = f32_ulp * (9.5 + (3.5 + ulps_per_depth) * std::log(row.sum.value));
+  const double least_sum = std::max(row.sum.smallest(), 1 - row.folding);
+  const double sum_error = row.sum.error / least_sum;
+  const double sum_drift = row.sum.drift / least_sum;
+  constexpr double min_normal = formats::f32.min_normal();
+  results.push_each(std::ssize(x), [&](std::int64_t i) -> Estimate {
+    const double value = vector_exp(x[i] - row.max) * scale;
+    const double own = fixed + row.folding_at(x[i]) + ulps_per_depth * f32_ulp * (row.max - x[i]);
+    const double flushed = value < 2 * min_normal ? min_normal : 0;
+    const double error = value * (own + sum_error * (1 + own)) + flushed;
+    const double drift = value * (own + sum_drift * (1 + own)) + flushed;
+    return {value, value > 0 ? error : 0, value > 0 ? drift : 0};
+  });
+}
+
+HALFCHECK_VECTORISED
+void push_log_probabilities(std::span<const double> x, const LogitRow row, Results& results) {
+  const Estimate log_sum = log(row.sum);
+  results.push_each(std::ssize(x),
+                    [&](std::int64_t i) { return log_probability(x[i], row, log_sum); });
+}
+
+using PushChunk = void (*)(std::span<const double> x, LogitRow row, Results& results);
+
+void forward(const Problem& problem, Expectation& expect, PushChunk push) {
+  const SumRules rules(expect.contract());
+  expect.ranges(problem.integer("rows"), problem.integer("cols"), problem.input("x").size(),
+                [&](std::int64_t first, std::int64_t end, Results& results) {
+                  RowReader x(problem, "x");
+                  for (std::int64_t row = first; row < end; ++row) {
+                    const LogitRow logits = sum_exponentials(x, row, rules);
+                    x.for_each_chunk(
+                        row, [&](std::int64_t, auto values) { push(values, logits, results); });
+                  }
+                });
+}
+
+Op forward_op(std::string name, std::string meaning, const std::string& formula, PushChunk push) {
+  return {
+      .name = std::move(name),
+      .meaning = std::move(meaning) +
+                 " A row that holds NaN or infinity, or only minus infinity, is all NaN.",
+      .baseline = formula + " in f32. The sum may be online, and log2(e) may be folded in.",
+      .dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2},
+      .dimensions = {{"rows", 8}, {"cols", 1024}},
+      .inputs = {{"x", {"*rows", "cols"}}},
+      .output = {"out", {"*rows", "cols"}},
+      .patterns = logit_patterns(),
+      .cases = [](CaseList& list) { add_row_cases(list, logit_cases()); },
+      .reference = [=](const Problem& problem,
+                       Expectation& expect) { forward(problem, expect, push); },
+  };
+}
+
+// y (grad - dot), or y grad - y dot. Either way two roundings act on at most |y| (|grad| + |dot|),
+// and each product may be lost below f32's normal range.
+HALFCHECK_VECTORISED
+void push_gradients(std::span<const double> grad, std::span<const double> y, const Estimate dot,
+                    Results& results) {
+  results.push_each(std::ssize(y), [&](std::int64_t i) -> Estimate {
+    const double size = std::abs(y[i]);
+    const double parts = size * (std::abs(grad[i]) + dot.largest());
+    const double own = parts > formats::f32.max()
+                           ? infinity
+                           : 2 * f32_ulp * parts + std::min(parts, 2 * formats::f32.min_normal());
+    return {y[i] * (grad[i] - dot.value), own + size * dot.error, own + size * dot.drift};
+  });
+}
+
+void push_gradient_row(RowReader& grad, RowReader& y, std::int64_t row, const SumRules& rules,
+                       const FloatFormat& format, Results& results) {
+  Sum products;
+  y.for_each_chunk(row, [&](std::int64_t first, auto ys) {
+    products.add_products(grad.chunk(row, first), ys, format);
+  });
+  const Estimate dot = shared_by_row(products.total(rules));
+  y.for_each_chunk(row, [&](std::int64_t first, auto ys) {
+    const std::span<const double> grads = grad.chunk(row, first);
+    if (dot.largest() <= formats::f32.max()) return push_gradients(grads, ys, dot, results);
+    for (std::size_t i = 0; i < ys.size(); ++i)
+      results.push(exact(ys[i]) * (exact(grads[i]) - dot));
+  });
+}
+
+void backward(const Problem& problem, Expectation& expect) {
+  const SumRules rules(expect.contract());
+  expect.ranges(problem.integer("rows"), problem.integer("cols"), 2 * problem.input("y").size(),
+                [&](std::int64_t first, std::int64_t end, Results& results) {
+                  RowReader grad(problem, "grad");
+                  RowReader y(problem, "y");
+                  for (std::int64_t row = first; row < end; ++row)
+                    push_gradient_row(grad, y, row, rules, format_of(problem.dtype), results);
+                });
+}
+
+void fill_sums(InputBuilder& in, const SumInputs& sums) {
+  sums.terms("grad", along_row);
+  sums.factors("y", along_row);
+}
+
+// As in training: y adds up to about 1, and what the gradients have in common cancels.
+void fill_probabilities(InputBuilder& in) {
+  in.fill("y", [](const Cell& cell) {
+    const double root = cell.draw().uniform();
+    return 3 * root * root / static_cast<double>(cell.cols);
+  });
+  in.fill("grad", [](const Cell& cell) { return by_row(cell, {0, 4, -64}) + normal_cell(cell); });
+}
+
+std::string backward_settings(const SumCase& sum) {
+  return fmt::format("rows={},cols={}", std::min<std::int64_t>(sum.width, 8), sum.length);
+}
+
+void backward_cases(CaseList& list) {
+  add_sum_cases(list, backward_settings);
+  for (const int cols : {2, 32, 63, 127, 128, 256, 511, 512, 513, 1023, 2047, 2048, 2049}) {
+    list.standard("probabilities", "rows=5,cols={}", cols);
+  }
+  list.standard("normal", "rows=0,cols=8");
+  list.standard("probabilities", "rows=65539,cols=2");
+  list.standard("cancelling", "rows=3,cols=264,offset=1");
+  list.standard("sparse", "rows=2,cols=4104,offset=1");
+  list.full("probabilities", "rows=4096,cols=4096");
+}
+
+}  // namespace
+
+std::vector<Op> softmax_ops() {
+  return {
+      forward_op("softmax", "exp(x) over its row's sum.", "exp(x - max) / sum", push_probabilities),
+      forward_op("log_softmax", "The logarithm of softmax.", "(x - max) - log(sum)",
+                 push_log_probabilities),
+      {
+          .name = "softmax_backward",
+          .meaning = "The gradient of softmax's input, from its output y: y * (grad - the row's "
+                     "sum of grad * y).",
+          .baseline = "That formula in f32, with y multiplied in or out.",
+          .dimensions = {{"rows", 8}, {"cols", 1024}},
+          .inputs = {{"grad", {"*rows", "cols"}}, {"y", {"*rows", "cols"}}},
+          .output = {"out", {"*rows", "cols"}},
+          .patterns = joined(summing_patterns(fill_sums), {{"probabilities", fill_probabilities}}),
+          .cases = backward_cases,
+          .reference = backward,
+      },
+  };
+}
+
+}  // namespace halfcheck
