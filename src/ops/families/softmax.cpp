@@ -111,7 +111,7 @@ void backward(const Problem& problem, Expectation& expect) {
                 });
 }
 
-void fill_sums(InputBuilder& in, const SumInputs& sums) {
+void fill_sums(InputBuilder&, const SumInputs& sums) {
   sums.terms("grad", along_row);
   sums.factors("y", along_row);
 }

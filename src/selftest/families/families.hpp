@@ -14,6 +14,13 @@ std::vector<OpVariants> reduction_variants();
 
 inline constexpr std::array variant_families = {
     dot_variants, unary_variants, binary_variants, range_variants, reduction_variants,
+std::vector<OpVariants> softmax_variants();
+std::vector<OpVariants> normalization_variants();
+
+inline constexpr std::array variant_families = {
+    dot_variants,
+    softmax_variants,
+    normalization_variants,
 };
 
 }  // namespace halfcheck

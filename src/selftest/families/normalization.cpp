@@ -1,0 +1,239 @@
+#include "selftest/families/families.hpp"
+#include "selftest/tweaks.hpp"
+
+namespace halfcheck {
+namespace {
+
+enum class Eps : std::uint8_t { inside, outside, fixed, as_floor };
+
+struct Switches {
+  Arithmetic math;
+  std::size_t welford_lanes = 0;
+  bool divides = false;
+  bool expanded = false;  // x * scale + shift; the gradient from sums over x itself.
+  bool raw_moments = false;
+  bool unbiased = false;
+  bool zero_padded = false;  // Up to a multiple of 8, after the mean is known.
+  bool flips_centring = false;
+  Eps eps = Eps::inside;
+  Narrow narrow_eps = Narrow::none;
+  Narrow mean = Narrow::none;
+  Narrow scale = Narrow::none;
+  Narrow normalised = Narrow::none;
+  Narrow weighted = Narrow::none;
+  bool bias_needs_weight = false;
+  // For the gradients.
+  Arithmetic of_gradients;
+  bool weights_last = false;
+  bool drops_projection = false;
+};
+
+struct Running {
+  float count = 0;
+  float mean = 0;
+  float squares = 0;
+};
+
+Running welford(FloatSpan x, std::size_t lane_count) {
+  std::vector<Running> lanes(std::min(lane_count, x.size()));
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    Running& lane = lanes[i % lanes.size()];
+    const float step = x[i] - lane.mean;
+    lane.mean += step / ++lane.count;
+    lane.squares += step * (x[i] - lane.mean);
+  }
+  for (std::size_t reach = 1; reach < lanes.size(); reach *= 2) {
+    for (std::size_t i = 0; i + reach < lanes.size(); i += 2 * reach) {
+      const Running a = lanes[i];
+      const Running b = lanes[i + reach];
+      const float share = 1 / (a.count + b.count);
+      const float step = b.mean - a.mean;
+      lanes[i] = {a.count + b.count, a.count * share * a.mean + b.count * share * b.mean,
+                  a.squares + b.squares + step * step * a.count * (b.count * share)};
+    }
+  }
+  return lanes[0];
+}
+
+class Norm {
+ public:
+  Norm(const Problem& problem, const Switches& switches)
+      : on_(switches),
+        machine_(switches.math, problem),
+        gradient_machine_(switches.of_gradients, problem),
+        centres_(problem.op->name.starts_with("layer") != switches.flips_centring),
+        cols_(problem.integer("cols")),
+        eps_(switches.eps == Eps::fixed ? 1e-5F : static_cast<float>(problem.real("eps"))),
+        weight_(machine_.load("weight")),
+        bias_(weight_.empty() && switches.bias_needs_weight ? Floats{} : machine_.load("bias")),
+        grad_(machine_.load("grad")) {
+    weight_.resize(cols_, 1);
+    bias_.resize(cols_, 0);
+  }
+
+  Tensor run() {
+    Floats values = machine_.load("x");
+    for (std::size_t first = 0; first < values.size(); first += cols_) {
+      const std::span row(&values[first], cols_);
+      measure(row);
+      grad_.empty() ? forward(row) : backward(row, {&grad_[first], cols_});
+    }
+    return machine_.store(values);
+  }
+
+ private:
+  float average(float total) const { return machine_.divide(total, machine_.count(std::ssize(bias_))); }
+
+  float find_variance(FloatSpan x) {
+    if (on_.welford_lanes > 0) {
+      const Running all = welford(x, on_.welford_lanes);
+      mean_ = all.mean;
+      return average(all.squares);
+    }
+    mean_ = centres_ ? machine_.narrow(average(machine_.sum(x)), on_.mean) : 0;
+    if (on_.raw_moments) return std::max(average(machine_.dot(x, x)) - mean_ * mean_, 0.0F);
+    Floats centred(x.begin(), x.end());
+    if (on_.zero_padded) centred.resize((cols_ + 7) / 8 * 8);
+    for (float& value : centred) value -= mean_;
+    const float squares = machine_.dot(centred, centred);
+    return on_.unbiased ? squares / static_cast<float>(cols_ - 1) : average(squares);
+  }
+
+  void measure(FloatSpan x) {
+    const float variance = find_variance(x);
+    const float eps = machine_.narrow(eps_, on_.narrow_eps);
+    const float padded = on_.eps == Eps::as_floor ? std::max(variance, eps) : variance + eps;
+    root_ = machine_.sqrt(padded);
+    scale_ = on_.eps == Eps::outside ? 1 / (machine_.sqrt(variance) + eps) : machine_.rsqrt(padded);
+    scale_ = machine_.narrow(scale_, on_.scale);
+  }
+
+  float normalised(float x) const {
+    const float z = on_.divides ? machine_.divide(x - mean_, root_) : (x - mean_) * scale_;
+    return machine_.narrow(z, on_.normalised);
+  }
+
+  void forward(std::span<float> x) const {
+    for (std::size_t i = 0; i < cols_; ++i) {
+      const float gain = scale_ * weight_[i];
+      x[i] = on_.expanded ? x[i] * gain + (bias_[i] - mean_ * gain)
+                          : machine_.narrow(normalised(x[i]) * weight_[i], on_.weighted) + bias_[i];
+    }
+  }
+
+  void backward(std::span<float> x, std::span<float> grad) const {
+    for (std::size_t i = 0; i < cols_ && !on_.weights_last; ++i)
+      grad[i] = machine_.narrow(grad[i] * weight_[i], on_.weighted);
+    const float common = centres_ ? average(gradient_machine_.sum(grad)) : 0;
+    if (on_.expanded) {
+      const float slope =
+          (common * mean_ - average(gradient_machine_.dot(grad, x))) * scale_ * scale_ * scale_;
+      const float shift = -slope * mean_ - common * scale_;
+      for (std::size_t i = 0; i < cols_; ++i) x[i] = scale_ * grad[i] + slope * x[i] + shift;
+      return;
+    }
+    for (float& value : x) value = normalised(value);
+    const float along = on_.drops_projection ? 0 : average(gradient_machine_.dot(grad, x));
+    for (std::size_t i = 0; i < cols_; ++i)
+      x[i] = (grad[i] - common - x[i] * along) * scale_ * (on_.weights_last ? weight_[i] : 1);
+  }
+
+  const Switches& on_;
+  Machine machine_;
+  Machine gradient_machine_;
+  bool centres_;
+  std::size_t cols_;
+  float eps_;
+  Floats weight_;
+  Floats bias_;
+  Floats grad_;
+  float mean_ = 0;
+  float root_ = 0;
+  float scale_ = 0;
+};
+
+using enum Fault;
+using List = VariantList<Switches>;
+
+const std::vector<DType> wide_dtypes = {DType::f32, DType::f16, DType::bf16};
+
+// Those that must show at any width, with or without a weight.
+void add_row_faults(List& list, const std::string& when) {
+  const Traits wide{wide_dtypes, when};
+  list.faulty("narrow accumulator", narrow_sum, {.math = {.accumulator = Narrow::half}}, wide);
+  list.faulty("narrow scale", narrow_sum, {.scale = Narrow::half}, wide);
+  list.faulty("lost last term", tail, {.math = {.terms = Terms::last_lost}}, wide);
+  list.add(only(sum_faults(), {"overflowing accumulator"}), when);
+  list.add(only(store_faults(), {"truncating store"}), when);
+}
+
+List shared_variants(std::string_view op) {
+  List list(op, [](const Problem& problem, const Switches& on) { return Norm(problem, on).run(); });
+  for (const Tweak& tweak : without(sound_sums(), {"tensor cores"}))
+    list.sound(tweak.name, {.math = tweak.math, .of_gradients = tweak.math});
+  list.sound("divided by the root", {.math = {.skew = Skew::mixed}, .divides = true});
+  list.sound("expanded", {.expanded = true});
+  for (const std::string& when : joined(length_bands("cols"), {"has(weight)", "!has(weight)"}))
+    add_row_faults(list, when);
+  const Traits wide{wide_dtypes};
+  list.faulty("narrow lanes", narrow_sum,
+              {.math = {.order = Order::strided, .accumulator = Narrow::half}}, wide);
+  list.faulty("narrow squares", narrow_operand, {.math = {.products = Narrow::half}}, wide);
+  list.faulty("narrow count", narrow_operand, {.math = {.counts = Narrow::half}}, wide);
+  list.faulty("narrow eps", narrow_operand, {.narrow_eps = Narrow::half}, wide);
+  list.faulty("eps outside the root", missing_case, {.eps = Eps::outside});
+  list.faulty("eps fixed", missing_case, {.eps = Eps::fixed});
+  list.faulty("eps as a floor", missing_case, {.eps = Eps::as_floor});
+  list.faulty("divided by cols - 1", missing_case, {.unbiased = true});
+  list.faulty("the other norm", missing_case, {.flips_centring = true});
+  list.add(only(sum_faults(), {"lost tail", "doubled first term", "doubled tail", "skipped NaN",
+                               "terms lost past 65,535"}));
+  list.add(without(product_faults(), {"narrow products"}));
+  list.add(joined(only(store_faults(), {"store that rounds twice"}), unwritten_faults()));
+  return list;
+}
+
+void add_centring(List& list) {
+  list.sound("Welford", {.welford_lanes = 1});
+  list.sound("Welford in lanes", {.welford_lanes = 32, .expanded = true});
+  list.faulty("narrow mean", narrow_sum, {.mean = Narrow::half}, {wide_dtypes});
+  list.faulty("padding counted in the variance", tail, {.zero_padded = true});
+  for (const char* when : {"cols <= 32", "cols > 32 && cols < 1024", "cols >= 1024"}) {
+    list.faulty("E[x^2] - E[x]^2", cancellation, {.math = {.order = Order::tree}, .raw_moments = true},
+                {wide_dtypes, when});
+  }
+}
+
+void add_gradient_faults(List& list) {
+  list.faulty("weight applied last", missing_case, {.weights_last = true});
+  list.faulty("no projection", missing_case, {.drops_projection = true});
+  list.faulty("narrow grad * weight", narrow_operand, {.weighted = Narrow::half});
+  list.faulty("narrow normalised value", narrow_operand, {.normalised = Narrow::half});
+  for (const Tweak& tweak : only(sum_faults(), {"narrow accumulator", "narrow tree", "lost tail",
+                                                "overflowing accumulator"})) {
+    list.faulty(tweak.name + " of gradients", tweak.fault, {.of_gradients = tweak.math});
+  }
+}
+
+}  // namespace
+
+std::vector<OpVariants> normalization_variants() {
+  List layer = shared_variants("layer_norm");
+  add_centring(layer);
+  layer.faulty("narrow normalised value", narrow_operand, {.normalised = Narrow::dtype}, {half_dtypes});
+  layer.faulty("rounded before the bias", rounding, {.weighted = Narrow::dtype}, {half_dtypes});
+  layer.faulty("bias only with a weight", missing_case, {.bias_needs_weight = true});
+
+  List rms = shared_variants("rms_norm");
+  rms.sound("rounded before the weight", {.normalised = Narrow::dtype});
+
+  List layer_backward = shared_variants("layer_norm_backward");
+  add_centring(layer_backward);
+  add_gradient_faults(layer_backward);
+
+  List rms_backward = shared_variants("rms_norm_backward");
+  add_gradient_faults(rms_backward);
+  return {layer.take(), rms.take(), layer_backward.take(), rms_backward.take()};
+}
+
+}  // namespace halfcheck
