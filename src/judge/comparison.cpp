@@ -77,6 +77,8 @@ class Comparison : public Expectation {
         statistics_(got.shape(), element_rule().format().fraction_bits <
                                      contract.accumulator_format().fraction_bits) {}
 
+  const Tensor* output() const override { return &got_; }
+
   Judgement conclude() const {
     Tally all;
     for (const Tally& tally : tallies_) all.include(tally);

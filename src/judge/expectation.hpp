@@ -33,6 +33,7 @@ struct Batch {
 using BatchValues = std::array<double, Batch::capacity>;
 
 class Expectation;
+class Tensor;
 
 // Where one thread puts its estimates, in the order of the output's elements.
 class Results {
@@ -87,6 +88,8 @@ class Expectation {
   virtual ~Expectation() = default;
 
   const Contract& contract() const { return contract_; }
+  // The output being judged, if any. A reference may skip a costly bound where that cannot matter.
+  virtual const Tensor* output() const { return nullptr; }
 
   // Asks for the very bits that `rule` gives, but for a NaN's payload, wherever the error is 0.
   void require_exact_bits(RoundingRule rule = {}) { exact_rule_ = rule; }

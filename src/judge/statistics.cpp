@@ -16,8 +16,9 @@ constexpr double excess_cap = 16;  // So that a few outliers cannot decide.
 constexpr double chop_chance = 0.8;
 
 void include(Tile& into, const Tile& other) {
-  for (const auto field : {&Tile::count, &Tile::excess, &Tile::bias_count, &Tile::bias,
-                           &Tile::chop_count, &Tile::chopped, &Tile::high, &Tile::low}) {
+  for (const auto field :
+       {&Tile::count, &Tile::excess, &Tile::bias_count, &Tile::bias, &Tile::chop_count,
+        &Tile::chopped, &Tile::high, &Tile::low, &Tile::bare_count, &Tile::bare_excess}) {
     into.*field += other.*field;
   }
   into.fingerprint |= other.fingerprint;
@@ -40,7 +41,8 @@ bool has_slack(const Batch& batch, const FloatFormat format) {
 // Three measures of each finite output, in magnitudes.
 //
 // Excess: the least error before the last rounding that explains the output, over drift + noise,
-// squared. A legal kernel's mean is at most 1.
+// squared. A legal kernel's mean is at most 1. It is taken again over the bare outputs, whose steps
+// are too fine to hide that much error, since the others dilute it.
 //
 // Bias: how many ulps the output is below the reference less its drift, rounded or not, whichever
 // is lower. Rounding x plus symmetric noise gives a mean between x and round(x), so a legal
@@ -61,10 +63,12 @@ Tile measure(const Batch& batch, const BatchValues& gots, int first, int end,
   double chopped = 0;
   double high = 0;
   double low = 0;
+  double bare_count = 0;
+  double bare_excess = 0;
   std::uint64_t fingerprint = 0;
   const double largest = format.max();
 #pragma omp simd reduction(+ : count, excess, bias_count, bias, chop_count, chopped, high, low) \
-    reduction(| : fingerprint)
+    reduction(+ : bare_count, bare_excess) reduction(| : fingerprint)
   for (int i = first; i < end; ++i) {
     const double value = batch.value[i];
     const double drift = batch.drift[i];
@@ -79,10 +83,14 @@ Tile measure(const Batch& batch, const BatchValues& gots, int first, int end,
         std::abs(gots[i] - value) - ElementRule::rounding_reach(value, gots[i], format);
     const double ratio = std::max(beyond, 0.0) / (drift + noise);
     count += counts;
-    excess +=
+    const double scored =
         counts != 0
             ? nearest_integer(unit * (ratio * ratio < excess_cap ? ratio * ratio : excess_cap))
             : 0;
+    excess += scored;
+    const double is_bare = format.ulp(value) < 2 * (drift + noise) ? counts : 0;
+    bare_count += is_bare;
+    bare_excess += is_bare * scored;
 
     const double per_ulp = format.per_ulp(value);
     const double steps = std::abs(value) * per_ulp;
@@ -107,8 +115,9 @@ Tile measure(const Batch& batch, const BatchValues& gots, int first, int end,
     fingerprint |= static_cast<std::uint64_t>(counts != 0) << hash;
   }
   const auto whole = [](double x) { return static_cast<std::int64_t>(x); };
-  return {whole(count),   whole(excess), whole(bias_count), whole(bias), whole(chop_count),
-          whole(chopped), whole(high),   whole(low),        fingerprint};
+  return {whole(count),      whole(excess),      whole(bias_count), whole(bias),
+          whole(chop_count), whole(chopped),     whole(high),       whole(low),
+          whole(bare_count), whole(bare_excess), fingerprint};
 }
 
 // How many independent trials `count` outputs are worth. Equal outputs are one trial, and outputs
@@ -139,8 +148,11 @@ std::optional<Finding> find_in(const Tile& tile, bool has_final_rounding) {
         "truncation",
         fmt::format("{:.0f}% of the outputs are the reference rounded toward zero", 100 * chopped)};
   }
-  const double excess = mean(tile.excess, tile.count) / unit;
-  if (is_implausible(excess / excess_cap, 1 / excess_cap, trials(tile.count, tile.fingerprint))) {
+  for (const auto& [sum, count] :
+       {std::pair(tile.excess, tile.count), std::pair(tile.bare_excess, tile.bare_count)}) {
+    const double excess = mean(sum, count) / unit;
+    if (!is_implausible(excess / excess_cap, 1 / excess_cap, trials(count, tile.fingerprint)))
+      continue;
     return Finding{
         "unknown",
         fmt::format(

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "support/expression_tree.hpp"
 
@@ -82,6 +83,10 @@ Value apply_to_values(Operation operation, const Value& a, const Value& b) {
     return (a == b) == (operation == equal);
   }
   if (is_null(a) || is_null(b)) throw ArithmeticError("null is used as a number");
+  if (operation == square_root) {
+    if (to_real(a) < 0) throw ArithmeticError("a negative number has no square root");
+    return std::sqrt(to_real(a));
+  }
   if (std::holds_alternative<double>(a) || std::holds_alternative<double>(b)) {
     return apply_to_numbers(operation, to_real(a), to_real(b));
   }

@@ -41,6 +41,7 @@ constexpr auto functions = std::to_array<Function>({{"cdiv", cdiv, 2},
                                                     {"max", max, 2},
                                                     {"bit_width", bit_width, 1},
                                                     {"bit_ceil", bit_ceil, 1},
+                                                    {"sqrt", square_root, 1},
                                                     {"has", has, 1}});
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }

@@ -10,7 +10,7 @@ enum class Operation : std::uint8_t {
   literal, name, has, choose, logical_or, logical_and, logical_not,
   bit_or, bit_xor, bit_and, bit_not, bit_width, bit_ceil, shift_left, shift_right,
   equal, unequal, less, less_equal, greater, greater_equal,
-  add, subtract, multiply, divide, remainder, cdiv, min, max,
+  add, subtract, multiply, divide, remainder, cdiv, min, max, square_root,
 };
 // clang-format on
 

@@ -21,6 +21,15 @@ inline constexpr std::array variant_families = {
     dot_variants,
     softmax_variants,
     normalization_variants,
+std::vector<OpVariants> matmul_variants();
+std::vector<OpVariants> attention_variants();
+std::vector<OpVariants> rope_variants();
+
+inline constexpr std::array variant_families = {
+    dot_variants,
+    matmul_variants,
+    attention_variants,
+    rope_variants,
 };
 
 }  // namespace halfcheck

@@ -1,0 +1,356 @@
+#include "ops/common/matrix_product.hpp"
+
+#include "judge/element_rule.hpp"
+#include "judge/sum.hpp"
+#include "ops/common/strip_product.hpp"
+#include "support/parallel.hpp"
+#include "support/vectorised.hpp"
+
+// A small product finds each output's Sum term by term. A large one takes values from a matrix
+// product, and bounds each allowance from both sides by facts about whole lines. Only an output
+// whose error lies between the two is then summed term by term, so the verdicts are the same.
+namespace halfcheck {
+namespace {
+
+constexpr double most_terms_of_small_product = 0x1p25;
+constexpr std::int64_t depth_chunk = 256;
+
+std::int64_t pieces(std::int64_t size, std::int64_t piece) { return (size + piece - 1) / piece; }
+
+// Consecutive lines of one batch.
+struct Lines {
+  const Factors& of;
+  std::int64_t batch;
+  std::int64_t first;
+  std::int64_t count;
+
+  Lines piece(std::int64_t start, std::int64_t most) const {
+    return {of, batch, first + start, std::min(most, count - start)};
+  }
+
+  // Reads part of each line, in the order of storage. Padding spreads the runs over the cache.
+  MatrixView read(std::int64_t position, std::int64_t depth, std::vector<double>& buffer) const {
+    const bool across = of.is_depth_first;
+    const std::int64_t runs = across ? depth : count;
+    const std::int64_t run = across ? count : depth;
+    const std::int64_t stride = across ? of.lines : of.depth;
+    const std::int64_t start = batch * of.lines * of.depth +
+                               (across ? position * stride + first : first * stride + position);
+    const std::int64_t step = run + (run % 64 == 0 ? strip_unit : 0);
+    if (std::ssize(buffer) < runs * step) buffer.resize(runs * step);
+    for (std::int64_t i = 0; i < runs; ++i) {
+      of.tensor.read(start + i * stride, std::span(buffer).subspan(i * step, run));
+    }
+    return {buffer.data(), count, depth, across ? 1 : step, across ? step : 1};
+  }
+
+  // As read(), with each line contiguous.
+  MatrixView read_along(std::int64_t position, std::int64_t depth,
+                        std::vector<double>& buffer) const {
+    if (!of.is_depth_first) return read(position, depth, buffer);
+    std::vector<double> stored;
+    const MatrixView view = read(position, depth, stored);
+    buffer.resize(count * depth);
+    for (std::int64_t line = 0; line < count; ++line) {
+      for (std::int64_t i = 0; i < depth; ++i) {
+        buffer[line * depth + i] = stored[i * view.depth_step + line];
+      }
+    }
+    return {buffer.data(), count, depth, depth, 1};
+  }
+};
+
+std::span<const double> line_of(const MatrixView& view, std::int64_t line) {
+  return {view.data + line * view.row_step, static_cast<std::size_t>(view.depth)};
+}
+
+// Over a line's nonzero factors, as tensor cores align them.
+struct LineFacts {
+  double squares = 0;
+  double fourths = 0;
+  double count = 0;
+  double quantum = infinity;
+};
+
+HALFCHECK_VECTORISED
+void add_facts(LineFacts& facts, std::span<const double> line, const FloatFormat format) {
+  double second = facts.squares;
+  double fourth = facts.fourths;
+  double nonzero = facts.count;
+  double least = facts.quantum;
+#pragma omp simd reduction(+ : second, fourth, nonzero) reduction(min : least)
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    const double aligned = Sum::aligned(line[i], format);
+    const double bit = lowest_bit(std::abs(line[i]));
+    const double square = line[i] != 0 ? aligned * aligned : 0;
+    second += square;
+    fourth += square * square;
+    nonzero += line[i] != 0 ? 1 : 0;
+    least = std::min(least, line[i] != 0 ? bit : infinity);
+  }
+  facts = {second, fourth, nonzero, least};
+}
+
+std::vector<LineFacts> facts_of(std::int64_t batches, const Factors& factors) {
+  constexpr std::int64_t group = 64;
+  constexpr std::int64_t chunk = 500;
+  const std::int64_t groups = pieces(factors.lines, group);
+  std::vector<LineFacts> facts(batches * factors.lines);
+  parallel_for(batches * groups, [&](std::int64_t part) {
+    const Lines lines =
+        Lines{factors, part / groups, 0, factors.lines}.piece(part % groups * group, group);
+    std::vector<double> buffer;
+    for (std::int64_t at = 0; at < factors.depth; at += chunk) {
+      const MatrixView view = lines.read_along(at, std::min(chunk, factors.depth - at), buffer);
+      for (std::int64_t i = 0; i < lines.count; ++i) {
+        add_facts(facts[lines.batch * factors.lines + lines.first + i], line_of(view, i),
+                  format_of(factors.tensor.dtype()));
+      }
+    }
+  });
+  return facts;
+}
+
+// A tile's sums, and what their running totals did from one chunk of terms to the next.
+class TileSums {
+ public:
+  struct Path {
+    double value;
+    double mean_distance;  // From zero.
+    double step_squares;
+  };
+
+  TileSums(const Lines& a, const Lines& b)
+      : rows_(a.count),
+        width_(strip_width(b.count)),
+        size_(pieces(b.count, width_) * rows_ * width_),
+        totals_(3 * size_) {
+    const std::int64_t depth = a.of.depth;
+    const std::int64_t chunk = std::clamp<std::int64_t>(depth / 4, 32, depth_chunk);
+    chunks_ = static_cast<double>(pieces(depth, chunk));
+    std::vector<double> a_buffer;
+    std::vector<double> b_buffer;
+    Strip strip(chunk * width_);
+    Strip steps(rows_ * width_);
+    for (std::int64_t at = 0; at < depth; at += chunk) {
+      const MatrixView left = a.read(at, std::min(chunk, depth - at), a_buffer);
+      const MatrixView right = b.read(at, left.depth, b_buffer);
+      for (std::int64_t col = 0; col < b.count; col += width_) {
+        pack(right, col, strip.data());
+        multiply(left, strip.data(), width_, steps.data(), Into::replace);
+        advance(steps.data(), rows_ * width_, totals_.data() + col * rows_, size_);
+      }
+    }
+  }
+
+  Path at(std::int64_t row, std::int64_t col) const {
+    // A narrower strip is the only one.
+    const std::int64_t lane = col % widest_strip;
+    const double* place = totals_.data() + (col - lane) * rows_ + row * width_ + lane;
+    return {place[0], (place[size_] - std::abs(place[0]) / 2) / chunks_, place[2 * size_]};
+  }
+
+ private:
+  void pack(const MatrixView& view, std::int64_t first, double* strip) const {
+    const std::int64_t count = std::min(width_, view.rows - first);
+    for (std::int64_t i = 0; i < view.depth; ++i) {
+      const double* from = view.data + first * view.row_step + i * view.depth_step;
+      if (view.row_step == 1) {
+        std::copy_n(from, count, strip + i * width_);
+      } else {
+        for (std::int64_t j = 0; j < count; ++j) strip[i * width_ + j] = from[j * view.row_step];
+      }
+    }
+  }
+
+  HALFCHECK_VECTORISED
+  static void advance(const double* steps, std::int64_t count, double* totals, std::int64_t size) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) {
+      totals[i] += steps[i];
+      totals[size + i] += std::abs(totals[i]);
+      totals[2 * size + i] += steps[i] * steps[i];
+    }
+  }
+
+  std::int64_t rows_;
+  std::int64_t width_;
+  std::int64_t size_;
+  Strip totals_;
+  double chunks_ = 0;
+};
+
+// An output, by its place in a tile.
+struct Spot {
+  std::int64_t row;
+  std::int64_t col;
+};
+
+class Product {
+ public:
+  Product(std::int64_t batches, const Factors& a, const Factors& b, const Expectation& expect)
+      : a_(a),
+        b_(b),
+        format_(format_of(a.tensor.dtype())),
+        rules_(expect.contract()),
+        output_(expect.output()) {
+    const double terms = static_cast<double>(a.lines) * static_cast<double>(b.tensor.size());
+    is_large_ = output_ != nullptr && terms > most_terms_of_small_product;
+    if (!is_large_) return;
+    a_facts_ = facts_of(batches, a);
+    b_facts_ = facts_of(batches, b);
+  }
+
+  std::int64_t tiles_per_batch() const {
+    return pieces(a_.lines, tile_rows()) * pieces(b_.lines, tile_cols);
+  }
+
+  void expect_tile(std::int64_t index, Results& results) const {
+    const auto [batch, tile] = std::div(index, tiles_per_batch());
+    const auto [down, across] = std::div(tile, pieces(b_.lines, tile_cols));
+    const Lines rows = Lines{a_, batch, 0, a_.lines}.piece(down * tile_rows(), tile_rows());
+    const Lines cols = Lines{b_, batch, 0, b_.lines}.piece(across * tile_cols, tile_cols);
+    const auto sums = is_large_ ? std::make_unique<TileSums>(rows, cols) : nullptr;
+    std::vector<Estimate> found(std::min(band_rows, rows.count) * cols.count);
+    for (std::int64_t top = 0; top < rows.count; top += band_rows) {
+      const Lines band = rows.piece(top, band_rows);
+      std::vector<Spot> open;
+      for (std::int64_t row = 0; row < band.count; ++row) {
+        if (sums) {
+          screen(*sums, top, row, band, cols, &found[row * cols.count], open);
+        } else {
+          for (std::int64_t col = 0; col < cols.count; ++col) open.push_back({row, col});
+        }
+      }
+      if (!open.empty()) sum_terms(band, cols, open, found);
+      for (std::int64_t row = 0; row < band.count; ++row) {
+        results.seek(output_index(band, row, cols));
+        for (std::int64_t col = 0; col < cols.count; ++col)
+          results.push(found[row * cols.count + col]);
+      }
+    }
+  }
+
+ private:
+  static constexpr std::int64_t band_rows = 32;
+  static constexpr std::int64_t tile_cols = 15 * widest_strip;
+  std::int64_t tile_rows() const { return is_large_ ? 8 * band_rows : band_rows; }
+
+  std::int64_t output_index(const Lines& rows, std::int64_t row, const Lines& cols) const {
+    return (rows.batch * a_.lines + rows.first + row) * b_.lines + cols.first;
+  }
+
+  // Sum::total() allows the drift of adding in order, and on top the noise of another order. One
+  // kernel has only one order, so the distance that the noise already covers is taken off.
+  //
+  // Scales may be applied to the factors, to partial sums or to the total. Unless they are powers
+  // of two, each then rounds every term once more, and no sum is exact.
+  Estimate total(Sum sum, double a_scale, double b_scale) const {
+    const double half = std::abs(sum.value) / 2;
+    const double lead = std::abs(sum.travel / std::max(sum.count, 1.0) - half);
+    sum.travel = sum.count * (half + std::max(lead - std::sqrt(sum.squares / 12), 0.0));
+    if (a_.scales == nullptr) return sum.total(rules_);
+    if (sum.count > 0 && !(is_power_of_two(a_scale) && is_power_of_two(b_scale))) {
+      sum.count += 2;
+      sum.quantum = std::min(sum.quantum, rules_.min_normal);
+    }
+    return sum.total(rules_) * (exact(a_scale) * exact(b_scale));
+  }
+
+  void sum_terms(const Lines& rows, const Lines& cols, std::vector<Spot>& spots,
+                 std::vector<Estimate>& found) const {
+    constexpr std::int64_t group = 16;
+    constexpr std::int64_t chunk = 2040;
+    std::ranges::stable_sort(spots, {}, [](const Spot& spot) { return spot.col / group; });
+    std::vector<Sum> sums(spots.size());
+    std::vector<double> a_buffer;
+    std::vector<double> b_buffer;
+    for (std::int64_t at = 0; at < a_.depth; at += chunk) {
+      const MatrixView left = rows.read_along(at, std::min(chunk, a_.depth - at), a_buffer);
+      MatrixView right{};
+      for (std::size_t i = 0; i < spots.size(); ++i) {
+        const auto [row, col] = spots[i];
+        if (i == 0 || col / group != spots[i - 1].col / group) {
+          right = cols.piece(col - col % group, group).read_along(at, left.depth, b_buffer);
+        }
+        sums[i].add_products(line_of(left, row), line_of(right, col % group), format_);
+      }
+    }
+    for (std::size_t i = 0; i < spots.size(); ++i) {
+      const auto [row, col] = spots[i];
+      found[row * cols.count + col] =
+          total(sums[i], a_.scale(rows.first + row), b_.scale(cols.first + col));
+    }
+  }
+
+  // Cauchy-Schwarz bounds the magnitude and the squares. The squares only set the noise, so within
+  // that bound they are what unrelated lines would give, or what the chunks' sums show if more.
+  Sum loosest_sum(const TileSums::Path& path, const LineFacts& a, const LineFacts& b) const {
+    const double count = std::min(a.count, b.count);
+    const double unrelated = a.squares * b.squares / std::max({a.count, b.count, 1.0});
+    return {.value = path.value,
+            .magnitude = std::sqrt(a.squares * b.squares),
+            .quantum = a.quantum * b.quantum,
+            .count = count,
+            .squares =
+                std::min(std::max(unrelated, path.step_squares), std::sqrt(a.fourths * b.fourths)),
+            .travel = count * path.mean_distance,
+            .factors = &format_};
+  }
+
+  // The terms' magnitudes add up to no less than the chunks' sums do, and their quantum divides the
+  // value. So this much is allowed for certain.
+  double least_error(const TileSums::Path& path, const LineFacts& a, const LineFacts& b) const {
+    const double rounding = rules_.epsilon * std::sqrt(path.step_squares);
+    if (path.value == 0 || rounding < lowest_bit(std::abs(path.value))) return 0;
+    return std::max(a.count + b.count - static_cast<double>(a_.depth), 1.0) * rounding;
+  }
+
+  // Fills one row of a band from the cheap facts, and lists the outputs that they cannot decide.
+  void screen(const TileSums& sums, std::int64_t top, std::int64_t row, const Lines& band,
+              const Lines& cols, Estimate* found, std::vector<Spot>& open) const {
+    const FloatFormat format = format_of(output_->dtype());
+    const double largest = format.max();
+    std::array<double, tile_cols> gots;
+    output_->read(output_index(band, row, cols), std::span(gots).first(cols.count));
+    const LineFacts& a = a_facts_[band.batch * a_.lines + band.first + row];
+    const double a_scale = a_.scale(band.first + row);
+    for (std::int64_t col = 0; col < cols.count; ++col) {
+      const LineFacts& b = b_facts_[band.batch * b_.lines + cols.first + col];
+      const double b_scale = b_.scale(cols.first + col);
+      const TileSums::Path path = sums.at(top + row, col);
+      const Estimate loosest = found[col] = total(loosest_sum(path, a, b), a_scale, b_scale);
+      const double beyond = std::abs(gots[col] - loosest.value) -
+                            ElementRule::rounding_reach(loosest.value, gots[col], format);
+      const bool is_decided = std::isfinite(loosest.value) && loosest.largest() < largest &&
+                              (beyond <= 0 || !(beyond <= loosest.error) ||
+                               beyond <= least_error(path, a, b) * std::abs(a_scale * b_scale));
+      if (!is_decided) open.push_back({row, col});
+    }
+  }
+
+  const Factors& a_;
+  const Factors& b_;
+  const FloatFormat& format_;
+  SumRules rules_;
+  const Tensor* output_;
+  bool is_large_;
+  std::vector<LineFacts> a_facts_;
+  std::vector<LineFacts> b_facts_;
+};
+
+}  // namespace
+
+void expect_product(std::int64_t batches, const Factors& a, const Factors& b, Expectation& expect) {
+  if (batches == 0 || a.lines == 0 || b.lines == 0) return;
+  const Product product(batches, a, b, expect);
+  const std::int64_t tiles = batches * product.tiles_per_batch();
+  const std::int64_t parts = std::min<std::int64_t>(tiles, 1024);
+  expect.parts(parts, [&](std::int64_t part, Results& results) {
+    for (std::int64_t tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile) {
+      product.expect_tile(tile, results);
+    }
+  });
+}
+
+}  // namespace halfcheck

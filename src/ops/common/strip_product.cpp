@@ -1,0 +1,81 @@
+#include "ops/common/strip_product.hpp"
+
+#include <cstring>
+
+#include "support/vectorised.hpp"
+
+namespace halfcheck {
+namespace {
+
+using Four = double __attribute__((vector_size(32)));
+using Eight = double __attribute__((vector_size(64)));
+
+// Keeps Rows x Vectors sums in registers. Past the last row it repeats that row, and stores nothing.
+template <class Vector, int Rows, int Vectors>
+void multiply_block(const MatrixView& a, std::int64_t first, const double* strip,
+                    std::int64_t width, double* out, Into into) {
+  constexpr std::int64_t lanes = sizeof(Vector) / sizeof(double);
+  std::array<const double*, Rows> rows;
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) rows[r] = a.data + std::min(first + r, a.rows - 1) * a.row_step;
+  std::array<std::array<Vector, Vectors>, Rows> sums{};
+  for (std::int64_t i = 0; i < a.depth; ++i) {
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 3
+      for (int v = 0; v < Vectors; ++v) {
+        Vector factors;
+        std::memcpy(&factors, strip + i * width + v * lanes, sizeof factors);
+        sums[r][v] += rows[r][i * a.depth_step] * factors;
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 3
+    for (int v = 0; v < Vectors; ++v) {
+      if (first + r >= a.rows) continue;
+      double* place = out + (first + r) * width + v * lanes;
+      Vector total{};
+      if (into == Into::add) std::memcpy(&total, place, sizeof total);
+      total += sums[r][v];
+      std::memcpy(place, &total, sizeof total);
+    }
+  }
+}
+
+template <class Vector, int Rows, int Vectors>
+void multiply_blocks(const MatrixView& a, const double* strip, std::int64_t width, double* out,
+                     Into into) {
+  constexpr std::int64_t columns = Vectors * sizeof(Vector) / sizeof(double);
+  for (std::int64_t first = 0; first < a.rows; first += Rows) {
+    for (std::int64_t col = 0; col < width; col += columns) {
+      multiply_block<Vector, Rows, Vectors>(a, first, strip + col, width, out + col, into);
+    }
+  }
+}
+
+bool has_wide_registers() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512vl");
+#else
+  return false;
+#endif
+}
+
+HALFCHECK_VECTORISED
+void multiply_strip(const MatrixView a, const double* strip, std::int64_t width, double* out,
+                    Into into) {
+  if (!has_wide_registers()) return multiply_blocks<Four, 6, 2>(a, strip, width, out, into);
+  if (width == widest_strip) return multiply_blocks<Eight, 8, 3>(a, strip, width, out, into);
+  multiply_blocks<Eight, 8, 1>(a, strip, width, out, into);
+}
+
+}  // namespace
+
+void multiply(const MatrixView& a, const double* strip, std::int64_t width, double* out,
+              Into into) {
+  multiply_strip(a, strip, width, out, into);
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,200 @@
+#include "ops/families/attention.hpp"
+
+#include "inputs/values.hpp"
+#include "ops/case_list.hpp"
+#include "ops/families/families.hpp"
+#include "ops/input_builder.hpp"
+#include "support/errors.hpp"
+
+namespace halfcheck {
+namespace {
+
+// An element of k or v.
+struct KeyCell : Cell {
+  std::int64_t head;
+  std::int64_t key;
+  std::int64_t keys;
+
+  double progress() const { return static_cast<double>(key + 1) / static_cast<double>(keys); }
+};
+
+using KeyValue = double (*)(const KeyCell&);
+
+void fill_keys(InputBuilder& in, const std::string& name,
+               const std::function<double(const KeyCell&)>& value) {
+  in.fill(name, [&, keys = in["kv_len"]](const Cell& cell) {
+    return value({cell, cell.row / keys, cell.row % keys, keys});
+  });
+}
+
+double scale_of(const InputBuilder& in) {
+  const double scale = to_real(in.problem().kernel_value("scale").value_or(Value()));
+  return scale != 0 ? scale : 1;
+}
+
+// Scores are `level` of the key, plus noise of about `spread`. Column 0 carries the level.
+Pattern levelled(std::string name, KeyValue level, double spread, KeyValue value) {
+  return {std::move(name), [=](InputBuilder& in) {
+            const double scale = scale_of(in);
+            const double gain = spread / (scale * std::sqrt(static_cast<double>(in["dim"])));
+            in.fill("q", [&](const Cell& cell) { return cell.col == 0 ? 4 / scale : gain * normal_cell(cell); });
+            fill_keys(in, "k", [&](const KeyCell& cell) {
+              return cell.col == 0 ? level(cell) / 4 : normal_cell(cell);
+            });
+            fill_keys(in, "v", value);
+          }};
+}
+
+double zero(const KeyCell&) { return 0; }
+double normal(const KeyCell& cell) { return normal_cell(cell); }
+double by_head(const KeyCell& cell, double level) { return cell.head % 2 == 0 ? level : -level; }
+
+// Nothing cancels, and each column has its own mean.
+double positive(const KeyCell& cell) {
+  return (1 + cell.random.at(cell.col, 2).uniform()) * (0.75 + cell.draw().uniform() / 2);
+}
+
+// Each column holds one key's weight: the last, the first, or any other.
+double needle(const KeyCell& cell) {
+  const std::int64_t anywhere = cell.random.at(cell.col, 2 + cell.head).below(cell.keys);
+  const std::int64_t key = cell.col < 2 ? (1 - cell.col) * (cell.keys - 1) : anywhere;
+  return cell.key == key ? 256 * full_significand(cell.draw(), cell.format) : 0;
+}
+
+double huge(const KeyCell& cell) { return positive(cell) * std::min(cell.format.max() / 4, 0x1p90); }
+
+double any_magnitude(const KeyCell& cell) {
+  return positive(cell) * any_scale(cell.random.at(cell.col, 3), cell.format, 2) / 8;
+}
+
+double special(const KeyCell& cell) {
+  constexpr std::array<double, 3> specials = {NAN, infinity, -infinity};
+  const bool is_special = cell.col % 2 == 1 && cell.key == cell.random.at(cell.col, 2).below(cell.keys);
+  return is_special ? specials.at(cell.col / 2 % 3) : normal(cell);
+}
+
+// Query i resembles keys i and i + 1, so that both sides of the mask's edge carry weight.
+void fill_diagonal(InputBuilder& in) {
+  const Random signs = in.random("signs");
+  const double gain = 12 / (scale_of(in) * static_cast<double>(in["dim"]));
+  in.fill("q", [&, queries = in["q_len"]](const Cell& cell) {
+    const std::int64_t query = cell.row % queries;
+    return gain * (signs.at(query, cell.col).sign() + signs.at(query + 1, cell.col).sign());
+  });
+  fill_keys(in, "k", [&](const KeyCell& cell) { return signs.at(cell.key, cell.col).sign(); });
+  in.fill("v", normal_cell);
+}
+
+std::vector<Pattern> patterns() {
+  return {
+      {"normal", [](InputBuilder& in) {
+         for (const std::string name : {"q", "k", "v"}) in.fill(name, normal_cell);
+       }},
+      {"diagonal", fill_diagonal},
+      {"nan", [](InputBuilder& in) {
+         in.fill("q", [](const Cell& cell) {
+           return cell.row % 3 == 1 && cell.col == cell.row_draw().below(cell.cols) ? NAN : normal_cell(cell);
+         });
+         for (const std::string name : {"k", "v"}) in.fill(name, normal_cell);
+       }},
+      levelled("special_values", zero, 0.5, special),
+      levelled("positive", zero, 1, positive),
+      levelled("flat", zero, 0x1p-10, positive),
+      levelled("needles", zero, 0.5, needle),
+      levelled("peaked", zero, 12, normal),
+      levelled("huge_values", zero, 0.5, huge),
+      levelled("wide_range", zero, 1, any_magnitude),
+      levelled("rising", [](const KeyCell& cell) { return by_head(cell, 24 * cell.progress()); }, 1, normal),
+      levelled("steep", [](const KeyCell& cell) { return by_head(cell, 400 * cell.progress()); }, 1, normal),
+      levelled("dominant", [](const KeyCell& cell) {
+        return cell.key == cell.head % 2 * (cell.keys - 1) ? 9 + std::log2(static_cast<double>(cell.keys)) / 2 : 0;
+      }, 1, positive),
+      levelled("shifted", [](const KeyCell& cell) { return by_head(cell, -300); }, 1, normal),
+      levelled("huge_scores", [](const KeyCell& cell) { return by_head(cell, -70000); }, 4, needle),
+  };
+}
+
+std::string shape(int heads, int kv_heads, int q_len, int kv_len, int dim) {
+  return fmt::format("heads={},kv_heads={},q_len={},kv_len={},dim={}", heads, kv_heads, q_len, kv_len, dim);
+}
+
+// Under a causal mask only as many keys count as there are queries, so those cases are square.
+void add_mask_cases(CaseList& list, bool is_causal) {
+  const std::string_view mask = is_causal ? ",is_causal=true" : "";
+  const auto add = [&](std::string_view pattern, const std::string& settings, Size size = Size::standard) {
+    list.add(size, pattern, settings + std::string(mask));
+  };
+  add("normal", "batch=2," + shape(4, 2, 17, 19, 16), Size::smoke);
+  add("shifted", shape(2, 2, 33, 35, 32), Size::smoke);
+  for (const Pattern& pattern : patterns()) add(pattern.name, shape(2, 2, is_causal ? 131 : 19, 131, 16));
+  for (const int dim : {1, 7, 33, 80, 128, 256}) add("peaked", shape(1, 1, 9, 13, dim));
+  for (const int len : {1, 2, 63, 64, 65, 128, 257}) add("diagonal", shape(1, 1, len, len, 32));
+  for (const std::string_view more : {",scale=0.37", ",scale=-0.25", ",scale=0", ",offset=1"}) {
+    for (const std::string_view pattern : {"shifted", "positive", "rising"}) {
+      add(pattern, shape(2, 2, is_causal ? 72 : 24, 72, 16) + std::string(more));
+    }
+  }
+  for (const std::string_view pattern : {"positive", "shifted", "rising"}) {
+    add(pattern, shape(2, 2, 128, 128, 64));
+    add(pattern, shape(6, 2, is_causal ? 70 : 8, 70, 8));
+    add(pattern, shape(2, 1, is_causal ? 1030 : 32, 1030, 8));
+  }
+  add("needles", shape(1, 1, 70, 33, 16));
+  add("diagonal", shape(1, 1, 33, 200, 16));
+  add("normal", "batch=3," + shape(4, 1, 1, 77, 64));
+  add("diagonal", shape(1, 1, is_causal ? 2051 : 64, 2051, 16));
+  add("normal", shape(1, 1, 65537, 2, 1));
+  add("normal", shape(8, 8, 2048, 2048, 64), Size::full);
+  add("positive", shape(8, 2, 4099, 4099, 128), Size::full);
+}
+
+void cases(CaseList& list) {
+  add_mask_cases(list, false);
+  add_mask_cases(list, true);
+  for (const std::string_view pattern : {"positive", "flat", "needles", "dominant", "special_values"}) {
+    list.standard(pattern, "{}", shape(1, 1, 48, 4099, 8));
+  }
+  for (const std::string_view pattern : {"shifted", "rising", "needles"}) {
+    list.standard(pattern, "{}", shape(2, 2, 1, 2048, 16));
+  }
+  list.standard("flat", "{}", shape(1, 1, 2, 70001, 2));
+  list.standard("needles", "{}", shape(1, 1, 2, 65539, 2));
+  list.standard("normal", "batch=65537,{}", shape(1, 1, 1, 2, 1));
+  list.standard("normal", "{}", shape(65537, 1, 1, 2, 1));
+  list.standard("normal", "{}", shape(2, 2, 0, 3, 8));
+  list.standard("normal", "{}", shape(2, 2, 3, 0, 8));
+  list.full("needles", "{}", shape(8, 2, 1, 131072, 128));
+}
+
+void check_case(const Case& recipe) {
+  const std::int64_t kv_heads = recipe.integer("kv_heads");
+  if (kv_heads == 0 ? recipe.integer("heads") != 0 : recipe.integer("heads") % kv_heads != 0) {
+    throw InputError("heads must be a multiple of kv_heads");
+  }
+}
+
+}  // namespace
+
+std::vector<Op> attention_ops() {
+  return {{
+      .name = "attention",
+      .meaning = "softmax(scale * q k^T) v, with scale 1 / sqrt(dim) unless given. If is_causal, "
+                 "query i sees keys 0 to i. Consecutive heads share a head of k and v.",
+      .baseline = "Scores, a softmax shifted by the maximum, and sums in f32, in one pass or many. "
+                  "Probabilities may be rounded to the dtype before they multiply v, normalised "
+                  "or not, and may underflow there.",
+      .dimensions = {{"batch", 1}, {"heads", 2}, {"kv_heads", 2}, {"q_len", 128}, {"kv_len", 128}, {"dim", 64}},
+      .inputs = {{"q", {"*batch", "heads", "q_len", "dim"}},
+                 {"k", {"*batch", "kv_heads", "kv_len", "dim"}},
+                 {"v", {"*batch", "kv_heads", "kv_len", "dim"}}},
+      .attributes = {{"is_causal", Attribute::Kind::flag, false},
+                     {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
+      .output = {"out", {"*batch", "heads", "q_len", "dim"}},
+      .patterns = patterns(),
+      .cases = cases,
+      .check_case = check_case,
+      .reference = expect_attention,
+  }};
+}
+
+}  // namespace halfcheck

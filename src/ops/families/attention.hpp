@@ -1,0 +1,10 @@
+#pragma once
+
+#include "judge/expectation.hpp"
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+void expect_attention(const Problem& problem, Expectation& expect);
+
+}  // namespace halfcheck

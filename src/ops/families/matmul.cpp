@@ -1,0 +1,217 @@
+#include "inputs/values.hpp"
+#include "ops/common/matrix_product.hpp"
+#include "ops/common/sum_cases.hpp"
+#include "ops/families/families.hpp"
+
+namespace halfcheck {
+namespace {
+
+const std::vector<DType> product_dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3,
+                                           DType::e5m2};
+
+Attribute out_dtype(Value fallback = {}) {
+  return {"out_dtype", Attribute::Kind::choice, std::move(fallback), {"f32", "f16", "bf16"}};
+}
+
+Attribute flag(std::string name) { return {std::move(name), Attribute::Kind::flag, false}; }
+
+// Each line of an operand is one lane of a pattern.
+PlaceOf lines_of(std::int64_t depth, bool is_depth_first) {
+  if (!is_depth_first) return along_row;
+  return [depth](const Cell& cell) -> SumPlace {
+    return {cell.row % depth, depth, cell.row / depth * cell.cols + cell.col};
+  };
+}
+
+// One setting for each output type that the list's plain cases do not give.
+std::vector<std::string> other_outputs(DType plain) {
+  std::vector<std::string> settings;
+  for (const std::string& name : out_dtype().choices) {
+    if (name != name_of(plain)) settings.push_back(",out_dtype=" + name);
+  }
+  return settings;
+}
+
+std::string product_settings(const SumCase& sum) {
+  return fmt::format("m={},k={},n={}", sum.width, sum.length, sum.groups);
+}
+
+// What every product of two matrices needs under each of its layouts.
+void add_layout_cases(CaseList& list, const std::string& layout) {
+  add_essential_sum_cases(list, [&](const SumCase& sum) { return product_settings(sum) + layout; });
+  list.smoke("normal", "m=17,k=35,n=9{}", layout);
+  list.standard("cancelling", "m=33,k=65,n=31{}", layout);
+  list.standard("sparse", "m=16,k=32,n=32{}", layout);
+}
+
+// Whole tiles, ragged ones and each dimension past a grid's limit.
+void add_tile_cases(CaseList& list) {
+  for (const std::string_view shape : {"m=128,k=64,n=128", "m=129,k=33,n=127", "m=255,k=16,n=257",
+                                       "m=1,k=256,n=130", "m=64,k=1024,n=32"}) {
+    list.standard("cancelling", "{}", shape);
+    list.standard("sparse", "{}", shape);
+  }
+  for (const std::string_view pattern : {"near_midpoint", "huge_partials", "wide_range", "nan"}) {
+    list.standard(pattern, "m=64,k=32,n=64");
+  }
+  for (const std::string_view shape : {"m=32,k=2048,n=32", "m=65537,k=2,n=1", "m=1,k=2,n=65537",
+                                       "m=3,k=0,n=5", "m=0,k=4,n=5", "m=3,k=4,n=0"}) {
+    list.standard("normal", "{}", shape);
+  }
+  for (const std::string_view pattern : {"normal", "cancelling"}) {
+    list.full(pattern, "m=2048,k=3072,n=2048");
+    list.full(pattern, "m=64,k=65536,n=64");
+    list.full(pattern, "m=7,k=4096,n=50257");
+  }
+}
+
+void matmul_cases(CaseList& list) {
+  add_sum_cases(list, product_settings);
+  add_tile_cases(list);
+  for (const std::string& layout :
+       joined(other_outputs(list.dtype()), {",trans_a=true", ",trans_b=true",
+                                            ",trans_a=true,trans_b=true", ",offset=1", ",batch=2"})) {
+    add_layout_cases(list, layout);
+  }
+  list.standard("cancelling", "batch=3,m=9,k=17,n=5,trans_a=true");
+  list.standard("cancelling", "batch=5,m=16,k=32,n=8,trans_b=true");
+  list.standard("normal", "batch=65537,m=1,k=2,n=1");
+  list.standard("normal", "batch=0,m=2,k=2,n=2");
+  list.full("normal", "batch=32,m=512,k=128,n=512,trans_b=true");
+}
+
+Op matmul() {
+  return {
+      .name = "matmul",
+      .meaning = "The matrix product of a and b, each transposed first if its attribute says so.",
+      .baseline = "Products formed and added in f32.",
+      .dtypes = product_dtypes,
+      .dimensions = {{"batch", 1}, {"m", 64}, {"k", 256}, {"n", 64}},
+      .inputs = {{"a", {"batch?", "trans_a ? k : m", "trans_a ? m : k"}},
+                 {"b", {"batch?", "trans_b ? n : k", "trans_b ? k : n"}}},
+      .attributes = {flag("trans_a"), flag("trans_b"), out_dtype()},
+      .output = {"out", {"batch?", "m", "n"}},
+      .patterns = summing_patterns([](InputBuilder& in, const SumInputs& sums) {
+        sums.terms("a", lines_of(in["k"], in.problem().flag("trans_a")));
+        sums.factors("b", lines_of(in["k"], !in.problem().flag("trans_b")));
+      }),
+      .cases = matmul_cases,
+      .reference =
+          [](const Problem& problem, Expectation& expect) {
+            const std::int64_t k = problem.integer("k");
+            expect_product(problem.integer("batch"),
+                           {problem.input("a"), problem.integer("m"), k, problem.flag("trans_a")},
+                           {problem.input("b"), problem.integer("n"), k, !problem.flag("trans_b")},
+                           expect);
+          },
+  };
+}
+
+std::string gemv_settings(const SumCase& sum) {
+  return fmt::format("m={},k={}", sum.width * sum.groups, sum.length);
+}
+
+void gemv_cases(CaseList& list) {
+  for (const std::string layout : {"", ",trans_a=true"}) {
+    add_sum_cases(list, [&](const SumCase& sum) { return gemv_settings(sum) + layout; });
+    for (const std::string_view shape : {"m=65537,k=2", "m=3,k=0", "m=0,k=3"}) {
+      list.standard("normal", "{}{}", shape, layout);
+    }
+    list.full("normal", "m=11008,k=4096{}", layout);
+  }
+  for (const std::string& layout : joined(other_outputs(list.dtype()), {",offset=1"})) {
+    add_essential_sum_cases(list, [&](const SumCase& sum) { return gemv_settings(sum) + layout; });
+  }
+}
+
+Op gemv() {
+  return {
+      .name = "gemv",
+      .meaning = "The matrix a, transposed first if trans_a, times the vector x.",
+      .baseline = "Products formed and added in f32.",
+      .dtypes = product_dtypes,
+      .dimensions = {{"m", 256}, {"k", 1024}},
+      .inputs = {{"a", {"trans_a ? k : m", "trans_a ? m : k"}}, {"x", {"k"}}},
+      .attributes = {flag("trans_a"), out_dtype()},
+      .output = {"out", {"m"}},
+      .patterns = summing_patterns([](InputBuilder& in, const SumInputs& sums) {
+        sums.terms("a", lines_of(in["k"], in.problem().flag("trans_a")));
+        sums.factors("x", along_row);
+      }),
+      .cases = gemv_cases,
+      .reference =
+          [](const Problem& problem, Expectation& expect) {
+            const std::int64_t k = problem.integer("k");
+            expect_product(1,
+                           {problem.input("a"), problem.integer("m"), k, problem.flag("trans_a")},
+                           {problem.input("x"), 1, k, false}, expect);
+          },
+  };
+}
+
+// Scales below 1 bring large sums back into range. Powers of two keep exact sums exact, so they go
+// with all patterns but those that hunt narrowed operands.
+void fill_scaled(InputBuilder& in, const SumInputs& sums) {
+  sums.terms("a", along_row);
+  sums.factors("b", along_row);
+  const bool fills_significand = in.problem().pattern == "normal" || in.problem().pattern == "sparse";
+  for (const std::string name : {"scale_a", "scale_b"}) {
+    in.fill(name, [&](const Cell& cell) {
+      const int binade = static_cast<int>((cell.index + cell.random.at(-1).below(3)) % 3);
+      return power_of_two(-1 - binade) *
+             (fills_significand ? full_significand(cell.draw(), cell.format) : 1);
+    });
+  }
+}
+
+void scaled_cases(CaseList& list) {
+  add_sum_cases(list, product_settings);
+  add_tile_cases(list);
+  for (const std::string& layout :
+       joined(other_outputs(DType::bf16), {",rowwise=true", ",offset=1"})) {
+    add_layout_cases(list, layout);
+  }
+  // Libraries take only multiples of 16.
+  for (const std::string_view layout : {"", ",rowwise=true"}) {
+    list.standard("normal", "m=144,k=32,n=160{}", layout);
+    list.standard("sparse", "m=32,k=48,n=16,out_dtype=f32{}", layout);
+    list.standard("cancelling", "m=16,k=4096,n=16{}", layout);
+  }
+  list.standard("normal", "m=65537,k=2,n=1,rowwise=true");
+  list.standard("normal", "m=1,k=2,n=65537,rowwise=true");
+  list.full("normal", "m=2048,k=4096,n=4096,rowwise=true");
+}
+
+Op scaled_matmul() {
+  return {
+      .name = "scaled_matmul",
+      .meaning = "a times b transposed, times scale_a and scale_b. With rowwise, each row of a and "
+                 "of b has its own scale.",
+      .baseline = "Products formed and added in f32. The scales multiply the factors, partial sums "
+                  "or the total, in f32.",
+      .dtypes = {DType::e4m3, DType::e5m2},
+      .dimensions = {{"m", 64}, {"k", 256}, {"n", 64}},
+      .inputs = {{"a", {"m", "k"}},
+                 {"b", {"n", "k"}},
+                 {"scale_a", {"rowwise ? m : 1"}, Role::f32},
+                 {"scale_b", {"rowwise ? n : 1"}, Role::f32}},
+      .attributes = {flag("rowwise"), out_dtype(std::string("bf16"))},
+      .output = {"out", {"m", "n"}},
+      .patterns = summing_patterns(fill_scaled),
+      .cases = scaled_cases,
+      .reference =
+          [](const Problem& problem, Expectation& expect) {
+            const std::int64_t k = problem.integer("k");
+            expect_product(
+                1, {problem.input("a"), problem.integer("m"), k, false, &problem.input("scale_a")},
+                {problem.input("b"), problem.integer("n"), k, false, &problem.input("scale_b")},
+                expect);
+          },
+  };
+}
+
+}  // namespace
+
+std::vector<Op> matmul_ops() { return {matmul(), gemv(), scaled_matmul()}; }
+
+}  // namespace halfcheck

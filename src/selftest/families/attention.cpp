@@ -1,0 +1,227 @@
+#include "selftest/families/families.hpp"
+#include "selftest/tweaks.hpp"
+
+namespace halfcheck {
+namespace {
+
+struct Switches {
+  Arithmetic math;
+  std::int64_t tile = 64;  // Keys in each step of the online softmax; 0 for all.
+  bool goes_backward = false;
+  bool scales_q = false;
+  bool normalises_first = false;  // With one tile.
+  bool sums_rounded = false;
+  Narrow probabilities = Narrow::dtype;
+
+  Narrow scores = Narrow::none;
+  Narrow scale = Narrow::none;
+  Narrow running_output = Narrow::none;
+  Narrow running_sum = Narrow::none;
+  float first_max = -INFINITY;
+  bool is_unshifted = false;
+  bool keeps_old_output = false;  // In place of rescaling it.
+  bool keeps_old_sum = false;
+  int mask_shift = 0;
+  bool masks_bottom_right = false;
+  bool masks_softly = false;  // With -50,000.
+  bool pads_with_zero_scores = false;
+  bool loses_last_tile = false;
+  std::int64_t most_keys = INT64_MAX;
+  bool cycles_heads = false;
+  bool ignores_scale = false;
+};
+
+// One query's online softmax.
+class Query {
+ public:
+  Query(const Machine& machine, const Switches& switches, std::int64_t dim)
+      : machine_(machine), s_(switches), top_(switches.first_max), out_(dim) {}
+
+  // `columns` holds v transposed, from the tile's first key on.
+  void add_tile(Floats scores, FloatSpan columns, std::int64_t stride) {
+    float top = top_;
+    for (const float score : scores) top = std::fmax(top, score);
+    if (s_.is_unshifted) top = top_ = 0;
+    const float rescale = top == top_ ? 1 : machine_.exp(top_ - top);
+    top_ = top;
+    for (float& score : scores) score = machine_.exp(score - top);
+    float sum = machine_.sum(scores);
+    for (float& p : scores) {
+      p = machine_.narrow(s_.normalises_first ? machine_.divide(p, sum) : p, s_.probabilities);
+    }
+    if (s_.sums_rounded) sum = machine_.sum(scores);
+    sum_ = s_.normalises_first
+               ? 1
+               : machine_.narrow(sum_ * (s_.keeps_old_sum ? 1 : rescale) + sum, s_.running_sum);
+    for (std::size_t col = 0; col < out_.size(); ++col) {
+      const float more = machine_.dot(scores, columns.subspan(col * stride, scores.size()));
+      out_[col] = machine_.narrow(out_[col] * (s_.keeps_old_output ? 1 : rescale) + more,
+                                  s_.running_output);
+    }
+  }
+
+  void add_zero_scores(std::int64_t count) {
+    sum_ += static_cast<float>(count) * machine_.exp(-top_);
+  }
+
+  void finish(Floats& out) const {
+    for (const float total : out_) out.push_back(machine_.divide(total, sum_));
+  }
+
+ private:
+  const Machine& machine_;
+  const Switches& s_;
+  float top_;
+  float sum_ = 0;
+  Floats out_;
+};
+
+class Kernel {
+ public:
+  Kernel(const Problem& problem, const Switches& switches)
+      : problem_(problem),
+        s_(switches),
+        machine_(switches.math, problem),
+        q_len_(problem.integer("q_len")),
+        kv_len_(problem.integer("kv_len")),
+        dim_(problem.integer("dim")),
+        is_causal_(problem.flag("is_causal")),
+        q_(machine_.load("q")),
+        k_(machine_.load("k")),
+        columns_(k_.size()) {
+    const Floats v = machine_.load("v");
+    for (std::int64_t i = 0; i < std::ssize(v); ++i) {
+      columns_[i - i % (kv_len_ * dim_) + i % dim_ * kv_len_ + i / dim_ % kv_len_] = v[i];
+    }
+    const bool is_given = problem.has("scale") && !s_.ignores_scale;
+    scale_ = machine_.narrow(is_given ? static_cast<float>(problem.real("scale"))
+                                      : machine_.rsqrt(static_cast<float>(dim_)),
+                             s_.scale);
+    if (!s_.scales_q) return;
+    for (float& x : q_) x *= scale_;
+    scale_ = 1;
+  }
+
+  Tensor run() const {
+    if (kv_len_ == 0) return Tensor(problem_.output_type());
+    const std::int64_t heads = problem_.integer("heads");
+    const std::int64_t kv_heads = problem_.integer("kv_heads");
+    Floats out;
+    for (std::int64_t row = 0; row * dim_ < std::ssize(q_); ++row) {
+      const auto [batch, head] = std::div(row / q_len_, heads);
+      const std::int64_t kv_head = s_.cycles_heads ? head % kv_heads : head * kv_heads / heads;
+      attend(row, (batch * kv_heads + kv_head) * kv_len_ * dim_).finish(out);
+    }
+    return machine_.store(out);
+  }
+
+ private:
+  Query attend(std::int64_t row, std::int64_t start) const {
+    const std::int64_t edge = row % q_len_ + 1 + (row % q_len_ > 0 ? s_.mask_shift : 0) +
+                              (s_.masks_bottom_right ? kv_len_ - q_len_ : 0);
+    const std::int64_t tile = s_.tile > 0 ? s_.tile : kv_len_;
+    std::int64_t keys = std::min(kv_len_, s_.most_keys);
+    if (s_.loses_last_tile && keys > tile) keys -= keys % tile;
+    if (is_causal_ && !s_.masks_softly) keys = std::min(keys, edge);
+    const std::int64_t tiles = (keys + tile - 1) / tile;
+    Query query(machine_, s_, dim_);
+    for (std::int64_t step = 0; step < tiles; ++step) {
+      const std::int64_t first = (s_.goes_backward ? tiles - 1 - step : step) * tile;
+      Floats scores;
+      for (std::int64_t key = first; key < std::min(first + tile, keys); ++key) {
+        const float raw = machine_.dot(FloatSpan(q_).subspan(row * dim_, dim_),
+                                       FloatSpan(k_).subspan(start + key * dim_, dim_));
+        scores.push_back(is_causal_ && key >= edge ? -50000
+                                                   : machine_.narrow(raw, s_.scores) * scale_);
+      }
+      query.add_tile(std::move(scores), FloatSpan(columns_).subspan(start + first), kv_len_);
+    }
+    if (s_.pads_with_zero_scores && keys % tile != 0) query.add_zero_scores(tile - keys % tile);
+    return query;
+  }
+
+  const Problem& problem_;
+  const Switches& s_;
+  Machine machine_;
+  std::int64_t q_len_;
+  std::int64_t kv_len_;
+  std::int64_t dim_;
+  bool is_causal_;
+  Floats q_;
+  Floats k_;
+  Floats columns_;
+  float scale_;
+};
+
+void add_sound(VariantList<Switches>& list) {
+  list.sound("flash attention", {});
+  list.sound("flash attention on tensor cores",
+             {.math = {.order = Order::tensor_core, .skew = Skew::mixed},
+              .tile = 128,
+              .goes_backward = true},
+             {half_dtypes});
+  list.sound("sum of rounded probabilities",
+             {.math = {.order = Order::tree}, .tile = 16, .sums_rounded = true});
+  list.sound("one key at a time", {.math = {.skew = Skew::outward},
+                                   .tile = 1,
+                                   .scales_q = true,
+                                   .probabilities = Narrow::none});
+  list.sound("normalised probabilities", {.tile = 0, .normalises_first = true});
+  list.sound("truncating adds",
+             {.math = {.order = Order::truncating, .skew = Skew::inward}, .tile = 0});
+}
+
+// Faults that a kernel may have on one of its paths alone.
+void add_path_faults(VariantList<Switches>& list, const std::string& when) {
+  const Traits always{.when = when};
+  list.faulty("narrow scores", Fault::narrow_operand, {.scores = Narrow::half}, always);
+  list.faulty("narrow running output", Fault::narrow_sum,
+              {.tile = 16, .running_output = Narrow::half}, always);
+  list.faulty("narrow running sum", Fault::narrow_sum, {.tile = 1, .running_sum = Narrow::half},
+              always);
+  list.faulty("output not rescaled", Fault::missing_case, {.keeps_old_output = true}, always);
+  list.faulty("last tile lost", Fault::tail, {.loses_last_tile = true}, always);
+  list.add(only(store_faults(), {"truncating store"}), when);
+}
+
+}  // namespace
+
+std::vector<OpVariants> attention_variants() {
+  using enum Fault;
+  VariantList<Switches> list("attention", [](const Problem& problem, const Switches& switches) {
+    return Kernel(problem, switches).run();
+  });
+  add_sound(list);
+  for (const std::string when :
+       {"", "is_causal", "heads > kv_heads", "has(scale)", "offset", "kv_len > 1024"}) {
+    add_path_faults(list, when);
+  }
+  list.add(unwritten_faults());
+  list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
+  list.faulty("output narrowed every 64 keys", narrow_sum, {.running_output = Narrow::half});
+  list.faulty("sum narrowed every 64 keys", narrow_sum, {.running_sum = Narrow::half});
+  list.faulty("overflowing scores", overflow, {.scores = Narrow::f16_range});
+  list.faulty("overflowing output", overflow, {.running_output = Narrow::f16_range});
+  list.faulty("overflowing sum", overflow, {.running_sum = Narrow::f16_range});
+  list.faulty("unshifted softmax", overflow, {.is_unshifted = true});
+  list.faulty("narrow scale", narrow_operand, {.scale = Narrow::half});
+  list.faulty("bf16 probabilities", narrow_operand, {.probabilities = Narrow::bf16},
+              {{DType::f32, DType::f16}});
+  list.faulty("maximum starts at 0", special_value, {.first_max = 0});
+  list.faulty("maximum starts at -50,000", special_value, {.first_max = -50000});
+  list.faulty("mask of -50,000", special_value, {.masks_softly = true});
+  list.faulty("sum not rescaled", missing_case, {.keeps_old_sum = true});
+  for (const std::string when : {"", "q_len > 2048"}) {
+    list.faulty("mask one key late", tail, {.mask_shift = 1}, {.when = when});
+    list.faulty("mask one key early", tail, {.mask_shift = -1}, {.when = when});
+  }
+  list.faulty("bottom-right mask", missing_case, {.masks_bottom_right = true},
+              {.when = "kv_len > q_len"});
+  list.faulty("padding scores 0", tail, {.pads_with_zero_scores = true});
+  list.faulty("keys lost past 65,535", index_limit, {.most_keys = 65536});
+  list.faulty("heads mapped in turn", missing_case, {.cycles_heads = true});
+  list.faulty("scale ignored", missing_case, {.ignores_scale = true});
+  return {list.take()};
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,156 @@
+#include "selftest/families/families.hpp"
+#include "selftest/tweaks.hpp"
+
+namespace halfcheck {
+namespace {
+
+enum class Scaling : std::uint8_t {
+  total,
+  factors,
+  narrow_total,
+  narrow_scales,
+  first_only,
+  swapped,
+  b_lost
+};
+
+struct Switches {
+  Arithmetic math;
+  Scaling scaling = Scaling::total;
+  bool ignores_trans_a = false;
+  bool ignores_trans_b = false;
+  bool shares_b = false;          // Between batches.
+  bool repeats_last_row = false;  // In a ragged tile of 16.
+  bool stores_through_half = false;
+  bool skips_empty = false;
+};
+
+bool is_set(const Problem& problem, std::string_view flag) {
+  return problem.has(flag) && problem.flag(flag);
+}
+
+std::int64_t extent(const Problem& problem, std::string_view name) {
+  return problem.has(name) ? problem.integer(name) : 1;
+}
+
+// Each matrix of a batch, from [rows, cols] to [cols, rows].
+Floats transposed(const Floats& x, std::int64_t rows, std::int64_t cols) {
+  Floats out(x.size());
+  for (std::int64_t i = 0; i < std::ssize(x); ++i) {
+    out[i - i % (rows * cols) + i % cols * rows + i / cols % rows] = x[i];
+  }
+  return out;
+}
+
+class Scales {
+ public:
+  Scales(const Problem& problem, const Machine& machine, Scaling how)
+      : machine_(machine), how_(how) {
+    if (!problem.has("scale_a")) return;
+    a_ = machine.load("scale_a");
+    b_ = machine.load("scale_b");
+    if (how == Scaling::swapped) std::swap(a_, b_);
+    if (how == Scaling::b_lost) b_ = {1};
+    if (how == Scaling::first_only) b_.resize(1);
+  }
+
+  void apply_to_factors(Floats& a, Floats& b, std::int64_t k) const {
+    if (how_ != Scaling::factors) return;
+    for (std::int64_t i = 0; i < std::ssize(a); ++i) a[i] *= at(a_, i / k);
+    for (std::int64_t i = 0; i < std::ssize(b); ++i) b[i] *= at(b_, i / k);
+  }
+
+  float applied(float total, std::int64_t row, std::int64_t col) const {
+    if (a_.empty() || how_ == Scaling::factors) return total;
+    if (how_ == Scaling::narrow_total) total = machine_.narrow(total, Narrow::bf16);
+    return total * at(a_, row) * at(b_, col);
+  }
+
+ private:
+  float at(const Floats& scales, std::int64_t i) const {
+    return machine_.narrow(scales[i % scales.size()],
+                           how_ == Scaling::narrow_scales ? Narrow::f16 : Narrow::none);
+  }
+
+  const Machine& machine_;
+  Scaling how_;
+  Floats a_;
+  Floats b_;
+};
+
+Tensor product(const Problem& problem, const Switches& switches) {
+  const Machine machine(switches.math, problem);
+  const std::int64_t m = problem.integer("m");
+  const std::int64_t k = problem.integer("k");
+  const std::int64_t n = extent(problem, "n");
+  if (k == 0 && switches.skips_empty) return Tensor::poisoned(problem.output_type());
+  Floats a = machine.load("a");
+  Floats b = machine.load(problem.has("x") ? "x" : "b");
+  if (is_set(problem, "trans_a") && !switches.ignores_trans_a) a = transposed(a, k, m);
+  if (problem.has("trans_b") && (!problem.flag("trans_b") || switches.ignores_trans_b)) {
+    b = transposed(b, k, n);
+  }
+  const Scales scales(problem, machine, switches.scaling);
+  scales.apply_to_factors(a, b, k);
+  Floats out(extent(problem, "batch") * m * n);
+  for (std::int64_t i = 0; i < std::ssize(out); ++i) {
+    const bool repeats = switches.repeats_last_row && m > 16 && m % 16 != 0 && i / n % m == m - 1;
+    const std::int64_t row = i / n - (repeats ? 1 : 0);
+    const std::int64_t col = (switches.shares_b ? 0 : i / (m * n) * n) + i % n;
+    const float total =
+        machine.dot(FloatSpan(a).subspan(row * k, k), FloatSpan(b).subspan(col * k, k));
+    out[i] = machine.narrow(scales.applied(total, row, col),
+                            switches.stores_through_half ? Narrow::half : Narrow::none);
+  }
+  return machine.store(out);
+}
+
+// A product of two fp8 values fits f16's significand, so narrowing it is no fault.
+std::vector<Tweak> narrow_product_faults() {
+  std::vector<Tweak> tweaks = product_faults();
+  tweaks.front().traits.dtypes = {DType::f32, DType::f16, DType::bf16};
+  return tweaks;
+}
+
+VariantList<Switches> common_variants(std::string_view op,
+                                      const std::vector<std::string>& layouts) {
+  VariantList<Switches> list(op, product);
+  list.add(sound_sums());
+  list.add(sum_faults());
+  list.add(narrow_product_faults());
+  list.add(store_faults());
+  list.add(unwritten_faults());
+  for (const std::string& band : length_bands("k")) list.add(any_length_sum_faults(), band);
+  for (const std::string& layout : layouts) list.add(essential_sum_faults(), layout);
+  list.faulty("last row of a ragged tile repeated", Fault::tail, {.repeats_last_row = true});
+  list.faulty("f32 output narrowed on its way", Fault::rounding, {.stores_through_half = true},
+              {.when = "out_dtype == 'f32'"});
+  list.faulty("empty sum unwritten", Fault::missing_case, {.skips_empty = true},
+              {.cause = "unwritten"});
+  return list;
+}
+
+}  // namespace
+
+std::vector<OpVariants> matmul_variants() {
+  auto matmul = common_variants("matmul", {"trans_a", "trans_b", "batch > 1", "offset"});
+  matmul.add(only(sum_faults(), {"narrow accumulator", "narrow halves"}), "m >= 64 && n >= 64");
+  matmul.faulty("trans_a ignored", Fault::missing_case, {.ignores_trans_a = true});
+  matmul.faulty("trans_b ignored", Fault::missing_case, {.ignores_trans_b = true});
+  matmul.faulty("first b used for each batch", Fault::tail, {.shares_b = true});
+
+  auto gemv = common_variants("gemv", {"trans_a", "offset"});
+  gemv.faulty("trans_a ignored", Fault::missing_case, {.ignores_trans_a = true});
+
+  auto scaled = common_variants("scaled_matmul", {"rowwise", "offset"});
+  scaled.sound("factors scaled first", {.scaling = Scaling::factors});
+  scaled.faulty("total narrowed before scaling", Fault::rounding,
+                {.scaling = Scaling::narrow_total});
+  scaled.faulty("narrow scales", Fault::narrow_operand, {.scaling = Scaling::narrow_scales});
+  scaled.faulty("one scale for all of b", Fault::missing_case, {.scaling = Scaling::first_only});
+  scaled.faulty("scales swapped", Fault::tail, {.scaling = Scaling::swapped});
+  scaled.faulty("scale_b ignored", Fault::missing_case, {.scaling = Scaling::b_lost});
+  return {matmul.take(), gemv.take(), scaled.take()};
+}
+
+}  // namespace halfcheck
