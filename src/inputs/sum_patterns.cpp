@@ -32,7 +32,11 @@ std::int64_t cancelled_position(const SumSite& site) {
   return static_cast<std::int64_t>((past_middle * prime + 1) % half);
 }
 
+// The first terms and factors are the largest, so that even a short sum is sure to go far.
+bool is_leading(const SumSite& site) { return cancelled_position(site) < 3; }
+
 double cancelling_factor(const SumSite& site) {
+  if (is_leading(site)) return 3;
   return static_cast<double>(1 + draw_at(site, cancelled_position(site)).below(3));
 }
 
@@ -47,8 +51,9 @@ std::int64_t largest_integer(const SumSite& site) {
 double cancelling_integer(const SumSite& site) {
   const std::int64_t half = site.length / 2;
   if (site.length % 2 == 1 && site.position == half) return 1;
+  const std::int64_t most = largest_integer(site) - 1;
   const auto term = static_cast<double>(
-      1 + draw_at(site, cancelled_position(site)).below(largest_integer(site) - 1));
+      is_leading(site) ? most : 1 + draw_at(site, cancelled_position(site)).below(most));
   if (site.position >= half) return -term;
   return site.length % 2 == 0 && site.position == 0 ? term + 1 : term;
 }
@@ -119,12 +124,40 @@ double sparse_factor(const SumSite& site) {
   return place.part == SparsePlace::Part::undo ? neighbour(value, 3, site.format) : value;
 }
 
-// The exact total lies just past, just short of, or on the midpoint of two neighbours.
+// The step of the narrow formats that `last_bits` hunts, and a bit that they cannot hold.
+double narrow_step(const FloatFormat& format) { return std::max(format.epsilon(), 0x1p-10); }
+double last_bit(const FloatFormat& format) { return std::max(format.epsilon(), 0x1p-12); }
+
+// A sparse sum whose total consists of just the bits that a narrowed operand, product or partial
+// sum would lose. Each zone errs the same way, so the errors cannot cancel by chance.
+double last_bits(const SumSite& site) {
+  using enum SparsePlace::Part;
+  const SparsePlace place = sparse_place(site);
+  if (place.part == empty) return 0;
+  const double scale = lane_sign(site) * std::min(256.0, top_binade(site.format) / 16);
+  const double step = narrow_step(site.format);
+  if (place.part == small) return scale * step / 4;
+  const std::int64_t steps =
+      2 * draw_at(site, place.zone).below(static_cast<std::int64_t>(0.125 / step));
+  const double base = 1.25 + static_cast<double>(steps) * step;
+  return scale * (place.part == large ? base + last_bit(site.format) : -base);
+}
+
+double last_bits_factor(const SumSite& site) {
+  return sparse_place(site).part == SparsePlace::Part::large ? 1 + last_bit(site.format) : 1;
+}
+
+// The exact total lies just past, just short of, or on the midpoint of two neighbours. In the first
+// two lanes it is barely past an even value's, so truncating and rounding twice both go wrong.
 double near_midpoint(const SumSite& site) {
-  constexpr std::array fractions = {0.625, 0.625, 0.375, 0.375, 0.5, 0.5, 0.875};
-  const double scale = 16 * lane_sign(site);
-  if (site.position == 0) return scale * full_significand(draw_at(site, 0), site.format);
+  const double barely_past = (1 + std::max(site.format.epsilon(), 0.0625)) / 2;
+  const std::array fractions = {barely_past, barely_past, 0.375, 0.375, 0.5, 0.5, 0.875};
   const double fraction = fractions.at(site.lane % fractions.size());
+  const double scale = 16 * lane_sign(site);
+  if (site.position == 0) {
+    const double odd = full_significand(draw_at(site, 0), site.format);
+    return scale * (fraction == barely_past ? odd - site.format.epsilon() : odd);
+  }
   return site.position == site.length - 1 ? scale * fraction * site.format.epsilon() : 0;
 }
 
@@ -144,9 +177,11 @@ double wide_range(const SumSite& site) {
   return normal(site) * any_scale(draw_at(site, -1), site.format, 4);
 }
 
-// Even lanes get one special term, so that a leak into their neighbours shows.
+// Even lanes get one special term, so that a leak into their neighbours shows. The first lane's
+// comes early, so that the sum has to carry it.
 bool is_special(const SumSite& site, std::int64_t which) {
-  return site.lane % 2 == 0 && site.position == draw_at(site, -1 - which).below(site.length);
+  const std::int64_t reach = site.lane == 0 ? site.length / 4 : site.length;
+  return site.lane % 2 == 0 && site.position == draw_at(site, -1 - which).below(reach);
 }
 
 double with_nan(const SumSite& site) { return is_special(site, 0) ? NAN : normal(site); }
@@ -170,6 +205,7 @@ constexpr auto patterns = std::to_array<SumPattern>({
     {"ones", ones, one},
     {"cancelling", cancelling, cancelling_factor},
     {"sparse", sparse, sparse_factor},
+    {"last_bits", last_bits, last_bits_factor},
     {"near_midpoint", near_midpoint, one},
     {"huge_partials", huge_partials, cancelling_factor},
     {"huge_total", huge_total, one},

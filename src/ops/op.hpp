@@ -79,8 +79,8 @@ struct Op {
   std::function<Judgement(const Problem&, const Tensor& out)> judge;
   // Why the only right answer to a case is an error, if it is.
   std::function<std::optional<std::string>(const Case&)> must_refuse;
-  // A second case that must give another output, if there is one.
-  std::function<std::optional<Case>(const Case&)> must_differ_from;
+  // Further cases, each of which must give another output.
+  std::function<std::vector<Case>(const Case&)> must_differ_from;
 
   const Attribute* find_attribute(std::string_view attribute_name) const;
   const Operand* find_input(std::string_view input_name) const;

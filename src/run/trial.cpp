@@ -37,11 +37,12 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
     }
   }
   const Op& op = *recipe.op;
-  const std::optional<Case> other =
-      op.must_differ_from ? op.must_differ_from(recipe) : std::nullopt;
-  if (other && bytes_of(subject.run(generate(*other, seed), seed)) == bytes_of(out)) {
+  if (!op.must_differ_from) return;
+  for (const Case& other : op.must_differ_from(recipe)) {
+    if (bytes_of(subject.run(generate(other, seed), seed)) != bytes_of(out)) continue;
     result.judgement =
-        Judgement::failure("seed_ignored", "the output is the same as for " + other->id());
+        Judgement::failure("seed_ignored", "the output is the same as for " + other.id());
+    return;
   }
 }
 

@@ -15,11 +15,6 @@ Real flushed(Real x, const FloatFormat& format) {
   return std::abs(x) < format.min_normal() ? std::copysign(Real{0}, x) : x;
 }
 
-std::int64_t written_count(Store store, std::int64_t size) {
-  if (store == Store::tail_unwritten) return size - size % 8;
-  return store == Store::unwritten_past_65535 ? std::min<std::int64_t>(size, 65535) : size;
-}
-
 }  // namespace
 
 Machine::Machine(const Arithmetic& math, const Problem& problem)
@@ -55,11 +50,24 @@ Tensor Machine::store(FloatSpan values) const {
   Tensor out = Tensor::poisoned(problem_.output_type());
   if (std::ssize(values) != out.size()) throw std::invalid_argument("values do not fill `out`");
   const FloatFormat* format = info(out.dtype()).format;
-  const std::int64_t written = written_count(math_.store, out.size());
-  for (std::int64_t i = 0; i < written; ++i) {
+  for (std::int64_t i = 0; i < out.size(); ++i) {
+    if (!writes(i, out)) continue;
     out.set_bits(i, format != nullptr ? stored_bits(values[i], *format) : values[i] != 0 ? 1 : 0);
   }
   return out;
+}
+
+bool Machine::writes(std::int64_t index, const Tensor& out) const {
+  const auto cols = [&] { return out.shape().empty() ? 1 : out.shape().back(); };
+  switch (math_.store) {
+    case Store::tail_unwritten: return index < out.size() - out.size() % 8;
+    case Store::unwritten_past_65535: return index < 65535;
+    case Store::row_tails_unwritten: return index % cols() < cols() - cols() % 8;
+    case Store::rows_unwritten_past_65535: return index / cols() < 65535;
+    case Store::columns_unwritten_past_1024: return index % cols() < 1024;
+    case Store::columns_unwritten_past_65535: return index % cols() < 65535;
+    default: return true;
+  }
 }
 
 std::uint32_t Machine::stored_bits(double value, const FloatFormat& format) const {

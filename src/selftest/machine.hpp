@@ -55,6 +55,10 @@ enum class Store : std::uint8_t {
   unsigned_zero,
   tail_unwritten,  // The elements after the last whole vector of 8.
   unwritten_past_65535,
+  row_tails_unwritten,
+  rows_unwritten_past_65535,
+  columns_unwritten_past_1024,
+  columns_unwritten_past_65535,
 };
 
 // Which way the intrinsics err, each by as much as CUDA documents.
@@ -85,7 +89,8 @@ class Machine {
   std::vector<std::int64_t> load_indices(std::string_view input) const;
   // The case's output.
   Tensor store(FloatSpan values) const;
-  // One element's bits, in a float dtype.
+  // The two steps of that, for one element.
+  bool writes(std::int64_t index, const Tensor& out) const;
   std::uint32_t stored_bits(double value, const FloatFormat& format) const;
 
   float narrow(float x, Narrow to) const { return to == Narrow::none ? x : narrowed(x, to); }

@@ -104,6 +104,21 @@ std::vector<Tweak> unwritten_faults() {
            caused_by("unwritten")}};
 }
 
+std::vector<Tweak> unwritten_row_faults() {
+  const Traits unwritten = caused_by("unwritten");
+  return {
+      {"unwritten row tails", tail, {.store = Store::row_tails_unwritten}, unwritten},
+      {"65,535 rows at most", index_limit, {.store = Store::rows_unwritten_past_65535}, unwritten},
+      {"1,024 columns at most",
+       index_limit,
+       {.store = Store::columns_unwritten_past_1024},
+       unwritten},
+      {"65,535 columns at most",
+       index_limit,
+       {.store = Store::columns_unwritten_past_65535},
+       unwritten}};
+}
+
 std::vector<Tweak> essential_sum_faults() {
   return joined(any_length_sum_faults(),
                 only(sum_faults(), {"narrow partial sums of 64", "16-bit position", "lost tail"}));

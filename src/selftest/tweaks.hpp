@@ -18,6 +18,8 @@ std::vector<Tweak> product_faults();
 std::vector<Tweak> store_faults();
 // Elements left unwritten, for an output with many.
 std::vector<Tweak> unwritten_faults();
+// The same, for an output of rows whose count and width each pass 65,535 in some case.
+std::vector<Tweak> unwritten_row_faults();
 
 // One fault of each kind that add_essential_sum_cases() exposes, to cross with an attribute.
 std::vector<Tweak> essential_sum_faults();

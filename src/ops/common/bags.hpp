@@ -18,6 +18,9 @@ std::vector<Pattern> bag_patterns();
 void add_bag_cases(CaseList& list, std::string_view settings);
 void add_max_cases(CaseList& list);
 
+// Each way to lay the inputs out that is not the default, at once.
+inline constexpr std::string_view other_bag_layout = "include_last_offset=true,index=i32,offset=1";
+
 // Bags of equal length, but for the last.
 void fill_even_offsets(InputBuilder& in);
 

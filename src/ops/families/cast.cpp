@@ -37,6 +37,17 @@ void fill_specials(InputBuilder& in) {
   }
 }
 
+// Seven values that a scalar tail often treats otherwise than the vector body does. Over the
+// lengths 7, 15, ... 55, each is the last element once.
+void fill_tail_probes(InputBuilder& in) {
+  const FloatFormat& target = format_of(in.problem().dtype);
+  const double step = target.epsilon();
+  const std::array<double, 7> probes = {-infinity,       2 * target.max(),       NAN, 1 + step / 2,
+                                        1 + step * 0.75, target.min_subnormal(), -0.0};
+  const std::int64_t turn = in["n"] / 8;
+  in.fill("x", [&](const Cell& cell) { return probes.at((cell.index + turn) % 7); });
+}
+
 void fill_normal(InputBuilder& in) { in.fill("x", normal_cell); }
 
 void fill_every_source_value(InputBuilder& in) {
@@ -50,6 +61,11 @@ void fill_every_source_value(InputBuilder& in) {
 
 void cases(CaseList& list) {
   add_length_cases(list, "normal");
+  for (const bool saturate : {false, true}) {
+    for (int n = 7; n <= 55; n += 8) list.standard("tail_probes", "n={},saturate={}", n, saturate);
+    list.standard("tail_probes", "n=70007,saturate={}", saturate);
+    list.standard("tail_probes", "n=64,saturate={},offset=1", saturate);
+  }
   const FloatFormat& target = list.format();
   for (const DTypeInfo& source : all_dtypes()) {
     if (!is_float(source.dtype) || source.dtype == list.dtype()) continue;
@@ -61,6 +77,7 @@ void cases(CaseList& list) {
         list.add(least, pattern, fmt::format("n={},saturate={},from={}", n, saturate, source.name));
       };
       add(size, "specials", 128);
+      if (source.size > 1) add(Size::standard, "tail_probes", 1031);
       add(Size::standard, "every_value", code_count(format));
       const bool holds_midpoints =
           source.format == nullptr || format.bits() > std::max(target.bits(), 16);
@@ -94,6 +111,7 @@ std::vector<Op> cast_ops() {
       .output = {"out", {"*n"}},
       .patterns = {{"midpoints", fill_midpoints},
                    {"specials", fill_specials},
+                   {"tail_probes", fill_tail_probes},
                    {"every_value", fill_every_source_value},
                    {"normal", fill_normal},
                    extremes_pattern("x")},

@@ -37,9 +37,8 @@ void cases(CaseList& list) {
   for (const int n : {1, 2, 3, 4, 8}) list.standard("wide_range", "n={}", n);
   for (const std::string_view layout : {"incx=2", "incy=3", "incx=3,incy=2", "offset=1"}) {
     list.smoke("cancelling", "n=264,{}", layout);
-    list.standard("cancelling", "n=5001,{}", layout);
-    list.standard("sparse", "n=1031,{}", layout);
-    list.standard("near_midpoint", "n=9,{}", layout);
+    add_essential_sum_cases(
+        list, [&](const SumCase& sum) { return fmt::format("n={},{}", sum.length, layout); });
   }
   list.full("cancelling", "n=32769,incx=65537");
 }

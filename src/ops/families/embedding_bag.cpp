@@ -49,34 +49,44 @@ void reference(const Problem& problem, Expectation& expect) {
   });
 }
 
-// Entry j takes the j-th row from the table's end, so each bag is one designed sum.
+// Entry j takes the j-th row from the table's end, so each bag is one designed sum. With
+// padding_idx, each bag starts with a padding entry.
 void fill_sums(InputBuilder& in, const SumInputs& sums) {
   const std::int64_t vocab = in["vocab"];
   const std::int64_t bags = in["bags"];
-  const std::int64_t length = bags > 0 ? in["n"] / bags : 0;
+  const std::int64_t size = bags > 0 ? in["n"] / bags : 0;
+  const std::int64_t padding = padding_row(in.problem());
+  const std::int64_t padded = padding != no_padding && size > 1 ? 1 : 0;
   const auto place = [&](std::int64_t entry, std::int64_t col, std::int64_t cols) -> SumPlace {
-    if (entry >= length * bags) return {0, 0, 0};
-    return {entry % length, length, entry / length * cols + col};
+    if (entry >= size * bags || entry % size < padded) return {0, 0, 0};
+    return {entry % size - padded, size - padded, entry / size * cols + col};
   };
   fill_even_offsets(in);
-  in.fill_bits("indices", [&](const Cell& cell) { return vocab - 1 - cell.index % vocab; });
+  in.fill_bits("indices", [&](const Cell& cell) {
+    return padded == 1 && cell.index % size == 0 ? padding : vocab - 1 - cell.index % vocab;
+  });
   sums.terms("weight",
              [&](const Cell& cell) { return place(vocab - 1 - cell.row, cell.col, cell.cols); });
   sums.factors("per_sample_weights", [&](const Cell& cell) { return place(cell.index, 0, 1); });
 }
 
+// Spells one bag for each group of a sum, with `padded` more entries in each.
+auto bags_of(std::string settings, std::int64_t padded = 0) {
+  return [settings = std::move(settings), padded](const SumCase& sum) {
+    return fmt::format("vocab={0},dim={1},n={0},bags={2},{3}", (sum.length + padded) * sum.groups,
+                       sum.width, sum.groups, settings);
+  };
+}
+
 void cases(CaseList& list) {
-  for (const std::string_view mode :
-       {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights"}) {
+  for (const std::string mode : {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights"}) {
     add_bag_cases(list, mode);
-    const auto shape = [&](const SumCase& sum) {
-      return fmt::format("vocab={0},dim={1},n={0},bags={2},{3}", sum.length * sum.groups, sum.width,
-                         sum.groups, mode);
-    };
-    add_sum_cases(list, shape);
-    if (!mode.ends_with("weights")) add_subnormal_cases(list, shape);
+    add_sum_cases(list, bags_of(mode));
+    add_essential_sum_cases(list, bags_of(mode + ",padding_idx=-1", 1));
+    if (!mode.ends_with("weights")) add_subnormal_cases(list, bags_of(mode));
     list.standard("ones", "vocab=1,dim=64,n=2050,bags=1,{}", mode);
   }
+  add_essential_sum_cases(list, bags_of(fmt::format("mode=sum,{}", other_bag_layout)));
   add_max_cases(list);
   list.full("far_rows", "vocab=32769,dim=65536,n=6,bags=2,mode=sum,index=i32");
 }

@@ -72,13 +72,17 @@ void fill_table_sums(InputBuilder& in, const SumInputs& sums) {
   sums.factors("per_sample_weights", [&](const Cell& cell) { return hot.place(cell.index, 0, 1); });
 }
 
+auto hot_rows_of(std::string settings) {
+  return [settings = std::move(settings)](const SumCase& sum) {
+    return fmt::format("vocab={0},dim={1},n={2},bags={2},{3}", 2 * sum.groups, sum.width,
+                       sum.length * sum.groups, settings);
+  };
+}
+
 void table_gradient_cases(CaseList& list) {
-  for (const std::string_view mode :
+  for (const std::string mode :
        {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights", "mode=max"}) {
-    add_sum_cases(list, [&](const SumCase& sum) {
-      return fmt::format("vocab={0},dim={1},n={2},bags={2},{3}", 2 * sum.groups, sum.width,
-                         sum.length * sum.groups, mode);
-    });
+    add_sum_cases(list, hot_rows_of(mode));
     if (mode == "mode=max") continue;
     add_bag_cases(list, mode);
     list.standard("ones", "vocab=2,dim=16,n=2050,bags=1,{}", mode);
@@ -86,6 +90,16 @@ void table_gradient_cases(CaseList& list) {
     list.standard("ragged", "vocab=9,dim=12,n=40,bags=7,scale_grad_by_freq=true,{}", mode);
     list.standard("ragged", "vocab=30,dim=8,n=70,bags=7,scale_grad_by_freq=true,padding_idx=4,{}",
                   mode);
+  }
+  add_essential_sum_cases(list, hot_rows_of("mode=mean,padding_idx=0"));
+  add_essential_sum_cases(list, hot_rows_of("mode=sum,scale_grad_by_freq=true"));
+  add_essential_sum_cases(list, hot_rows_of(fmt::format("mode=sum,{}", other_bag_layout)));
+  // One long bag, whose count a narrow type rounds or cannot hold.
+  for (const std::string_view padding : {"null", "0"}) {
+    for (const int n : {257, 2049, 65539}) {
+      list.standard("normal", "vocab={},dim=2,n={},bags=1,padding_idx={}", 2 * std::min(n, 300), n,
+                    padding);
+    }
   }
   add_max_cases(list);
 }
@@ -131,6 +145,14 @@ void fill_row_products(InputBuilder& in, const SumInputs& sums) {
   sums.factors("grad", along_row);
 }
 
+// Spells one row of the table for each sum, and `padded` more.
+auto rows_of(std::string_view settings, std::int64_t padded = 0) {
+  return [=](const SumCase& sum) {
+    return fmt::format("vocab={},dim={},n={},bags={},{}", sum.width + padded, sum.length,
+                       (sum.width + padded) * sum.groups, sum.groups, settings);
+  };
+}
+
 Op weights_gradient() {
   Op op = bag_op("embedding_bag_weights_backward");
   op.meaning =
@@ -143,10 +165,9 @@ Op weights_gradient() {
   op.patterns = joined(summing_patterns(fill_row_products), bag_patterns());
   op.cases = [](CaseList& list) {
     add_bag_cases(list, "");
-    add_sum_cases(list, [](const SumCase& sum) {
-      return fmt::format("vocab={},dim={},n={},bags={}", sum.width, sum.length,
-                         sum.width * sum.groups, sum.groups);
-    });
+    add_sum_cases(list, rows_of(""));
+    add_essential_sum_cases(list, rows_of("padding_idx=-1", 1));
+    add_essential_sum_cases(list, rows_of(other_bag_layout));
   };
   op.reference = expect_weights_gradient;
   return op;

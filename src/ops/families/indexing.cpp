@@ -13,6 +13,14 @@ struct Table {
   std::string shape(std::int64_t row_count, std::int64_t width, std::int64_t n) const {
     return fmt::format("{}={},{}={},n={}", rows, row_count, cols, width, n);
   }
+
+  // Spells a hot row for each group of a sum.
+  auto hot_rows(std::string_view settings) const {
+    return [*this, settings](const SumCase& sum) {
+      return fmt::format("{},{}", shape(2 * sum.groups, sum.width, sum.length * sum.groups),
+                         settings);
+    };
+  }
 };
 
 Op indexed_op(std::string name, const Table& table) {
@@ -87,9 +95,8 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
                          }});
   op.cases = [=](CaseList& list) {
     add_shape_cases(list, "scattered", table);
-    add_sum_cases(list, [&](const SumCase& sum) {
-      return table.shape(2 * sum.groups, sum.width, sum.length * sum.groups);
-    });
+    add_sum_cases(list, table.hot_rows(""));
+    add_essential_sum_cases(list, table.hot_rows("index=i32,offset=1"));
   };
   op.reference = [=](const Problem& problem, Expectation& expect) {
     const EntriesByRow entries(problem.input("indices"));
@@ -112,34 +119,37 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
 }
 
 Op embedding_backward() {
-  Op op = scatter("embedding_backward", "grad", {"vocab", "dim"});
+  const Table table{"vocab", "dim"};
+  Op op = scatter("embedding_backward", "grad", table);
   op.meaning =
       "The dense gradient of embedding: row indices[i] gains grad[i], unless it is padding.";
   op.baseline = "Each row's gradients added in f32.";
   op.inputs = {{"grad", {"n", "dim"}}, {"indices", {"n"}, Role::index}};
   op.attributes = {padding_attribute()};
-  op.cases = [shared = op.cases](CaseList& list) {
+  op.cases = [table, shared = op.cases](CaseList& list) {
     shared(list);
     for (const int padding : {0, 5, -1}) {
       list.standard("scattered", "vocab=11,dim=24,n=90,padding_idx={}", padding);
     }
     list.standard("cancelling", "vocab=4,dim=8,n=4200,padding_idx=1");
+    add_essential_sum_cases(list, table.hot_rows("padding_idx=0"));
   };
   return op;
 }
 
 Op index_add() {
-  Op op = scatter("index_add", "source", {"rows", "cols"});
+  const Table table{"rows", "cols"};
+  Op op = scatter("index_add", "source", table);
   op.meaning = "x, with alpha * source[i] added to row indices[i].";
   op.baseline = "alpha and its products in f32, added to x in f32.";
   op.inputs = {{"x", {"rows", "cols"}}, {"indices", {"n"}, Role::index}, {"source", {"n", "cols"}}};
   op.attributes = {{"alpha", Attribute::Kind::real, 1.0}};
-  op.cases = [shared = op.cases](CaseList& list) {
+  op.cases = [table, shared = op.cases](CaseList& list) {
     shared(list);
     for (const double alpha : {-3.0, 0.1, 1.0009}) {
       list.standard("scattered", "rows=40,cols=24,n=30,alpha={}", alpha);
     }
-    list.standard("cancelling", "rows=2,cols=8,n=2100,alpha=-3");
+    add_essential_sum_cases(list, table.hot_rows("alpha=-3"));
     list.standard("sparse", "rows=2,cols=16,n=67,alpha=0.3");
   };
   return op;

@@ -6,6 +6,8 @@
 
 namespace halfcheck {
 
+std::vector<OpVariants> embedding_bag_variants();
+std::vector<OpVariants> indexing_variants();
 std::vector<OpVariants> dot_variants();
 std::vector<OpVariants> unary_variants();
 std::vector<OpVariants> binary_variants();
@@ -30,6 +32,11 @@ inline constexpr std::array variant_families = {
     matmul_variants,
     attention_variants,
     rope_variants,
+std::vector<OpVariants> randperm_variants();
+std::vector<OpVariants> cast_variants();
+
+inline constexpr std::array variant_families = {
+    embedding_bag_variants, indexing_variants, dot_variants, randperm_variants, cast_variants,
 };
 
 }  // namespace halfcheck
