@@ -29,9 +29,7 @@ include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects
                         subjects/cublas spec report run selftest cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(HALFCHECK_TESTS)

@@ -102,7 +102,9 @@ def read_tensors(path: str) -> dict[str, RawTensor]:
             stored = entry["dtype"]
             if stored in PACKED_BITS:
                 data = unpacked(data, PACKED_BITS[stored])
-            dtype = DTYPES[metadata[f"{name}.dtype"]][1] if stored == "U8" else LIBRARY_NAMES[stored]
+            dtype = (
+                DTYPES[metadata[f"{name}.dtype"]][1] if stored == "U8" else LIBRARY_NAMES[stored]
+            )
             tensors[name] = RawTensor(dtype, entry["shape"], data)
     return tensors
 

@@ -59,9 +59,10 @@ void note_unmatched(const Side& side, const Side& other, Report& report) {
   std::vector<std::string> names = side.names();
   std::erase_if(names, [&](const std::string& name) { return other.tensors.contains(name); });
   if (names.empty()) return;
-  report.obstacles.emplace(fmt::format("not compared, as only {} has them: {}; choose with --tensor",
-                                       side.name, first_few(names)),
-                           Exit::nothing_judged);
+  report.obstacles.emplace(
+      fmt::format("not compared, as only {} has them: {}; choose with --tensor", side.name,
+                  first_few(names)),
+      Exit::nothing_judged);
 }
 
 std::vector<Pair> pair_up(const Side& got, const Side& want, std::vector<std::string> chosen,
@@ -83,8 +84,9 @@ std::vector<Pair> pair_up(const Side& got, const Side& want, std::vector<std::st
   for (const std::string& name : chosen) {
     pairs.push_back({name, got.chosen(name, want), want.chosen(name, got)});
     if (pairs.back().got.dtype() == DType::f64) {
-      throw InputError(fmt::format(
-          "{}: '{}' is f64, but GOT must be f32 or narrower; the order is GOT WANT", got.name, name));
+      throw InputError(
+          fmt::format("{}: '{}' is f64, but GOT must be f32 or narrower; the order is GOT WANT",
+                      got.name, name));
     }
   }
   return pairs;
@@ -96,9 +98,9 @@ void check_dtype_applies(const std::vector<Pair>& pairs, DType dtype) {
     return pair.got.dtype() == dtype || pair.want.dtype() == dtype;
   };
   if (pairs.empty() || std::ranges::any_of(pairs, has_it)) return;
-  throw InputError(fmt::format("--dtype {} names the format of raw bits, but the files hold {} and {}",
-                               name_of(dtype), name_of(pairs.front().got.dtype()),
-                               name_of(pairs.front().want.dtype())));
+  throw InputError(fmt::format(
+      "--dtype {} names the format of raw bits, but the files hold {} and {}", name_of(dtype),
+      name_of(pairs.front().got.dtype()), name_of(pairs.front().want.dtype())));
 }
 
 OpResult& row_for(DType dtype, const Contract& contract, Report& report) {
@@ -132,11 +134,10 @@ Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
     std::vector<Job> jobs;
     for (const Pair& pair : pairs) {
       OpResult& row = row_for(pair.got.dtype(), contract, report);
-      jobs.push_back({static_cast<std::size_t>(&row - report.results.data()), row.cases.size(), 0,
-                      [&] {
-                        return CaseResult{.judgement =
-                                              judge_difference(pair.got, pair.want, tolerance)};
-                      }});
+      jobs.push_back(
+          {static_cast<std::size_t>(&row - report.results.data()), row.cases.size(), 0, [&] {
+             return CaseResult{.judgement = judge_difference(pair.got, pair.want, tolerance)};
+           }});
       const bool is_only = got.tensors.size() == 1 && want.tensors.size() == 1;
       row.cases.push_back(
           {.id = is_only ? got.name : pair.name,

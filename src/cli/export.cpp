@@ -106,7 +106,8 @@ void print_next_steps(const std::string& program, const Plan& plan, const fs::pa
   std::set<std::string> commands;
   for (const Group& group : plan.groups) {
     std::vector<std::string> words = {program, "verify", path_word(folder)};
-    if (!is_uniform) words = joined(words, {"--op", group.op->name, "--dtype", name_of(group.dtype)});
+    if (!is_uniform)
+      words = joined(words, {"--op", group.op->name, "--dtype", name_of(group.dtype)});
     commands.insert(shell_command(joined(words, contract_flags(group.contract))));
   }
   fmt::print("Add each result to its file as the tensor 'out', then run:\n");
@@ -134,7 +135,8 @@ Exit export_command(const CheckOptions& options, const fs::path& folder) {
   } else {
     std::error_code error;
     create_directories(folder, error);
-    if (error) throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+    if (error)
+      throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
     write_all(files);
     fmt::print("Wrote {} to {}\n", counted(std::ssize(files), "case file"),
                printable(folder.string()));

@@ -92,7 +92,8 @@ CaseResult judge_file(const fs::path& path, const Contract& contract) {
 }
 
 // The entries are sorted, and each op and dtype gets a row.
-std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& contract, Report& report) {
+std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& contract,
+                          Report& report) {
   std::vector<Job> jobs;
   std::vector<std::string> without_out;
   for (const Entry& entry : entries) {

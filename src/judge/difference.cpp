@@ -22,9 +22,9 @@ Judgement judge_equality(const Tensor& got, const Tensor& want) {
   }
   if (judgement.counts.wrong == 0) return judgement;
   return Judgement::failure(
-      "unequal", fmt::format("{} of {} unequal, the first at {}", grouped(judgement.counts.wrong),
-                             counted(got.size(), "element"),
-                             to_text(coordinates(first, got.shape()))));
+      "unequal",
+      fmt::format("{} of {} unequal, the first at {}", grouped(judgement.counts.wrong),
+                  counted(got.size(), "element"), to_text(coordinates(first, got.shape()))));
 }
 
 HALFCHECK_VECTORISED
@@ -74,9 +74,9 @@ Judgement inconclusive(Judgement judgement, std::string reason) {
 
 Judgement judge_difference(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
   if (got.shape() != want.shape()) {
-    return Judgement::failure("wrong_shape", fmt::format("the shape is {}, but {} is wanted",
-                                                         to_text(got.shape()),
-                                                         to_text(want.shape())));
+    return Judgement::failure("wrong_shape",
+                              fmt::format("the shape is {}, but {} is wanted", to_text(got.shape()),
+                                          to_text(want.shape())));
   }
   if (got.size() == 0) return inconclusive({}, "the tensors are empty");
   if (!is_float(got.dtype())) return judge_equality(got, want);

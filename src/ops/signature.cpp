@@ -140,12 +140,13 @@ void take_inputs(Problem& problem) {
   for (const auto& [name, tensor] : problem.inputs) {
     const Operand* input = op.find_input(name);
     if (input == nullptr) {
-      throw InputError(unknown_name(op.name + " tensor", name,
-                                    joined(names_of(op.inputs), {op.output.name})));
+      throw InputError(
+          unknown_name(op.name + " tensor", name, joined(names_of(op.inputs), {op.output.name})));
     }
     if (input->optional) problem.optional_inputs.insert(name);
     if (input->role == Role::source) problem.source_dtype = tensor.dtype();
-    if (input->role == Role::index && tensor.dtype() == DType::i32) problem.index_dtype = DType::i32;
+    if (input->role == Role::index && tensor.dtype() == DType::i32)
+      problem.index_dtype = DType::i32;
   }
   for (const Operand& input : op.inputs) {
     if (!input.optional && !problem.inputs.contains(input.name)) {
@@ -197,7 +198,8 @@ Problem infer_problem(const Op& op, DType dtype, const Values& stated, Tensors i
     }
   }
   problem.validate();
-  for (const auto& [name, tensor] : problem.inputs) check_type(problem, *op.find_input(name), tensor);
+  for (const auto& [name, tensor] : problem.inputs)
+    check_type(problem, *op.find_input(name), tensor);
   check_if_empty(op.output.name, problem.output_type());
   if (op.check_inputs) op.check_inputs(problem);
   return problem;

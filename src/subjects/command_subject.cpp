@@ -142,7 +142,8 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
   const Clock::time_point asked = Clock::now();
   const Deadline deadline = asked + duration_cast<Clock::duration>(limits_.timeout);
   const bool is_new = !process_;
-  if (is_new) process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_});
+  if (is_new)
+    process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_});
 
   std::string printed;
   Json answer;

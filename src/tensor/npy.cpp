@@ -122,9 +122,10 @@ DType dtype_of(const std::string& descr, std::optional<DType> untyped_as) {
   const std::size_t size = code == "V2" ? 2 : 1;
   if (untyped_as && size_of(*untyped_as) == size) return *untyped_as;
   const char* likely = code == "V2" ? "bf16" : code == "f1" ? "e5m2" : "e4m3";
-  throw InputError(fmt::format("'{}' does not say which {}-byte format it holds; name it, as in "
-                               "--dtype {}",
-                               descr, size, likely));
+  throw InputError(
+      fmt::format("'{}' does not say which {}-byte format it holds; name it, as in "
+                  "--dtype {}",
+                  descr, size, likely));
 }
 
 Tensor byte_swapped(const Tensor& stored) {

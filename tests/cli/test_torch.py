@@ -11,7 +11,9 @@ pytestmark = pytest.mark.skipif(
     not PYTHON, reason="set HALFCHECK_TORCH_PYTHON to a Python with torch, numpy and ml_dtypes"
 )
 
-SOUND_ON_CPU = "dot,matmul,sum,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
+SOUND_ON_CPU = (
+    "dot,matmul,sum,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
+)
 
 
 def command(script, *arguments):
@@ -53,7 +55,9 @@ def test_the_adapter_answers_every_op(check):
 
 
 def test_a_missing_device_is_exit_3(check):
-    assert check(*command("scripts/torch_adapter.py", "--device", "cuda:99"), "--op", "dot").code == 3
+    assert (
+        check(*command("scripts/torch_adapter.py", "--device", "cuda:99"), "--op", "dot").code == 3
+    )
 
 
 def test_pytorchs_sound_ops_pass(check, studied_release):

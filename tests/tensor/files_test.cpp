@@ -106,8 +106,8 @@ TEST(Safetensors, NamesWhatIsWrong) {
 }
 
 TEST(Npy, ReordersBytesAndElements) {
-  const std::string file =
-      npy(R"({"shape": (2L, 3L), "fortran_order": True, "descr": ">i2"})", "\0\1\0\4\0\2\0\5\0\3\1\0"s);
+  const std::string file = npy(R"({"shape": (2L, 3L), "fortran_order": True, "descr": ">i2"})",
+                               "\0\1\0\4\0\2\0\5\0\3\1\0"s);
   EXPECT_THAT(read_npy(in_memory(file), {}).values(), ElementsAre(1, 2, 3, 4, 5, 256));
 }
 

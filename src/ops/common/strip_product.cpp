@@ -10,7 +10,8 @@ namespace {
 using Four = double __attribute__((vector_size(32)));
 using Eight = double __attribute__((vector_size(64)));
 
-// Keeps Rows x Vectors sums in registers. Past the last row it repeats that row, and stores nothing.
+// Keeps Rows x Vectors sums in registers. Past the last row it repeats that row, and stores
+// nothing.
 template <class Vector, int Rows, int Vectors>
 void multiply_block(const MatrixView& a, std::int64_t first, const double* strip,
                     std::int64_t width, double* out, Into into) {

@@ -37,7 +37,9 @@ Pattern levelled(std::string name, KeyValue level, double spread, KeyValue value
   return {std::move(name), [=](InputBuilder& in) {
             const double scale = scale_of(in);
             const double gain = spread / (scale * std::sqrt(static_cast<double>(in["dim"])));
-            in.fill("q", [&](const Cell& cell) { return cell.col == 0 ? 4 / scale : gain * normal_cell(cell); });
+            in.fill("q", [&](const Cell& cell) {
+              return cell.col == 0 ? 4 / scale : gain * normal_cell(cell);
+            });
             fill_keys(in, "k", [&](const KeyCell& cell) {
               return cell.col == 0 ? level(cell) / 4 : normal_cell(cell);
             });
@@ -61,7 +63,9 @@ double needle(const KeyCell& cell) {
   return cell.key == key ? 256 * full_significand(cell.draw(), cell.format) : 0;
 }
 
-double huge(const KeyCell& cell) { return positive(cell) * std::min(cell.format.max() / 4, 0x1p90); }
+double huge(const KeyCell& cell) {
+  return positive(cell) * std::min(cell.format.max() / 4, 0x1p90);
+}
 
 double any_magnitude(const KeyCell& cell) {
   return positive(cell) * any_scale(cell.random.at(cell.col, 3), cell.format, 2) / 8;
@@ -69,7 +73,8 @@ double any_magnitude(const KeyCell& cell) {
 
 double special(const KeyCell& cell) {
   constexpr std::array<double, 3> specials = {NAN, infinity, -infinity};
-  const bool is_special = cell.col % 2 == 1 && cell.key == cell.random.at(cell.col, 2).below(cell.keys);
+  const bool is_special =
+      cell.col % 2 == 1 && cell.key == cell.random.at(cell.col, 2).below(cell.keys);
   return is_special ? specials.at(cell.col / 2 % 3) : normal(cell);
 }
 
@@ -87,13 +92,17 @@ void fill_diagonal(InputBuilder& in) {
 
 std::vector<Pattern> patterns() {
   return {
-      {"normal", [](InputBuilder& in) {
+      {"normal",
+       [](InputBuilder& in) {
          for (const std::string name : {"q", "k", "v"}) in.fill(name, normal_cell);
        }},
       {"diagonal", fill_diagonal},
-      {"nan", [](InputBuilder& in) {
+      {"nan",
+       [](InputBuilder& in) {
          in.fill("q", [](const Cell& cell) {
-           return cell.row % 3 == 1 && cell.col == cell.row_draw().below(cell.cols) ? NAN : normal_cell(cell);
+           return cell.row % 3 == 1 && cell.col == cell.row_draw().below(cell.cols)
+                      ? NAN
+                      : normal_cell(cell);
          });
          for (const std::string name : {"k", "v"}) in.fill(name, normal_cell);
        }},
@@ -104,29 +113,43 @@ std::vector<Pattern> patterns() {
       levelled("peaked", zero, 12, normal),
       levelled("huge_values", zero, 0.5, huge),
       levelled("wide_range", zero, 1, any_magnitude),
-      levelled("rising", [](const KeyCell& cell) { return by_head(cell, 24 * cell.progress()); }, 1, normal),
-      levelled("steep", [](const KeyCell& cell) { return by_head(cell, 400 * cell.progress()); }, 1, normal),
-      levelled("dominant", [](const KeyCell& cell) {
-        return cell.key == cell.head % 2 * (cell.keys - 1) ? 9 + std::log2(static_cast<double>(cell.keys)) / 2 : 0;
-      }, 1, positive),
-      levelled("shifted", [](const KeyCell& cell) { return by_head(cell, -300); }, 1, normal),
-      levelled("huge_scores", [](const KeyCell& cell) { return by_head(cell, -70000); }, 4, needle),
+      levelled(
+          "rising", [](const KeyCell& cell) { return by_head(cell, 24 * cell.progress()); }, 1,
+          normal),
+      levelled(
+          "steep", [](const KeyCell& cell) { return by_head(cell, 400 * cell.progress()); }, 1,
+          normal),
+      levelled(
+          "dominant",
+          [](const KeyCell& cell) {
+            return cell.key == cell.head % 2 * (cell.keys - 1)
+                       ? 9 + std::log2(static_cast<double>(cell.keys)) / 2
+                       : 0;
+          },
+          1, positive),
+      levelled(
+          "shifted", [](const KeyCell& cell) { return by_head(cell, -300); }, 1, normal),
+      levelled(
+          "huge_scores", [](const KeyCell& cell) { return by_head(cell, -70000); }, 4, needle),
   };
 }
 
 std::string shape(int heads, int kv_heads, int q_len, int kv_len, int dim) {
-  return fmt::format("heads={},kv_heads={},q_len={},kv_len={},dim={}", heads, kv_heads, q_len, kv_len, dim);
+  return fmt::format("heads={},kv_heads={},q_len={},kv_len={},dim={}", heads, kv_heads, q_len,
+                     kv_len, dim);
 }
 
 // Under a causal mask only as many keys count as there are queries, so those cases are square.
 void add_mask_cases(CaseList& list, bool is_causal) {
   const std::string_view mask = is_causal ? ",is_causal=true" : "";
-  const auto add = [&](std::string_view pattern, const std::string& settings, Size size = Size::standard) {
+  const auto add = [&](std::string_view pattern, const std::string& settings,
+                       Size size = Size::standard) {
     list.add(size, pattern, settings + std::string(mask));
   };
   add("normal", "batch=2," + shape(4, 2, 17, 19, 16), Size::smoke);
   add("shifted", shape(2, 2, 33, 35, 32), Size::smoke);
-  for (const Pattern& pattern : patterns()) add(pattern.name, shape(2, 2, is_causal ? 131 : 19, 131, 16));
+  for (const Pattern& pattern : patterns())
+    add(pattern.name, shape(2, 2, is_causal ? 131 : 19, 131, 16));
   for (const int dim : {1, 7, 33, 80, 128, 256}) add("peaked", shape(1, 1, 9, 13, dim));
   for (const int len : {1, 2, 63, 64, 65, 128, 257}) add("diagonal", shape(1, 1, len, len, 32));
   for (const std::string_view more : {",scale=0.37", ",scale=-0.25", ",scale=0", ",offset=1"}) {
@@ -151,7 +174,8 @@ void add_mask_cases(CaseList& list, bool is_causal) {
 void cases(CaseList& list) {
   add_mask_cases(list, false);
   add_mask_cases(list, true);
-  for (const std::string_view pattern : {"positive", "flat", "needles", "dominant", "special_values"}) {
+  for (const std::string_view pattern :
+       {"positive", "flat", "needles", "dominant", "special_values"}) {
     list.standard(pattern, "{}", shape(1, 1, 48, 4099, 8));
   }
   for (const std::string_view pattern : {"shifted", "rising", "needles"}) {
@@ -183,12 +207,18 @@ std::vector<Op> attention_ops() {
       .baseline = "Scores, a softmax shifted by the maximum, and sums in f32, in one pass or many. "
                   "Probabilities may be rounded to the dtype before they multiply v, normalised "
                   "or not, and may underflow there.",
-      .dimensions = {{"batch", 1}, {"heads", 2}, {"kv_heads", 2}, {"q_len", 128}, {"kv_len", 128}, {"dim", 64}},
+      .dimensions = {{"batch", 1},
+                     {"heads", 2},
+                     {"kv_heads", 2},
+                     {"q_len", 128},
+                     {"kv_len", 128},
+                     {"dim", 64}},
       .inputs = {{"q", {"*batch", "heads", "q_len", "dim"}},
                  {"k", {"*batch", "kv_heads", "kv_len", "dim"}},
                  {"v", {"*batch", "kv_heads", "kv_len", "dim"}}},
-      .attributes = {{"is_causal", Attribute::Kind::flag, false},
-                     {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
+      .attributes =
+          {{"is_causal", Attribute::Kind::flag, false},
+           {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
       .output = {"out", {"*batch", "heads", "q_len", "dim"}},
       .patterns = patterns(),
       .cases = cases,

@@ -60,12 +60,13 @@ struct Setting {
         dim(problem.integer("dim")),
         is_causal(problem.flag("is_causal")),
         scale(to_real(problem.kernel_value("scale").value_or(Value()))),
-        narrowing(format.fraction_bits > rules.operands.fraction_bits ? 2 * rules.operands.epsilon() : 0),
+        narrowing(format.fraction_bits > rules.operands.fraction_bits ? 2 * rules.operands.epsilon()
+                                                                      : 0),
         score_error(static_cast<double>(dim) * rules.epsilon + 8 * f32_ulp + narrowing),
         rounding(format.epsilon() / 2 + narrowing),
-        underflow(std::max(expect.contract().flush_to_zero ? format.min_normal()
-                                                           : format.min_subnormal() / 2,
-                           rules.underflow)) {}
+        underflow(std::max(
+            expect.contract().flush_to_zero ? format.min_normal() : format.min_subnormal() / 2,
+            rules.underflow)) {}
 
   const Problem& problem;
   const Tensor* output;
@@ -289,7 +290,8 @@ class Block {
 
   // Sums 0 to 3 are of p v, w |v| and noise^2 v^2, and the largest running total of the first.
   void estimate(bool is_exact) {
-    if (is_exact) magnitudes_of(queries_.data(), s_.dim * width_, s_.format, query_magnitudes_.data());
+    if (is_exact)
+      magnitudes_of(queries_.data(), s_.dim * width_, s_.format, query_magnitudes_.data());
     for (std::int64_t i = 0; i < width_; ++i) {
       rows_.shared_error[i] = rows_.seen[i] * (s_.rules.epsilon + 3.5 * f32_ulp) +
                               (6 + 3 * std::abs(s_.scale) * rows_.largest_m[i]) * f32_ulp;
@@ -341,7 +343,8 @@ class Block {
       const double walk = truncation * own * std::numbers::sqrt3 / s_.rounding / 2;
       const double spread = std::sqrt(own * own + shared * shared * size * size);
       const double drift = steady + (rounds_alike ? shared * size + 2 * own : 0);
-      row[col] = {value, error, std::min(drift, error), std::min(walk, error) + (rounds_alike ? 0 : spread)};
+      row[col] = {value, error, std::min(drift, error),
+                  std::min(walk, error) + (rounds_alike ? 0 : spread)};
       if (is_open || !(error < infinity) || largest > s_.rules.largest * inverse_sum) {
         row[col] = unjudged(value);
       }
@@ -353,7 +356,8 @@ class Block {
   // A NaN or infinite value decides its column, unless its weight is masked or may underflow.
   void add_specials(std::int64_t lane, std::span<Estimate> row) {
     for (const auto& [key, col, value] : memory_->specials) {
-      const bool counts = key < keys_ && weights(key)[lane] * rows_.inverse_sum[lane] > 4 * s_.underflow;
+      const bool counts =
+          key < keys_ && weights(key)[lane] * rows_.inverse_sum[lane] > 4 * s_.underflow;
       const double total = row[col].value + value;
       row[col] = counts && !row[col].is_unjudged() ? exact(total) : unjudged(total);
     }
@@ -367,7 +371,8 @@ class Block {
       const double share = rest / (rest + worst_score_error(lane));
       for (std::int64_t i = lane * s_.dim; i < (lane + 1) * s_.dim; ++i) {
         const double reach = ElementRule::rounding_reach(found_[i].value, scratch_[i], s_.format);
-        if (!(std::abs(scratch_[i] - found_[i].value) <= reach + share * found_[i].error)) return false;
+        if (!(std::abs(scratch_[i] - found_[i].value) <= reach + share * found_[i].error))
+          return false;
       }
     }
     return true;
@@ -402,12 +407,14 @@ void expect_attention(const Problem& problem, Expectation& expect) {
   const std::int64_t group = problem.integer("heads") / problem.integer("kv_heads");
   const std::int64_t heads = size / (setting.q_len * setting.dim);
   std::vector<Memory> memories(heads / group);
-  parallel_for(heads / group, [&](std::int64_t head) { memories[head] = memory_of(setting, head); });
+  parallel_for(heads / group,
+               [&](std::int64_t head) { memories[head] = memory_of(setting, head); });
 
   const std::int64_t width = strip_width(setting.q_len);
   const std::int64_t per_head = (setting.q_len + width - 1) / width;
   const std::int64_t blocks = heads * per_head;
-  const std::int64_t parts = std::min<std::int64_t>(blocks, std::clamp<std::int64_t>(blocks / 8, 16, 1024));
+  const std::int64_t parts =
+      std::min<std::int64_t>(blocks, std::clamp<std::int64_t>(blocks / 8, 16, 1024));
   expect.parts(parts, [&](std::int64_t part, Results& results) {
     Block block(setting);
     for (std::int64_t i = blocks * part / parts; i < blocks * (part + 1) / parts; ++i) {

@@ -68,9 +68,9 @@ void add_tile_cases(CaseList& list) {
 void matmul_cases(CaseList& list) {
   add_sum_cases(list, product_settings);
   add_tile_cases(list);
-  for (const std::string& layout :
-       joined(other_outputs(list.dtype()), {",trans_a=true", ",trans_b=true",
-                                            ",trans_a=true,trans_b=true", ",offset=1", ",batch=2"})) {
+  for (const std::string& layout : joined(
+           other_outputs(list.dtype()), {",trans_a=true", ",trans_b=true",
+                                         ",trans_a=true,trans_b=true", ",offset=1", ",batch=2"})) {
     add_layout_cases(list, layout);
   }
   list.standard("cancelling", "batch=3,m=9,k=17,n=5,trans_a=true");
@@ -154,7 +154,8 @@ Op gemv() {
 void fill_scaled(InputBuilder& in, const SumInputs& sums) {
   sums.terms("a", along_row);
   sums.factors("b", along_row);
-  const bool fills_significand = in.problem().pattern == "normal" || in.problem().pattern == "sparse";
+  const bool fills_significand =
+      in.problem().pattern == "normal" || in.problem().pattern == "sparse";
   for (const std::string name : {"scale_a", "scale_b"}) {
     in.fill(name, [&](const Cell& cell) {
       const int binade = static_cast<int>((cell.index + cell.random.at(-1).below(3)) % 3);
@@ -185,10 +186,12 @@ void scaled_cases(CaseList& list) {
 Op scaled_matmul() {
   return {
       .name = "scaled_matmul",
-      .meaning = "a times b transposed, times scale_a and scale_b. With rowwise, each row of a and "
-                 "of b has its own scale.",
-      .baseline = "Products formed and added in f32. The scales multiply the factors, partial sums "
-                  "or the total, in f32.",
+      .meaning =
+          "a times b transposed, times scale_a and scale_b. With rowwise, each row of a and "
+          "of b has its own scale.",
+      .baseline =
+          "Products formed and added in f32. The scales multiply the factors, partial sums "
+          "or the total, in f32.",
       .dtypes = {DType::e4m3, DType::e5m2},
       .dimensions = {{"m", 64}, {"k", 256}, {"n", 64}},
       .inputs = {{"a", {"m", "k"}},

@@ -58,9 +58,9 @@ struct Rotations {
 
   // Each product may underflow.
   Estimate finite(std::int64_t i, double x, double partner) const {
-    return {x * cosine[i] + partner * sine[i],
-            std::abs(x) * cosine_error[i] + std::abs(partner) * sine_error[i] +
-                2 * formats::f32.min_subnormal()};
+    return {x * cosine[i] + partner * sine[i], std::abs(x) * cosine_error[i] +
+                                                   std::abs(partner) * sine_error[i] +
+                                                   2 * formats::f32.min_subnormal()};
   }
 };
 
@@ -135,7 +135,9 @@ Pattern pattern(std::string name, CellValue position, CellValue value) {
 
 std::vector<Pattern> patterns() {
   const CellValue in_order = [](const Cell& cell) { return static_cast<double>(cell.index); };
-  const CellValue near = [](const Cell& cell) { return static_cast<double>(cell.draw().below(40)); };
+  const CellValue near = [](const Cell& cell) {
+    return static_cast<double>(cell.draw().below(40));
+  };
   // Odd, and in each binade up to 2^17 in turn, so that any narrower type changes some.
   const CellValue far = [](const Cell& cell) {
     const std::int64_t binade = std::int64_t{1} << (17 - cell.index % 12);

@@ -20,9 +20,8 @@ OpVariants comparison_variants(std::string_view op) {
   ElementVariants list(op, [](L l) { return truth(Compare()(l.x, l.y)); });
   list.faulty_form("bits compared", special_value,
                    [](L l) { return truth(Compare()(bits(l.x), bits(l.y))); });
-  list.faulty_form("NaN ordered", special_value, [](L l) {
-    return truth(Compare()(l.x, l.y) != std::isunordered(l.x, l.y));
-  });
+  list.faulty_form("NaN ordered", special_value,
+                   [](L l) { return truth(Compare()(l.x, l.y) != std::isunordered(l.x, l.y)); });
   list.faulty("flushed inputs", special_value, {{.flushes_inputs = true}});
   list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
   return list.take();
@@ -53,7 +52,8 @@ OpVariants div_variants() {
              {{f16, e4m3, e5m2}});
   list.add_precision_faults();
   list.faulty_form("narrow reciprocal", narrow_operand,
-                   [](L l) { return l.x * l.m.narrow(1 / l.y, Narrow::dtype); }, {{f16, bf16, e4m3, e5m2}});
+                   [](L l) { return l.x * l.m.narrow(1 / l.y, Narrow::dtype); },
+                   {{f16, bf16, e4m3, e5m2}});
   list.faulty_form("epsilon added", special_value, [](L l) { return l.x / (l.y + 1e-12F); });
   return list.take();
 }
@@ -64,8 +64,9 @@ OpVariants sigmoid_backward_variants() {
   list.sound("slope first", {.formula = [](L l) { return l.y * (1 - l.y) * l.x; }});
   list.sound("y first", {.formula = [](L l) { return l.x * l.y * (1 - l.y); }});
   list.add_precision_faults();
-  list.faulty_form("narrow slope", narrow_operand,
-                   [](L l) { return l.x * half(l, l.y * half(l, 1 - l.y)); }, wide);
+  list.faulty_form(
+      "narrow slope", narrow_operand, [](L l) { return l.x * half(l, l.y * half(l, 1 - l.y)); },
+      wide);
   list.faulty("y - y * y", cancellation, {.formula = [](L l) { return l.x * (l.y - l.y * l.y); }},
               {{f32}});
   return list.take();
@@ -82,10 +83,12 @@ OpVariants swiglu_variants() {
                    [](L l) { return l.x * l.y / (1 + l.m.exp(-l.y)); });
   list.faulty_form("x e / (1 + e)", overflow,
                    [](L l) { return l.x * l.m.exp(l.x) / (1 + l.m.exp(l.x)) * l.y; });
-  list.faulty_form("narrow sigmoid", narrow_operand,
-                   [](L l) { return half(l, l.x * half(l, logistic(l))) * l.y; }, wide);
-  list.faulty("x * y overflows", overflow,
-              {.formula = [](L l) { return l.m.narrow(l.x * l.y, Narrow::f16_range) * logistic(l); }});
+  list.faulty_form(
+      "narrow sigmoid", narrow_operand,
+      [](L l) { return half(l, l.x * half(l, logistic(l))) * l.y; }, wide);
+  list.faulty("x * y overflows", overflow, {.formula = [](L l) {
+                return l.m.narrow(l.x * l.y, Narrow::f16_range) * logistic(l);
+              }});
   return list.take();
 }
 
@@ -95,13 +98,14 @@ OpVariants axpy_variants() {
   list.sound("zero alpha skipped",
              {.formula = [](L l) { return l.alpha == 0 ? l.y : l.alpha * l.x + l.y; }});
   list.add_precision_faults();
-  list.faulty_form("narrow alpha", narrow_operand,
-                   [](L l) { return half(l, l.alpha) * l.x + l.y; }, wide);
-  list.faulty_form("narrow product", narrow_operand,
-                   [](L l) { return half(l, l.alpha * l.x) + l.y; }, wide);
+  list.faulty_form(
+      "narrow alpha", narrow_operand, [](L l) { return half(l, l.alpha) * l.x + l.y; }, wide);
+  list.faulty_form(
+      "narrow product", narrow_operand, [](L l) { return half(l, l.alpha * l.x) + l.y; }, wide);
   list.faulty_form("alpha on y", missing_case, [](L l) { return l.x + l.alpha * l.y; });
-  list.faulty_form("overflowing product", overflow,
-                   [](L l) { return l.m.narrow(l.alpha * l.x, Narrow::f16_range) + l.y; }, wide);
+  list.faulty_form(
+      "overflowing product", overflow,
+      [](L l) { return l.m.narrow(l.alpha * l.x, Narrow::f16_range) + l.y; }, wide);
   return list.take();
 }
 

@@ -9,34 +9,23 @@ namespace halfcheck {
 std::vector<OpVariants> embedding_bag_variants();
 std::vector<OpVariants> indexing_variants();
 std::vector<OpVariants> dot_variants();
+std::vector<OpVariants> matmul_variants();
+std::vector<OpVariants> attention_variants();
+std::vector<OpVariants> rope_variants();
+std::vector<OpVariants> randperm_variants();
+std::vector<OpVariants> range_variants();
+std::vector<OpVariants> cast_variants();
 std::vector<OpVariants> unary_variants();
 std::vector<OpVariants> binary_variants();
-std::vector<OpVariants> range_variants();
 std::vector<OpVariants> reduction_variants();
-
-inline constexpr std::array variant_families = {
-    dot_variants, unary_variants, binary_variants, range_variants, reduction_variants,
 std::vector<OpVariants> softmax_variants();
 std::vector<OpVariants> normalization_variants();
 
 inline constexpr std::array variant_families = {
-    dot_variants,
-    softmax_variants,
-    normalization_variants,
-std::vector<OpVariants> matmul_variants();
-std::vector<OpVariants> attention_variants();
-std::vector<OpVariants> rope_variants();
-
-inline constexpr std::array variant_families = {
-    dot_variants,
-    matmul_variants,
-    attention_variants,
-    rope_variants,
-std::vector<OpVariants> randperm_variants();
-std::vector<OpVariants> cast_variants();
-
-inline constexpr std::array variant_families = {
-    embedding_bag_variants, indexing_variants, dot_variants, randperm_variants, cast_variants,
+    embedding_bag_variants, indexing_variants,      dot_variants,      matmul_variants,
+    attention_variants,     rope_variants,          randperm_variants, range_variants,
+    cast_variants,          unary_variants,         binary_variants,   reduction_variants,
+    softmax_variants,       normalization_variants,
 };
 
 }  // namespace halfcheck

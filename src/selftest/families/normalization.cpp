@@ -82,7 +82,9 @@ class Norm {
   }
 
  private:
-  float average(float total) const { return machine_.divide(total, machine_.count(std::ssize(bias_))); }
+  float average(float total) const {
+    return machine_.divide(total, machine_.count(std::ssize(bias_)));
+  }
 
   float find_variance(FloatSpan x) {
     if (on_.welford_lanes > 0) {
@@ -199,8 +201,8 @@ void add_centring(List& list) {
   list.faulty("narrow mean", narrow_sum, {.mean = Narrow::half}, {wide_dtypes});
   list.faulty("padding counted in the variance", tail, {.zero_padded = true});
   for (const char* when : {"cols <= 32", "cols > 32 && cols < 1024", "cols >= 1024"}) {
-    list.faulty("E[x^2] - E[x]^2", cancellation, {.math = {.order = Order::tree}, .raw_moments = true},
-                {wide_dtypes, when});
+    list.faulty("E[x^2] - E[x]^2", cancellation,
+                {.math = {.order = Order::tree}, .raw_moments = true}, {wide_dtypes, when});
   }
 }
 
@@ -220,7 +222,8 @@ void add_gradient_faults(List& list) {
 std::vector<OpVariants> normalization_variants() {
   List layer = shared_variants("layer_norm");
   add_centring(layer);
-  layer.faulty("narrow normalised value", narrow_operand, {.normalised = Narrow::dtype}, {half_dtypes});
+  layer.faulty("narrow normalised value", narrow_operand, {.normalised = Narrow::dtype},
+               {half_dtypes});
   layer.faulty("rounded before the bias", rounding, {.weighted = Narrow::dtype}, {half_dtypes});
   layer.faulty("bias only with a weight", missing_case, {.bias_needs_weight = true});
 

@@ -42,7 +42,8 @@ Tensor range(const Problem& problem, const Switches& switches) {
     const float i = machine.count(switches.short_index ? place % 65536 : place);
     out[place] = start + machine.multiply(i, step);
     if (switches.form == Form::fused) out[place] = std::fma(i, step, start);
-    if (switches.form == Form::from_both_ends && 2 * i >= last) out[place] = end - (last - i) * step;
+    if (switches.form == Form::from_both_ends && 2 * i >= last)
+      out[place] = end - (last - i) * step;
     if (switches.form == Form::repeated_adds && place > 0) out[place] = out[place - 1] + step;
     if (switches.form == Form::blended) {
       const float share = machine.divide(i, last);

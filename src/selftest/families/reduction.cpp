@@ -10,14 +10,14 @@ const Traits wide = {{f32, f16, bf16}};
 
 enum class Form : std::uint8_t {
   plain,
-  reciprocal,    // mean
-  scaled,        // norm
-  welford,       // var
-  raw_moments,   // var, faulty: E[x^2] - E[x]^2
-  doubling,      // cumsum: Hillis and Steele
-  exclusive,     // cumsum, faulty
-  carry_lost,    // cumsum, faulty
-  unmerged,      // var, faulty: parts' means are taken to be equal
+  reciprocal,   // mean
+  scaled,       // norm
+  welford,      // var
+  raw_moments,  // var, faulty: E[x^2] - E[x]^2
+  doubling,     // cumsum: Hillis and Steele
+  exclusive,    // cumsum, faulty
+  carry_lost,   // cumsum, faulty
+  unmerged,     // var, faulty: parts' means are taken to be equal
   never_unbiased,
 };
 
@@ -108,7 +108,8 @@ void scan_block(const Kernel& k, std::span<float> block) {
     return;
   }
   for (std::size_t reach = 1; reach < block.size(); reach *= 2) {
-    for (std::size_t i = block.size() - 1; i >= reach; --i) block[i] = add(block[i - reach], block[i]);
+    for (std::size_t i = block.size() - 1; i >= reach; --i)
+      block[i] = add(block[i - reach], block[i]);
   }
 }
 
@@ -156,9 +157,9 @@ VariantList<Switches> over_rows(std::string_view op, RowRoutine routine) {
 // f32 and f16 hold fp8's range, and so many more bits that short sums cannot tell them apart.
 std::vector<Tweak> beyond_fp8(std::vector<Tweak> tweaks) {
   for (Tweak& tweak : tweaks) {
-    const bool is_about_width = tweak.fault == Fault::narrow_sum || tweak.fault == Fault::overflow ||
-                                tweak.fault == Fault::narrow_operand ||
-                                tweak.math.store == Store::saturating;
+    const bool is_about_width =
+        tweak.fault == Fault::narrow_sum || tweak.fault == Fault::overflow ||
+        tweak.fault == Fault::narrow_operand || tweak.math.store == Store::saturating;
     if (is_about_width && tweak.traits.dtypes.empty()) tweak.traits.dtypes = wide.dtypes;
   }
   return tweaks;
@@ -191,10 +192,10 @@ VariantList<Switches> sum_of_squares(std::string_view op, RowRoutine routine) {
   list.add(sound_sums());
   list.add(beyond_fp8(without(sum_faults(), {"naive Kahan sum", "flushed inputs"})));
   list.add(beyond_fp8(joined(product_faults(), store_faults())));
-  add_banded(list, joined(only(any_length_sum_faults(), {"narrow accumulator", "lost last term",
-                                                         "overflowing accumulator",
-                                                         "truncating store"}),
-                          only(product_faults(), {"overflowing products"})));
+  add_banded(list,
+             joined(only(any_length_sum_faults(), {"narrow accumulator", "lost last term",
+                                                   "overflowing accumulator", "truncating store"}),
+                    only(product_faults(), {"overflowing products"})));
   return list;
 }
 
@@ -209,7 +210,8 @@ OpVariants norm_variants() {
 OpVariants variance_variants() {
   VariantList<Switches> list = sum_of_squares("var", variance);
   for (const std::size_t parts : {1, 4, 256}) {
-    list.sound("Welford in " + std::to_string(parts), {{.skew = Skew::mixed}, Form::welford, parts});
+    list.sound("Welford in " + std::to_string(parts),
+               {{.skew = Skew::mixed}, Form::welford, parts});
   }
   for (const std::string& band : joined(length_bands("cols"), {"correction == 0"})) {
     list.faulty("E[x^2] - E[x]^2", Fault::cancellation, {.form = Form::raw_moments},
@@ -218,9 +220,10 @@ OpVariants variance_variants() {
                 {{.order = Order::tree}, Form::raw_moments}, {wide.dtypes, band});
   }
   list.faulty("narrow mean", Fault::narrow_operand, {.middle = Narrow::half}, wide);
-  list.faulty("Welford's mean narrow", Fault::narrow_sum, {{}, Form::welford, 4, Narrow::half}, wide);
-  list.faulty("Welford's count narrow", Fault::narrow_sum, {{.counts = Narrow::half}, Form::welford},
+  list.faulty("Welford's mean narrow", Fault::narrow_sum, {{}, Form::welford, 4, Narrow::half},
               wide);
+  list.faulty("Welford's count narrow", Fault::narrow_sum,
+              {{.counts = Narrow::half}, Form::welford}, wide);
   list.faulty("means not merged", Fault::missing_case, {{}, Form::unmerged, 4},
               {.when = "cols > 4096"});
   list.faulty("correction ignored", Fault::missing_case, {.form = Form::never_unbiased});

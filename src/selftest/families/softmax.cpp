@@ -137,7 +137,8 @@ Tensor cross_entropy(const Problem& problem, const Switches& switches) {
     if (switches.ignores_nothing) target = std::max<std::int64_t>(target, 0);
     if (switches.short_targets && target > 0) target %= 65536;
     counted += target >= 0 || switches.counts_ignored ? 1 : 0;
-    losses.push_back(target < 0 ? 0 : -softmax.log_probability(row[target], softmax.statistics(row)));
+    losses.push_back(target < 0 ? 0
+                                : -softmax.log_probability(row[target], softmax.statistics(row)));
   }
   if (problem.choice("reduction") == "none") return machine.store(losses);
   for (float& loss : losses) loss = machine.narrow(loss, switches.losses);
@@ -162,9 +163,8 @@ Tensor backward(const Problem& problem, const BackwardSwitches& switches) {
     const float dot =
         machine.narrow(machine.dot({&grad[first], cols}, {&y[first], cols}), switches.dot);
     for (std::size_t i = first; i < first + cols; ++i) {
-      grad[i] = switches.multiplies_in
-                    ? y[i] * grad[i] - y[i] * dot
-                    : y[i] * machine.narrow(grad[i] - dot, switches.differences);
+      grad[i] = switches.multiplies_in ? y[i] * grad[i] - y[i] * dot
+                                       : y[i] * machine.narrow(grad[i] - dot, switches.differences);
     }
   }
   return machine.store(grad);
@@ -258,7 +258,8 @@ OpVariants cross_entropy_variants() {
     list.add(only(store_faults(), {"truncating store"}), when);
     for (const Tweak& tweak : only(sum_faults(), {"narrow accumulator", "narrow tree", "lost tail",
                                                   "terms lost past 65,535"})) {
-      list.faulty(tweak.name + " over rows", tweak.fault, {.over_rows = tweak.math}, {.when = when});
+      list.faulty(tweak.name + " over rows", tweak.fault, {.over_rows = tweak.math},
+                  {.when = when});
     }
   }
   return list.take();
@@ -268,7 +269,8 @@ OpVariants softmax_backward() {
   VariantList<BackwardSwitches> list("softmax_backward", backward);
   list.add(sound_sums());
   list.sound("y multiplied in", {.multiplies_in = true});
-  list.add(joined(joined(sum_faults(), product_faults()), joined(store_faults(), unwritten_faults())));
+  list.add(
+      joined(joined(sum_faults(), product_faults()), joined(store_faults(), unwritten_faults())));
   for (const std::string& band : length_bands("cols")) list.add(any_length_sum_faults(), band);
   list.faulty("narrow dot", narrow_sum, {.dot = Narrow::half});
   list.faulty("narrow grad - dot", narrow_operand, {.differences = Narrow::half});

@@ -39,11 +39,13 @@ OpVariants sigmoid_variants() {
   list.faulty("e / (1 + e), in an odd last element", overflow, {.formula = ratio, .tail_of = 2});
   list.faulty("e / (1 + e)", overflow, {.formula = ratio}, {.when = "offset"});
   list.faulty("e / (1 + e)", overflow, {.formula = ratio, .tail_of = 8}, {.when = "n > 65536"});
-  list.faulty_form("by tanh", cancellation, [](L l) { return (1 + l.m.tanh(l.x / 2)) / 2; }, wide_range);
+  list.faulty_form(
+      "by tanh", cancellation, [](L l) { return (1 + l.m.tanh(l.x / 2)) / 2; }, wide_range);
   list.faulty_form("clamped input", special_value,
                    [](L l) { return logistic(l, std::fmax(l.x, -15.0F)); });
-  list.faulty_form("narrow exponential", narrow_operand,
-                   [](L l) { return 1 / half(l, 1 + half(l, l.m.exp(-l.x))); }, wide);
+  list.faulty_form(
+      "narrow exponential", narrow_operand,
+      [](L l) { return 1 / half(l, 1 + half(l, l.m.exp(-l.x))); }, wide);
   return list.take();
 }
 
@@ -55,10 +57,12 @@ OpVariants exp_variants() {
   list.add_precision_faults();
   list.add(only(store_faults(), {"flushing store"}));
   list.faulty("saturating store", special_value, {{.store = Store::saturating}}, wide);
-  list.faulty_form("narrow argument of exp2", narrow_operand,
-                   [](L l) { return std::exp2(half(l, l.x * std::numbers::log2e_v<float>)); }, wide);
-  list.faulty_form("clamped input", special_value,
-                   [](L l) { return l.m.exp(std::clamp(l.x, -80.0F, 80.0F)); }, wide_range);
+  list.faulty_form(
+      "narrow argument of exp2", narrow_operand,
+      [](L l) { return std::exp2(half(l, l.x * std::numbers::log2e_v<float>)); }, wide);
+  list.faulty_form(
+      "clamped input", special_value, [](L l) { return l.m.exp(std::clamp(l.x, -80.0F, 80.0F)); },
+      wide_range);
   return list.take();
 }
 
@@ -79,8 +83,9 @@ OpVariants tanh_variants() {
   list.add_precision_faults();
   list.faulty_form("(e - 1) / (e + 1)", overflow,
                    [](L l) { return std::expm1(2 * l.x) / (l.m.exp(2 * l.x) + 1); });
-  list.faulty_form("2 sigmoid(2x) - 1", cancellation,
-                   [](L l) { return 2 * logistic(l, 2 * l.x) - 1; }, wide_range);
+  list.faulty_form(
+      "2 sigmoid(2x) - 1", cancellation, [](L l) { return 2 * logistic(l, 2 * l.x) - 1; },
+      wide_range);
   list.faulty("undeclared tanh.approx", narrow_operand,
               {.formula = [](L l) { return l.m.tanh(l.x) * (1 - 0x1p-12F); }}, wide);
   return list.take();
@@ -122,8 +127,8 @@ OpVariants silu_variants() {
   ElementVariants list("silu", [](L l) { return l.x * logistic(l, l.x); });
   list.sound_form("one divide", [](L l) { return l.m.divide(l.x, 1 + l.m.exp(-l.x)); });
   list.add_precision_faults();
-  list.faulty_form("narrow sigmoid", narrow_operand,
-                   [](L l) { return l.x * half(l, logistic(l, l.x)); }, wide);
+  list.faulty_form(
+      "narrow sigmoid", narrow_operand, [](L l) { return l.x * half(l, logistic(l, l.x)); }, wide);
   list.faulty_form("x e / (1 + e)", overflow,
                    [](L l) { return l.x * l.m.exp(l.x) / (1 + l.m.exp(l.x)); });
   list.faulty_form("clamped gate", special_value,
@@ -137,10 +142,12 @@ OpVariants softplus_variants() {
                   [](L l) { return std::max(l.x, 0.0F) + log1p(l, l.m.exp(-std::abs(l.x))); });
   list.add_precision_faults();
   list.faulty_form("no threshold", overflow, [](L l) { return log1p(l, l.m.exp(l.x)); });
-  list.faulty_form("log(1 + e)", cancellation,
-                   [](L l) { return l.x > 20 ? l.x : l.m.log(1 + l.m.exp(l.x)); }, wide_range);
-  list.faulty_form("early threshold", missing_case,
-                   [](L l) { return l.x > 3 ? l.x : log1p(l, l.m.exp(l.x)); }, wide);
+  list.faulty_form(
+      "log(1 + e)", cancellation, [](L l) { return l.x > 20 ? l.x : l.m.log(1 + l.m.exp(l.x)); },
+      wide_range);
+  list.faulty_form(
+      "early threshold", missing_case, [](L l) { return l.x > 3 ? l.x : log1p(l, l.m.exp(l.x)); },
+      wide);
   return list.take();
 }
 
@@ -157,8 +164,8 @@ OpVariants gelu_variants() {
   list.sound_form("by erfc", [](L l) { return l.x / 2 * std::erfc(-l.x * 0.70710678F); }, by_erf);
   list.sound_form("by sigmoid", [](L l) { return l.x * logistic(l, 2 * cubic(l.x)); }, by_tanh);
   list.sound_form(
-      "tanh by exp",
-      [](L l) { return l.x / 2 * (2 - l.m.divide(2, 1 + l.m.exp(2 * cubic(l.x)))); }, by_tanh);
+      "tanh by exp", [](L l) { return l.x / 2 * (2 - l.m.divide(2, 1 + l.m.exp(2 * cubic(l.x)))); },
+      by_tanh);
   list.add_precision_faults(by_erf);
   list.add_precision_faults(by_tanh);
   list.faulty_form("always tanh", missing_case, tanh_gelu, {wide.dtypes, by_erf});
@@ -168,17 +175,19 @@ OpVariants gelu_variants() {
   list.faulty_form("narrow erf", narrow_operand,
                    [](L l) { return 0.5F * l.x * (1 + half(l, l.m.erf(l.x * 0.70710678F))); },
                    {wide.dtypes, by_erf});
-  list.faulty_form("tanh as (e - 1) / (e + 1)", overflow,
-                   [](L l) { return l.x * l.m.exp(2 * cubic(l.x)) / (1 + l.m.exp(2 * cubic(l.x))); },
-                   {.when = by_tanh});
+  list.faulty_form(
+      "tanh as (e - 1) / (e + 1)", overflow,
+      [](L l) { return l.x * l.m.exp(2 * cubic(l.x)) / (1 + l.m.exp(2 * cubic(l.x))); },
+      {.when = by_tanh});
   return list.take();
 }
 
 }  // namespace
 
 std::vector<OpVariants> unary_variants() {
-  return {sigmoid_variants(), exp_variants(),   log_variants(),  tanh_variants(),     erf_variants(),
-          sqrt_variants(),    rsqrt_variants(), silu_variants(), softplus_variants(), gelu_variants()};
+  return {sigmoid_variants(),  exp_variants(),  log_variants(),   tanh_variants(),
+          erf_variants(),      sqrt_variants(), rsqrt_variants(), silu_variants(),
+          softplus_variants(), gelu_variants()};
 }
 
 }  // namespace halfcheck
