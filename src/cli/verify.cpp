@@ -8,6 +8,7 @@
 #include "cli/reporter.hpp"
 #include "ops/assess.hpp"
 #include "ops/case_file.hpp"
+#include "ops/hypotheses.hpp"
 #include "run/demands.hpp"
 #include "run/runner.hpp"
 #include "support/errors.hpp"
@@ -88,7 +89,9 @@ void set_aside_bad_files(std::vector<Entry>& entries, Report& report) {
 CaseResult judge_file(const fs::path& path, const Contract& contract) {
   const auto [problem, out] = read_case_file(path);
   if (!out) throw InputError(path.string() + ": changed while it was read");
-  return {.judgement = assess(problem, *out, contract)};
+  Judgement judgement = assess(problem, *out, contract);
+  explain_failure(problem, *out, contract, judgement);
+  return {.judgement = judgement};
 }
 
 // The entries are sorted, and each op and dtype gets a row.

@@ -94,6 +94,9 @@ class Comparison : public Expectation {
                                      counted(all.counts.elements, "element"),
                                      evidence.empty() ? "" : ": ", evidence);
       judgement.worst = describe(all.worst);
+      judgement.is_tentative =
+          all.counts.wrong < Judgement::fewest_telling &&
+          (cause == "truncation" || cause == "wrong_rounding" || cause == "flush_to_zero");
     } else if (const std::optional<Finding> finding = statistics_.finding()) {
       judgement.verdict = Verdict::fail;
       judgement.cause = finding->cause;

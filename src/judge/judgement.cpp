@@ -24,6 +24,7 @@ void Counts::include(const Counts& other) {
 }
 
 void Judgement::explain(const Finding& finding) {
+  is_tentative = false;
   cause = finding.cause;
   reason = reason.substr(0, reason.find(": ")) + ": " + finding.evidence;
 }

@@ -74,6 +74,10 @@ struct Judgement {
   std::optional<WrongElement> worst;
   bool was_refused = false;  // Rightly.
 
+  // Whether the cause rests on so few elements, each a step or so off, that it may be chance.
+  bool is_tentative = false;
+  static constexpr std::int64_t fewest_telling = 8;
+
   // Replaces a failure's cause, and the evidence in its reason.
   void explain(const Finding& finding);
 

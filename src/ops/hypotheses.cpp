@@ -110,10 +110,9 @@ std::optional<DType> explaining_accumulator(const Problem& problem, const Tensor
 
 void explain_failure(const Problem& problem, const Tensor& out, const Contract& contract,
                      Judgement& judgement) {
-  const bool rests_on_few = judgement.counts.wrong > 0 && judgement.counts.wrong < 4 &&
-                            judgement.cause != "unwritten" && judgement.cause != "overflow";
   if (judgement.verdict != Verdict::fail || !judgement.errors || !problem.op->reference) return;
-  if ((judgement.cause != "unknown" && !rests_on_few) || contract.tolerance.is_given()) return;
+  if ((judgement.cause != "unknown" && !judgement.is_tentative) || contract.tolerance.is_given())
+    return;
   if (problem.byte_count() > most_bytes) return;
 
   std::optional<Finding> finding = lost_tail(problem, out, contract);
@@ -127,7 +126,11 @@ void explain_failure(const Problem& problem, const Tensor& out, const Contract& 
           fmt::format("the errors are of the size that sums kept in {} make", name_of(*narrow))};
     }
   }
-  if (finding) judgement.explain(*finding);
+  if (!finding) return;
+  judgement.explain(*finding);
+  judgement.is_tentative = judgement.counts.wrong > 0 &&
+                           judgement.counts.wrong < Judgement::fewest_telling &&
+                           finding->cause == "narrow_accumulator";
 }
 
 }  // namespace halfcheck

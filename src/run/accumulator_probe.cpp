@@ -59,6 +59,9 @@ SumProbe::SumProbe(const Case& like, Subject& subject, std::uint64_t seed)
   if (!has_pattern(*like.op, "probe")) return;
   Case recipe = like;
   recipe.pattern = "probe";
+  // Any other factor would use up bits of the accumulator.
+  if (recipe.op->find_attribute("alpha") != nullptr && recipe.real("alpha") != 1)
+    recipe.set("alpha", -1.0);
   layout_ = generate(recipe, seed);
 }
 

@@ -44,7 +44,23 @@ bool is_slow_to_repeat(const Judgement& failure) {
   return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error";
 }
 
+// A tentative cause stands only if a firm one in the row agrees, or nothing there contradicts it.
+void withdraw_guesses(OpResult& row) {
+  std::set<std::string> firm;
+  std::set<std::string> named;
+  for (const CaseResult& each : row.cases) {
+    if (each.judgement.verdict != Verdict::fail || each.judgement.cause == "unknown") continue;
+    named.insert(each.judgement.cause);
+    if (!each.judgement.is_tentative) firm.insert(each.judgement.cause);
+  }
+  for (CaseResult& each : row.cases) {
+    if (each.judgement.is_tentative && named.size() > 1 && !firm.contains(each.judgement.cause))
+      each.judgement.explain({"unknown", "too few to tell why"});
+  }
+}
+
 void investigate(const Group& group, OpResult& row) {
+  withdraw_guesses(row);
   std::set<std::string> causes;
   std::vector<Case> completed;
   for (std::size_t i = 0; i < group.cases.size(); ++i) {

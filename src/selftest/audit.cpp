@@ -4,6 +4,7 @@
 
 #include "ops/assess.hpp"
 #include "ops/case_list.hpp"
+#include "run/diagnosis.hpp"
 #include "run/trial.hpp"
 #include "selftest/assert_close.hpp"
 #include "support/errors.hpp"
@@ -23,7 +24,11 @@ class SharedCase {
       return try_case(problem_, subject, {}, seed_).judgement;
     }
     try {
-      return judge(subject.run(problem_, seed_));
+      const Tensor out = subject.run(problem_, seed_);
+      Judgement judgement = judge(out);
+      if (judgement.verdict == Verdict::fail && !variant.traits.cause.empty())
+        diagnose(problem_, out, subject, {}, seed_, judgement);
+      return judgement;
     } catch (const Unsupported& why) {
       return Judgement::skipped(why.what());
     }
@@ -44,14 +49,25 @@ class SharedCase {
   std::vector<std::pair<Tensor, Judgement>> judged_;
 };
 
+bool names_a_cause(const Judgement& failure) {
+  return failure.cause != "unknown" && !failure.is_tentative;
+}
+
+// Where one cause is right, the search goes on until a case names one.
+bool is_settled(const Outcome& outcome) {
+  return outcome.failed_case &&
+         (outcome.variant->traits.cause.empty() || names_a_cause(outcome.failure));
+}
+
 void try_on(const Case& recipe, std::uint64_t seed, std::vector<Outcome>& outcomes) {
   std::optional<SharedCase> shared;
   for (Outcome& outcome : outcomes) {
-    if (outcome.failed_case || !outcome.variant->acts_in(recipe)) continue;
+    if (is_settled(outcome) || !outcome.variant->acts_in(recipe)) continue;
     if (!shared) shared.emplace(recipe, seed);
     const Judgement judgement = shared->judge(*outcome.variant);
     outcome.cases_passed += judgement.verdict == Verdict::pass ? 1 : 0;
     if (judgement.verdict != Verdict::fail) continue;
+    if (outcome.failed_case && !names_a_cause(judgement)) continue;
     outcome.failed_case = recipe;
     outcome.failure = judgement;
   }

@@ -11,13 +11,20 @@ std::string to_text(const Share& share) {
   return share.total == 0 ? "-" : grouped(share.hits) + "/" + grouped(share.total);
 }
 
+// An f16 accumulator does overflow, too.
+bool is_rightly_named(const Outcome& outcome) {
+  const std::string& stated = outcome.variant->traits.cause;
+  const std::string& named = outcome.failure.cause;
+  return named == stated || (stated == "narrow_accumulator" && named == "overflow");
+}
+
 std::string what_happened(const Outcome& outcome) {
   if (!outcome.failed_case) {
     return outcome.cases_passed == 0 ? "no case judged it"
                                      : "passed " + counted(outcome.cases_passed, "case");
   }
   const std::string& stated = outcome.variant->traits.cause;
-  const bool is_misnamed = !stated.empty() && stated != outcome.failure.cause;
+  const bool is_misnamed = !stated.empty() && !is_rightly_named(outcome);
   return fmt::format("failed {} as {}{}", outcome.failed_case->id(), outcome.failure.cause,
                      is_misnamed ? ", not " + stated : "");
 }
@@ -32,10 +39,8 @@ void Scores::count(const Outcome& outcome) {
         .count(*outcome.fails_assert_close);
   }
   if (!outcome.failed_case || variant.traits.cause.empty()) return;
-  const std::string& named = outcome.failure.cause;
-  ++(named == variant.traits.cause ? cause_right
-     : named == "unknown"          ? cause_unknown
-                                   : cause_wrong);
+  const bool is_unknown = outcome.failure.cause == "unknown" || outcome.failure.is_tentative;
+  ++(is_rightly_named(outcome) ? cause_right : is_unknown ? cause_unknown : cause_wrong);
 }
 
 std::string score_table(const std::string& heading,

@@ -30,7 +30,11 @@ Estimate logistic(double x, const Contract& contract) {
   return either(plain, exact(0.5) + exact(0.5) * tanh(exact(x / 2), contract));
 }
 
-Estimate silu(double x, const Contract& contract) { return gated(x, logistic(x, contract)); }
+// x / (1 + exp(-x)) errs more only where the result is subnormal.
+Estimate silu(double x, const Contract& contract) {
+  const Estimate product = gated(x, logistic(x, contract));
+  return std::abs(x) < 1 ? either(product, exact(x) / (exact(1) + exp(exact(-x)))) : product;
+}
 
 // max(x, 0) + log1p(exp(-|x|)). Above 0 nothing cancels, so log(1 + exp(x)) is sound too until it
 // overflows. Returning x past 20, as PyTorch does, errs by e^-20, far less than the last add may.

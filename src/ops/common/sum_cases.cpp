@@ -99,7 +99,8 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
 }
 
 void add_essential_sum_cases(CaseList& list,
-                             const std::function<std::string(const SumCase&)>& settings) {
+                             const std::function<std::string(const SumCase&)>& settings,
+                             std::string_view but_not) {
   static constexpr auto ladder = std::to_array<std::pair<std::string_view, SumCase>>({
       {"ones", {264, 3, 1}},
       {"ones", {2059, 2, 1}},
@@ -113,7 +114,9 @@ void add_essential_sum_cases(CaseList& list,
       {"infinity", {24, 6, 1}},
       {"cancelling", {65539, 1, 1}},
   });
-  for (const auto& [pattern, shape] : ladder) list.add(Size::standard, pattern, settings(shape));
+  for (const auto& [pattern, shape] : ladder) {
+    if (pattern != but_not) list.add(Size::standard, pattern, settings(shape));
+  }
 }
 
 void add_subnormal_cases(CaseList& list,

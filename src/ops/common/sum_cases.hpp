@@ -49,9 +49,11 @@ struct SumCase {
 void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings);
 
 // A short ladder with each kind of fault once, for an op to cross with each further attribute or
-// layout, since kernels take another path for each.
+// layout, since kernels take another path for each. `but_not` names a pattern that can show nothing
+// there.
 void add_essential_sum_cases(CaseList& list,
-                             const std::function<std::string(const SumCase&)>& settings);
+                             const std::function<std::string(const SumCase&)>& settings,
+                             std::string_view but_not = "");
 
 // Subnormal terms. add_sum_cases() leaves these out where they are below f32's normal range too,
 // since products and atomic adds may flush them. A plain sum may not, and adds them itself.

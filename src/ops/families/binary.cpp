@@ -165,7 +165,7 @@ void fill_cancelling_pairs(InputBuilder& in) {
   const double alpha = in.problem().real("alpha");
   in.fill("x", normal_cell);
   const Tensor& x = in.tensor("x");
-  in.fill("y", [&](const Cell& cell) { return -alpha * x.at(cell.index); });
+  in.fill("y", [&](const Cell& cell) { return -alpha * x.at(cell.index) * (1 + 0x1p-14); });
 }
 
 void axpy_cases(CaseList& list) {
@@ -186,8 +186,9 @@ Estimate swiglu_gate(double x, const FloatFormat& format, const Contract& contra
   return format.bits() == 16 ? maybe_rounded(gate, format) : gate;
 }
 
-// One more product. x * y may come first and overflow; or sigmoid(x) * y, and underflow before x
-// scales it, where the sigmoid is neither 0 nor 1: |x| < 128.
+// One more product. x * y may come first and overflow, or underflow and then be divided (1 + 2.5
+// ulp); or sigmoid(x) * y, and underflow before x scales it, where the sigmoid is neither 0 nor 1:
+// |x| < 128.
 void swiglu_reference(const Problem& problem, Expectation& expect) {
   const Tensor& x = problem.input("x");
   const Tensor& y = problem.input("y");
@@ -206,7 +207,7 @@ void swiglu_reference(const Problem& problem, Expectation& expect) {
     push_vectorised(results, count, [&, underflow](std::int64_t i) {
       const double size = std::abs(gates[i]);
       const double error = (errors[i] + f32_ulp * (size + errors[i])) * std::abs(ys[i]) +
-                           underflow * (1 + std::min(std::abs(xs[i]), 128.0));
+                           underflow * (3.5 + std::min(std::abs(xs[i]), 128.0));
       // An infinite y, times a gate that may be zero, may be anything.
       const double unless_zero = errors[i] >= size ? std::abs(ys[i]) : 0;
       const bool is_masked = std::max(errors[i], unless_zero) == infinity;

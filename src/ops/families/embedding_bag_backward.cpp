@@ -92,8 +92,10 @@ void table_gradient_cases(CaseList& list) {
                   mode);
   }
   add_essential_sum_cases(list, hot_rows_of("mode=mean,padding_idx=0"));
-  add_essential_sum_cases(list, hot_rows_of("mode=sum,scale_grad_by_freq=true"));
+  // Quotients are inexact, so a total that cancels is below its bound.
+  add_essential_sum_cases(list, hot_rows_of("mode=sum,scale_grad_by_freq=true"), "cancelling");
   add_essential_sum_cases(list, hot_rows_of(fmt::format("mode=sum,{}", other_bag_layout)));
+  list.standard("ones", "vocab=2,dim=1,n=65539,bags=1,mode=sum,scale_grad_by_freq=true");
   // One long bag, whose count a narrow type rounds or cannot hold.
   for (const std::string_view padding : {"null", "0"}) {
     for (const int n : {257, 2049, 65539}) {

@@ -56,9 +56,17 @@ Op gather(std::string name, const std::string& source, const Table& table) {
                      fill(in, source);
                    }};
   };
-  op.patterns = {pattern("every_value", fill_every_value), pattern("far_rows", fill_indexed_rows)};
+  op.patterns = {pattern("every_value", fill_every_value), pattern("far_rows", fill_indexed_rows),
+                 pattern("extremes", [](InputBuilder& in, const std::string& rows) {
+                   extremes_pattern(rows).fill(in);
+                 })};
   op.cases = [=](CaseList& list) {
     add_shape_cases(list, "every_value", table);
+    for (const std::string_view layout : {"index=i64", "index=i32", "offset=1"}) {
+      for (const int width : {64, 39})
+        list.standard("extremes", "{},{}", table.shape(4, width, 9), layout);
+      list.standard("far_rows", "{},{}", table.shape(70001, 8, 40), layout);
+    }
     list.full("far_rows", "{},index=i32", table.shape(32769, 65536, 3));
   };
   op.reference = [=](const Problem& problem, Expectation& expect) {
@@ -86,7 +94,9 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
     const HotRows hot(in, table.rows);
     sums.terms(source, [&](const Cell& cell) { return hot.place(cell.row, cell.col, cell.cols); });
     // Each element of x is a sum of one term, so it has the scale and the grain of the rest.
-    sums.terms("x", [](const Cell& cell) { return SumPlace{0, 1, 2 * cell.index + 1}; });
+    // The longest sums have no bit to spare for it, and start from zero.
+    if (in["n"] < 65536)
+      sums.terms("x", [](const Cell& cell) { return SumPlace{0, 1, 2 * cell.index + 1}; });
   });
   op.patterns.push_back({"scattered", [=](InputBuilder& in) {
                            fill_random_indices(in, table.rows);

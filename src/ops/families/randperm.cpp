@@ -16,12 +16,11 @@ std::optional<std::string> must_refuse(const Case& recipe) {
                      grouped(longest(recipe.dtype)));
 }
 
-// The case with each bit of its seed flipped in turn. The high bits have a case of their own, which
-// a subject that takes a 32-bit seed can decline. Only where two sound draws are equal less than
-// once in 2^64.
+// The case with each of its seed's low 31 bits flipped in turn; sound generators such as MT19937
+// take no more. Only where two sound draws are equal less than once in 2^64.
 std::vector<Case> with_other_seeds(const Case& recipe) {
   const double entropy = (recipe.real("n") - 1) * recipe.real("count");  // At most log2(n!^count).
-  const int bits = recipe.pattern == "seed_effect" ? 31 : recipe.pattern == "wide_seed" ? 63 : 0;
+  const int bits = recipe.pattern == "seed_effect" ? 31 : 0;
   std::vector<Case> others;
   for (int bit = 0; bit < bits && entropy >= 64; ++bit) {
     others.emplace_back(recipe).set("seed", recipe.integer("seed") ^ std::int64_t{1} << bit);
@@ -39,7 +38,7 @@ void cases(CaseList& list) {
   for (const int n : {0, 1, 2, 33, 256}) add(standard, "valid", n, 3);
   add(standard, "valid", 2, 65541);
   add(smoke, "seed_effect", 100, 2);
-  list.standard("wide_seed", "n=70,seed={}", list.seed() % (1U << 31) + (std::uint64_t{1} << 62));
+  list.standard("seed_effect", "n=70,seed={}", list.seed() % (1U << 30) + (1U << 30));
   add(limit < 100000 ? smoke : full, "limit", limit, 1);
   add(smoke, "limit", limit + 1, 1);
   add(standard, "all_orders", 3, 20000);
@@ -73,8 +72,7 @@ std::vector<Op> randperm_ops() {
                    {"limit", no_inputs},
                    {"all_orders", no_inputs},
                    {"uniform", no_inputs},
-                   {"seed_effect", no_inputs},
-                   {"wide_seed", no_inputs}},
+                   {"seed_effect", no_inputs}},
       .cases = cases,
       .judge = [](const Problem&, const Tensor& out) { return judge_permutations(out); },
       .must_refuse = must_refuse,

@@ -39,7 +39,7 @@ OpVariants correctly_rounded_variants(std::string_view op) {
   list.faulty("flushing store", special_value, {{.store = Store::flushing}});
   list.faulty("saturating store", special_value, {{.store = Store::saturating}}, wide);
   list.faulty_form("NaN lost", special_value,
-                   [](L l) { return std::fmax(Operation()(l.x, l.y), -INFINITY); });
+                   [](L l) { return std::isnan(l.x) ? l.y : Operation()(l.x, l.y); });
   return list.take();
 }
 

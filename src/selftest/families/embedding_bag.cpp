@@ -242,8 +242,9 @@ void add_mode_faults(List& list) {
   const Traits in_max = {.when = "mode == 'max'"};
   list.faulty("max from zero", missing_case, {.max_floor = 0}, in_max);
   list.faulty("max from -65,504", special_value, {.max_floor = -65504}, in_max);
+  // A narrower store rounds that value to -inf, which is right.
   list.faulty("max from the lowest f32", special_value,
-              {.max_floor = std::numeric_limits<float>::lowest()}, in_max);
+              {.max_floor = std::numeric_limits<float>::lowest()}, {{DType::f32}, in_max.when});
   list.faulty("max of magnitudes", missing_case, {.max = Max::by_magnitude}, in_max);
 }
 

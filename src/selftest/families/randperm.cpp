@@ -23,7 +23,7 @@ struct Switches {
   Method method = Method::fisher_yates;
   int random_bits = 64;
   std::uint64_t seed_mask = ~std::uint64_t{0};
-  bool seed_through_double = false;
+  bool seed_through_float = false;
   bool rows_repeat = false;
   std::int64_t limit_error = 0;
   Narrow values = Narrow::none;
@@ -60,7 +60,7 @@ Tensor randperm(const Problem& problem, const Switches& switches) {
   const std::int64_t limit = (std::int64_t{2} << format_of(problem.dtype).fraction_bits) + 1;
   if (n > limit + switches.limit_error) throw Refusal("n is too large for the dtype");
   std::uint64_t seed = problem.integer("seed") & switches.seed_mask;
-  if (switches.seed_through_double) seed = static_cast<std::uint64_t>(static_cast<double>(seed));
+  if (switches.seed_through_float) seed = static_cast<std::uint64_t>(static_cast<float>(seed));
   Engine engine(seed);
   Floats out(n * problem.integer("count"));
   for (std::int64_t first = 0; first < std::ssize(out); first += n) {
@@ -101,11 +101,11 @@ std::vector<OpVariants> randperm_variants() {
   for (const auto& [name, mask] : {std::pair<std::string, std::uint64_t>{"seed ignored", 0},
                                    {"1-bit seed", 1},
                                    {"16-bit seed", 0xFFFF},
-                                   {"32-bit seed", 0xFFFF'FFFF},
+
                                    {"seed's lowest bit ignored", ~std::uint64_t{1}}}) {
     list.faulty(name, Fault::permutation, {.seed_mask = mask}, {.cause = "seed_ignored"});
   }
-  list.faulty("seed held in a double", Fault::narrow_operand, {.seed_through_double = true},
+  list.faulty("seed held in a float", Fault::narrow_operand, {.seed_through_float = true},
               {.cause = "seed_ignored"});
   list.faulty("limit one too high", Fault::permutation, {.limit_error = 1},
               {half_dtypes, "", "not_refused"});

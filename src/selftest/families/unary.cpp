@@ -116,10 +116,12 @@ OpVariants rsqrt_variants() {
   list.add_precision_faults();
   list.faulty("narrow root", narrow_operand,
               {.formula = [](L l) { return 1 / half(l, l.m.sqrt(l.x)); }}, wide);
-  list.faulty_form("unguarded Newton step", special_value, [](L l) {
-    const float guess = l.m.rsqrt(l.x);
-    return guess * (1.5F - l.x * guess * guess / 2);
-  });
+  list.faulty_form("unguarded Newton step", special_value,
+                   [](L l) {
+                     const float guess = l.m.rsqrt(l.x);
+                     return guess * (1.5F - l.x * guess * guess / 2);
+                   },
+                   {{f32, f16, bf16, e5m2}});
   return list.take();
 }
 
