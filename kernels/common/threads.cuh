@@ -1,4 +1,4 @@
-// Thread numbering, and sums across lanes and blocks.
+// Thread numbering, and reductions across lanes and blocks.
 #pragma once
 
 #include <cstdint>
@@ -25,30 +25,52 @@ __device__ inline Cell cell_number(int64_t number, int64_t cols, int width) {
   return {row, static_cast<int64_t>(number - row * cells_in_row) * width};
 }
 
-// Gives every lane the sum over its group of `lanes` neighbours, a power of two.
+struct Add {
+  template <class Number>
+  __device__ Number operator()(Number a, Number b) const {
+    return a + b;
+  }
+};
+
+// Gives every lane the result for its group of `lanes` neighbours, a power of two.
+template <class Number, class Combine>
+__device__ Number reduce_across_lanes(Number value, Combine combine, int lanes = warp_size) {
+#pragma unroll
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    if (distance >= lanes) break;
+    value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
+  }
+  return value;
+}
+
 template <class Number>
 __device__ Number sum_across_lanes(Number value, int lanes = warp_size) {
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(all_lanes, value, distance);
+  return reduce_across_lanes(value, Add(), lanes);
+}
+
+// The sum over this lane and all lower ones in its group.
+template <class Number>
+__device__ Number running_sum_across_warp(Number value, int lanes = warp_size) {
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    const Number lower = __shfl_up_sync(all_lanes, value, distance);
+    if ((threadIdx.x & (lanes - 1)) >= distance) value += lower;
   }
   return value;
 }
 
-// The sum over this lane and all lower ones.
-__device__ inline int running_sum_across_warp(int value) {
-  for (int distance = 1; distance < warp_size; distance *= 2) {
-    const int lower = __shfl_up_sync(all_lanes, value, distance);
-    if (lane_in_warp() >= distance) value += lower;
-  }
-  return value;
-}
-
-// Gives every thread the sum over a block of whole warps.
-__device__ inline float sum_across_block(float value) {
-  __shared__ float warp_sums[warp_size];
-  value = sum_across_lanes(value);
+// Gives every thread the result for a block of whole warps.
+template <class Number, class Combine>
+__device__ Number reduce_across_block(Number value, Combine combine, Number identity) {
+  __shared__ Number of_warp[warp_size];
+  value = reduce_across_lanes(value, combine);
   __syncthreads();  // An earlier call may still be reading.
-  if (lane_in_warp() == 0) warp_sums[threadIdx.x / warp_size] = value;
+  if (lane_in_warp() == 0) of_warp[threadIdx.x / warp_size] = value;
   __syncthreads();
-  return sum_across_lanes(lane_in_warp() < blockDim.x / warp_size ? warp_sums[lane_in_warp()] : 0);
+  const bool has_warp = lane_in_warp() < blockDim.x / warp_size;
+  return reduce_across_lanes(has_warp ? of_warp[lane_in_warp()] : identity, combine);
+}
+
+template <class Number>
+__device__ Number sum_across_block(Number value) {
+  return reduce_across_block(value, Add(), Number());
 }

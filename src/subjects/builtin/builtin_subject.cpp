@@ -56,6 +56,16 @@ class BuiltinSubject : public Subject {
     return found == archive_.end() ? "" : std::string(found->second);
   }
 
+  std::string newest_ptx(const std::string& manifest) const {
+    for (const int arch : std::views::reverse(bundle::architectures)) {
+      if (arch > arch_) continue;
+      if (std::string ptx = record(bundle::code_record("ptx", manifest, arch)); !ptx.empty()) {
+        return ptx;
+      }
+    }
+    return "";
+  }
+
   // Reads a manifest when one of its ops is first asked for.
   KernelLibrary& library_for(const Op& op) const {
     const std::string path = record(bundle::op_record(op.name));
@@ -70,7 +80,7 @@ class BuiltinSubject : public Subject {
     const auto make_image = [this, path, source = manifests.front().source.file](const auto&) {
       // Machine code runs only within its own major version.
       const bool cubin_runs = arch_ / 10 == device_arch_ / 10;
-      return KernelImage{source, record(bundle::code_record("ptx", path, arch_)),
+      return KernelImage{source, newest_ptx(path),
                          cubin_runs ? record(bundle::code_record("cubin", path, arch_)) : ""};
     };
     return libraries_.try_emplace(path, std::move(manifests), make_image, *device_, arch_)

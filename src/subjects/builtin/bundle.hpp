@@ -14,7 +14,7 @@ inline std::string op_record(const std::string& op) { return "op " + op; }
 
 inline std::string json_record(const std::string& path) { return "json " + path; }
 
-// `kind` is "ptx" or "cubin".
+// `kind` is "ptx" or "cubin". An architecture without PTX of its own shares the one before.
 inline std::string code_record(const std::string& kind, const std::string& manifest, int arch) {
   return kind + " " + manifest + " " + std::to_string(arch);
 }

@@ -2,6 +2,7 @@
 // Run in kernels/, as: halfcheck_bundle MANIFEST OUTPUT ptx|cubin DEFAULT_CACHE_FOLDER
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "subjects/archive.hpp"
@@ -15,6 +16,18 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t largest_file = 1 << 30;
+
+// PTX serves later architectures too, and nvcc is slow. So a source is compiled again only for
+// other entries, or where fp8 conversions become instructions.
+bool needs_own_ptx(int arch, const std::set<std::string>& entries,
+                   const std::set<std::string>& entries_before) {
+  constexpr int first_with_fp8 = 89;
+  const auto has_fp8 = [](const std::string& entry) {
+    return entry.find("__nv_fp8") != std::string::npos;
+  };
+  return entries != entries_before ||
+         (arch == first_with_fp8 && std::ranges::any_of(entries, has_fp8));
+}
 
 std::string make_bundle(const std::string& path, bool with_cubins) {
   std::string archive;
@@ -30,14 +43,20 @@ std::string make_bundle(const std::string& path, bool with_cubins) {
 
   const Compiler compiler;
   const Source& source = manifests.front().source;
+  std::set<std::string> entries_before;
+  std::string ptx;
   for (const int arch : bundle::architectures) {
     const EntryList list(manifests, arch);
     if (!list.is_complete())
       throw InputError(path + ": a placeholder has too many values to embed");
-    if (list.entries().empty()) continue;
-    const std::string ptx = compiler.to_ptx(source, list.entries(), arch);
+    const std::set<std::string> entries = list.entries();
+    if (entries.empty()) continue;
+    if (needs_own_ptx(arch, entries, entries_before)) {
+      ptx = compiler.to_ptx(source, entries, arch);
+      append_record(archive, bundle::code_record("ptx", path, arch), ptx);
+    }
+    entries_before = entries;
     list.check(KernelCode(ptx));
-    append_record(archive, bundle::code_record("ptx", path, arch), ptx);
     if (!with_cubins) continue;
     append_record(archive, bundle::code_record("cubin", path, arch),
                   compiler.to_cubin(source, ptx, arch));
