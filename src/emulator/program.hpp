@@ -61,7 +61,7 @@ struct Instruction {
 // Where an Instruction came from.
 struct Origin {
   std::string_view opcode;   // With its modifiers: "add.rn.f16".
-  std::optional<Type> type;  // The first type among them.
+  std::optional<Type> type;  // The first type among them: a matrix product's accumulator.
   std::uint32_t ptx_line = 0;
   ptx::SourceLine source;
 };

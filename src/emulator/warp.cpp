@@ -49,6 +49,7 @@ void Warp::start() {
   groups_.clear();
   groups_.push_back({code_, live, State::ready});
   for (PendingCopies& pending : pending_copies) pending.copies.clear();
+  pending_reads.reads.clear();
   for (const Operand operand : grid.program.read_before_written) {
     std::memset(row<std::byte>(operand), poison_byte, operand.row_bytes());
   }

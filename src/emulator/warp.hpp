@@ -53,6 +53,19 @@ struct PendingCopies {
   std::uint32_t committed_groups = 0;
 };
 
+// A warp's wgmma reads of shared memory that no wait has covered yet.
+struct PendingReads {
+  struct Read {
+    const Instruction* instruction;
+    std::uint64_t descriptor;
+    bool is_a;
+    std::uint32_t group;
+    std::uint64_t checksum;
+  };
+  std::vector<Read> reads;
+  std::uint32_t committed_groups = 0;
+};
+
 class Block;
 
 // 32 threads. Lanes that are at the same instruction run together, the lowest address first.
@@ -67,6 +80,7 @@ class Warp {
   bool polled = false;  // Looked at memory in the way that a spin loop does.
   std::uint64_t clock = 0;
   std::vector<PendingCopies> pending_copies;  // For each lane, or empty.
+  PendingReads pending_reads;
 
   Block& block() const { return *block_; }
   unsigned index() const { return index_; }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/instructions/instructions.hpp"
@@ -75,6 +76,25 @@ unsigned Decoder::take_one(Names names) {
   std::string list;
   for (const std::string_view name : names) list += fmt::format(" .{}", name);
   refuse(fmt::format("it is emulated only with one of{}", list));
+}
+
+unsigned Decoder::take_leftmost(Names names) {
+  const auto found = std::ranges::find_first_of(modifiers_, names);
+  if (found == modifiers_.end()) return take_one(names);
+  const auto position = std::ranges::find(names, *found) - names.begin();
+  modifiers_.erase(found);
+  return static_cast<unsigned>(position);
+}
+
+std::array<unsigned, 3> Decoder::take_matrix_shape() {
+  for (const std::string_view modifier : modifiers_) {
+    std::array<unsigned, 3> shape{};
+    const char* next = modifier.begin();
+    for (std::size_t i = 0; i < shape.size() && next != modifier.end() && *next == "mnk"[i]; ++i)
+      next = std::from_chars(next + 1, modifier.end(), shape[i]).ptr;
+    if (shape[2] != 0 && next == modifier.end() && take(modifier)) return shape;
+  }
+  refuse("its shape is missing");
 }
 
 Type Decoder::peek_type() const {

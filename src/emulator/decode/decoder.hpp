@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -46,6 +47,9 @@ class Decoder {
   bool take(std::string_view modifier);
   std::optional<unsigned> take_any(Names names);  // Its position among the names.
   unsigned take_one(Names names);
+  // Where order matters: the leftmost modifier that is one of the names.
+  unsigned take_leftmost(Names names);
+  std::array<unsigned, 3> take_matrix_shape();  // .m16n8k16
   Type take_type();
   Type take_type(std::initializer_list<Type> allowed);
   Type peek_type() const;

@@ -14,7 +14,8 @@ Table table_of(Opcodes first, Opcodes second) {
   for (const Opcodes opcodes :
        {first, second, bit_opcodes(), approximate_opcodes(), compare_opcodes(), convert_opcodes(),
         move_opcodes(), load_store_opcodes(), atomic_opcodes(), async_copy_opcodes(),
-        collective_opcodes(), matrix_move_opcodes(), control_opcodes()}) {
+        collective_opcodes(), matrix_move_opcodes(), mma_opcodes(), wmma_opcodes(), wgmma_opcodes(),
+        control_opcodes()}) {
     for (const Opcode& opcode : opcodes) table.emplace(opcode.name, &opcode);
   }
   return table;

@@ -27,6 +27,9 @@ Opcodes atomic_opcodes();
 Opcodes async_copy_opcodes();
 Opcodes collective_opcodes();
 Opcodes matrix_move_opcodes();
+Opcodes mma_opcodes();
+Opcodes wmma_opcodes();
+Opcodes wgmma_opcodes();
 Opcodes control_opcodes();
 
 // Integers and floats share opcodes such as `add`, and `type` picks between them.

@@ -1,24 +1,11 @@
 #include <cstring>
 
 #include "emulator/instructions/access.hpp"
+#include "emulator/tensor_core/tile.hpp"
 
 // 8x8 matrices of 16-bit values. In a register, lane 4r + i holds columns 2i and 2i + 1 of row r.
 namespace halfcheck::emulator {
 namespace {
-
-constexpr unsigned side = 8;
-constexpr unsigned row_bytes = 16;
-using Matrix = std::array<std::array<std::uint16_t, side>, side>;
-
-Matrix transposed(const Matrix& matrix) {
-  Matrix result;
-#pragma GCC ivdep
-  for (unsigned row = 0; row < side; ++row) {
-#pragma GCC unroll 8
-    for (unsigned column = 0; column < side; ++column) result[row][column] = matrix[column][row];
-  }
-  return result;
-}
 
 // Operands: a register for each matrix, the address, and the members. Lane 8m + r gives the
 // address of row r of matrix m.
@@ -28,29 +15,28 @@ void run_matrix_access(const Instruction& instruction, Warp& warp) {
   const bool transposes = instruction.mode != 0;
   require_whole_warp(instruction, warp);
   Row<std::byte*> rows;
-  warp.active = all_lanes >> (warp_size - side * count);
+  warp.active = all_lanes >> (warp_size - tile_rows * count);
   locate_lanes(
       instruction, warp,
-      {instruction.operands[count], instruction.offset, instruction.space, row_bytes, intent},
+      {instruction.operands[count], instruction.offset, instruction.space, tile_row_bytes, intent},
       rows);
   for (unsigned m = 0; m < count; ++m) {
-    Matrix& in_register = *warp.row<Matrix>(instruction.operands[m]);
+    Tile& in_register = *warp.row<Tile>(instruction.operands[m]);
     if constexpr (intent == Intent::read) {
-      for (unsigned r = 0; r < side; ++r)
-        std::memcpy(in_register[r].data(), rows[side * m + r], row_bytes);
+      for (unsigned r = 0; r < tile_rows; ++r)
+        std::memcpy(in_register[r].data(), rows[tile_rows * m + r], tile_row_bytes);
       if (transposes) in_register = transposed(in_register);
     } else {
-      const Matrix matrix = transposes ? transposed(in_register) : in_register;
-      for (unsigned r = 0; r < side; ++r)
-        std::memcpy(rows[side * m + r], matrix[r].data(), row_bytes);
+      const Tile matrix = transposes ? transposed(in_register) : in_register;
+      for (unsigned r = 0; r < tile_rows; ++r)
+        std::memcpy(rows[tile_rows * m + r], matrix[r].data(), tile_row_bytes);
     }
   }
 }
 
 void run_movmatrix(const Instruction& instruction, Warp& warp) {
   require_whole_warp(instruction, warp);
-  *warp.row<Matrix>(instruction.operands[0]) =
-      transposed(*warp.row<Matrix>(instruction.operands[1]));
+  *warp.row<Tile>(instruction.operands[0]) = transposed(*warp.row<Tile>(instruction.operands[1]));
 }
 
 void take_common_modifiers(Decoder& d) {
