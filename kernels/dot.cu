@@ -1,15 +1,21 @@
 // dot, in two launches, so that the order of its additions is the same in every run.
 // Threads: a grid-stride loop over packs of `Width` elements; then one block adds the blocks' sums.
 // Accumulator: f32, partial sums too, rounded once.
+#include <cub/block/block_reduce.cuh>
+
 #include "common/pack.cuh"
 #include "common/threads.cuh"
+
+constexpr int block_size = 256;
 
 // `Width` is 1 unless both strides are.
 template <class T, int Width>
 __global__ void dot_by_block(float* __restrict__ block_sums, const T* __restrict__ x, int64_t incx,
                              const T* __restrict__ y, int64_t incy, int64_t n) {
+  if (Width > 1) incx = incy = 1;  // Spares the multiplies.
+
   // Phase 1: whole packs.
-  const int64_t stride = static_cast<int64_t>(gridDim.x) * blockDim.x * Width;
+  const int64_t stride = static_cast<int64_t>(gridDim.x) * block_size * Width;
   int64_t i = thread_in_grid() * Width;
   float sum = 0;
 #pragma unroll 2
@@ -24,7 +30,9 @@ __global__ void dot_by_block(float* __restrict__ block_sums, const T* __restrict
   }
 
   // Phase 3: the block's sum.
-  sum = sum_across_block(sum);
+  using BlockReduce = cub::BlockReduce<float, block_size>;
+  __shared__ typename BlockReduce::TempStorage storage;
+  sum = BlockReduce(storage).Sum(sum);
   if (threadIdx.x == 0) block_sums[blockIdx.x] = sum;
 }
 

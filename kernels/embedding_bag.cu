@@ -1,6 +1,7 @@
 // embedding_bag, forward.
 // Threads: a team of `team` neighbouring lanes owns `Width` columns of one bag, and each lane takes
-// an equal run of the bag's entries. Wide rows fill a warp by themselves and have teams of one.
+// an equal run of the bag's entries. Teams fill the warps of narrow rows, and the GPU when there
+// are only a few long bags.
 // Accumulator: f32, rounded once.
 #include "common/bags.cuh"
 #include "common/pack.cuh"
@@ -29,13 +30,16 @@ struct Pool {
                          const T* per_sample_weights, int64_t entry) {
     int64_t row[Rows];
     Pack<T, Width> loaded[Rows];
+    Floats<Rows> scale;
     for (int r = 0; r < Rows; ++r) row[r] = bags.indices[entry + r];
     for (int r = 0; r < Rows; ++r) loaded[r] = load<Width>(columns + row[r] * dim);
+    for (float& factor : scale) factor = 1;
+    if (per_sample_weights) {
+      for (int r = 0; r < Rows; ++r) scale[r] = static_cast<float>(per_sample_weights[entry + r]);
+    }
     for (int r = 0; r < Rows; ++r) {
       if (row[r] == bags.padding_idx) continue;
-      const float scale =
-          per_sample_weights ? static_cast<float>(per_sample_weights[entry + r]) : 1;
-      combine(convert<float>(loaded[r]), scale);
+      combine(convert<float>(loaded[r]), scale[r]);
       ++rows;
     }
   }

@@ -16,21 +16,26 @@ __global__ void assign_bags(int* bag_of, int* bag_sizes, Bags<Index> bags, Mode 
 }
 
 // Phase 2, for max: the entry that gave each output. The first one wins a tie.
-// Threads: one for each column of each bag.
-template <class T, class Index>
-__global__ void find_winners(int* winners, const T* weight, int64_t dim, Bags<Index> bags) {
-  const auto [bag, col] = cell_number(thread_in_grid(), dim, 1);
+// Threads: one for each `Width` columns of each bag.
+template <class T, class Index, int Width>
+__global__ void find_winners(int* __restrict__ winners, const T* __restrict__ weight, int64_t dim,
+                             Bags<Index> bags) {
+  const auto [bag, col] = cell_number(thread_in_grid(), dim, Width);
   if (bag >= bags.count) return;
-  int winner = -1;
-  float best = 0;
+  Pack<int, Width> winner;
+  for (int& entry : winner) entry = -1;
+  Floats<Width> best = {};
+#pragma unroll 2
   for (int entry = bags.begin(bag), end = bags.end(bag); entry < end; ++entry) {
-    const float value = static_cast<float>(weight[bags.indices[entry] * dim + col]);
-    if (!bags.is_padding(entry) && (winner < 0 || value > best)) {
-      winner = entry;
-      best = value;
+    const Floats<Width> values = load_floats<Width>(weight + bags.indices[entry] * dim + col);
+    for (int i = 0; i < Width; ++i) {
+      if (!bags.is_padding(entry) && (winner[i] < 0 || values[i] > best[i])) {
+        winner[i] = entry;
+        best[i] = values[i];
+      }
     }
   }
-  winners[bag * dim + col] = winner;
+  store(winners + bag * dim + col, winner);
 }
 
 // Phase 3.

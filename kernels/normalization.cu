@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(largest_team)
 // With t = grad * weight and z the normalised x, this is (t - mean(t) - z * mean(t * z)) * scale.
 // rms_norm has no mean(t).
 template <Norm Kind, class T>
-__global__ void __launch_bounds__(largest_team)
+__global__ void __launch_bounds__(largest_team, 1)
     normalise_backward(T* __restrict__ out, const T* __restrict__ grad, const T* __restrict__ x,
                        const T* __restrict__ weight, Slices slices, float eps) {
   const Slice slice(slices);

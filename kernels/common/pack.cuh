@@ -1,4 +1,4 @@
-// Neighbouring elements that move in one load or store of up to 16 bytes.
+// Neighbouring elements that move in one load or store of up to 16 bytes, and their conversions.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -50,15 +50,29 @@ template <class T, int Width>
 using WordOf = typename Word<sizeof(T) * Width>::type;
 
 // Here and in store(), the address must be a multiple of the pack's size, or of 16.
+
 template <int Width, class T>
 __device__ Pack<T, Width> load(const T* from) {
   const auto word = *reinterpret_cast<const WordOf<T, Width>*>(from);
   return bit_cast<Pack<T, Width>>(word);
 }
 
+// nvcc splits a plain store of 16 bytes into four in some loops, so this spells it in PTX.
 template <int Width, class T>
 __device__ void store(T* to, const Pack<T, Width>& pack) {
-  *reinterpret_cast<WordOf<T, Width>*>(to) = bit_cast<WordOf<T, Width>>(pack);
+  using Stored = WordOf<T, Width>;
+  const auto word = bit_cast<Stored>(pack);
+  if constexpr (sizeof word < 16) {
+    *reinterpret_cast<Stored*>(to) = word;
+  } else {
+    auto* address = reinterpret_cast<uint4*>(to);
+    for (const uint4 part : word.parts) {
+      asm volatile("st.v4.u32 [%0], {%1, %2, %3, %4};"
+                   :
+                   : "l"(address++), "r"(part.x), "r"(part.y), "r"(part.z), "r"(part.w)
+                   : "memory");
+    }
+  }
 }
 
 // These two take any address, and move single elements where it is misaligned.

@@ -95,7 +95,7 @@ __device__ Statistic measure(Share<T, Inputs>& share, const Team& team) {
 
 // The first launch for rows that are cut into parts. `of_parts` is [rows, parts].
 template <class Statistic, class T>
-__global__ void __launch_bounds__(largest_team)
+__global__ void __launch_bounds__(largest_team, 2)
     measure_parts(Statistic* __restrict__ of_parts, const T* __restrict__ x, Slices slices) {
   const Slice slice(slices);
   Share<T> share(slice, x);
