@@ -52,9 +52,59 @@ bool has_slack(const Batch& batch, const FloatFormat format) {
 // Chopped: the output is the reference rounded toward zero. This tells a truncating store from a
 // drift that is allowed to be as large, as a drift that is not a steady half ulp matches that by
 // chance. So it leaves out sums whose drift is both large and steady.
+//
+// A condition is a factor of 0 or 1, which keeps the loop free of branches.
+struct Measures {
+  BatchValues counts, excess, is_bare, shows_bias, bias, shows_chop, is_chopped, is_high, is_low;
+
+  void set(int i, const Estimate& expected, double got, const FloatFormat& format, double largest) {
+    const double size = std::abs(expected.value);
+    const double drift = expected.drift;
+    const double noise = expected.noise;
+    counts[i] = one_if((expected.error < infinity) & (expected.error > 0) & (size < largest) &
+                       (std::abs(got) < largest) & (size >= format.min_normal()));
+
+    const double beyond =
+        std::abs(got - expected.value) - ElementRule::rounding_reach(expected.value, got, format);
+    const double ratio = std::max(beyond, 0.0) / (drift + noise);
+    excess[i] = nearest_integer(unit * std::min(excess_cap, ratio * ratio));
+    is_bare[i] = one_if(format.ulp(size) < 2 * (drift + noise));
+
+    const double per_ulp = format.per_ulp(size);
+    const double steps = size * per_ulp;
+    const double got_steps = got * std::copysign(per_ulp, expected.value);
+    const double drifted = steps - drift * per_ulp;
+    const double shortfall = std::min(drifted, nearest_integer(drifted)) - got_steps;
+    shows_bias[i] = one_if((3 * drift + noise / 2) * per_ulp < 1);
+    bias[i] = nearest_integer(unit * std::min(1.0, std::max(-1.0, shortfall)));
+
+    const double fraction = steps - nearest_integer(steps - 0.5);
+    shows_chop[i] = one_if((std::min(drift - 4 * noise, drift * per_ulp - 0.25) < 0) &
+                           (steps != nearest_integer(steps)));
+    is_chopped[i] = one_if(std::abs(steps - got_steps - 0.5) <= 0.5);
+    is_high[i] = one_if(fraction > 0.75);
+    is_low[i] = one_if(fraction < 0.25);
+  }
+
+  static double one_if(int condition) { return condition != 0 ? 1 : 0; }
+};
+
 HALFCHECK_VECTORISED
-Tile measure(const Batch& batch, const BatchValues& gots, int first, int end,
-             const FloatFormat format) {
+void measure(const Batch& batch, const BatchValues& gots, const FloatFormat format, Measures& out) {
+  const double largest = format.max();
+  const int size = batch.size;
+#pragma omp simd
+  for (int i = 0; i < size; ++i) out.set(i, batch[i], gots[i], format, largest);
+}
+
+std::uint64_t fingerprint_of(double value, double counts) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const std::uint64_t hash = (bits >> 46 ^ bits >> 39 ^ bits >> 32 ^ bits >> 52) & 63;
+  return (std::bit_cast<std::uint64_t>(counts) >> 61) << hash;  // Those bits of 1.0 are 001.
+}
+
+HALFCHECK_VECTORISED
+Tile add_up(const Measures& each, const BatchValues& values, int first, int end) {
   double count = 0;
   double excess = 0;
   double bias_count = 0;
@@ -66,53 +116,22 @@ Tile measure(const Batch& batch, const BatchValues& gots, int first, int end,
   double bare_count = 0;
   double bare_excess = 0;
   std::uint64_t fingerprint = 0;
-  const double largest = format.max();
 #pragma omp simd reduction(+ : count, excess, bias_count, bias, chop_count, chopped, high, low) \
     reduction(+ : bare_count, bare_excess) reduction(| : fingerprint)
   for (int i = first; i < end; ++i) {
-    const double value = batch.value[i];
-    const double drift = batch.drift[i];
-    const double noise = batch.noise[i];
-    double counts = batch.error[i] < infinity ? 1 : 0;
-    counts = batch.error[i] > 0 ? counts : 0;
-    counts = std::abs(value) < largest ? counts : 0;
-    counts = std::abs(gots[i]) < largest ? counts : 0;
-    counts = std::abs(value) >= format.min_normal() ? counts : 0;
-
-    const double beyond =
-        std::abs(gots[i] - value) - ElementRule::rounding_reach(value, gots[i], format);
-    const double ratio = std::max(beyond, 0.0) / (drift + noise);
+    const double counts = each.counts[i];
     count += counts;
-    const double scored =
-        counts != 0
-            ? nearest_integer(unit * (ratio * ratio < excess_cap ? ratio * ratio : excess_cap))
-            : 0;
-    excess += scored;
-    const double is_bare = format.ulp(value) < 2 * (drift + noise) ? counts : 0;
-    bare_count += is_bare;
-    bare_excess += is_bare * scored;
-
-    const double per_ulp = format.per_ulp(value);
-    const double steps = std::abs(value) * per_ulp;
-    const double got_steps = (value < 0 ? -gots[i] : gots[i]) * per_ulp;
-    const double drifted = steps - drift * per_ulp;
-    const double shortfall = std::min(drifted, nearest_integer(drifted)) - got_steps;
-    const double shows_bias = (3 * drift + noise / 2) * per_ulp < 1 ? counts : 0;
-    bias_count += shows_bias;
-    bias += shows_bias != 0 ? nearest_integer(unit * std::min(std::max(shortfall, -1.0), 1.0)) : 0;
-
-    const double needs_rounding = steps != nearest_integer(steps) ? counts : 0;
-    const double shows_chop =
-        std::min(drift - 4 * noise, drift * per_ulp - 0.25) < 0 ? needs_rounding : 0;
-    const double fraction = steps - nearest_integer(steps - 0.5);
+    excess += counts * each.excess[i];
+    bare_count += counts * each.is_bare[i];
+    bare_excess += counts * each.is_bare[i] * each.excess[i];
+    bias_count += counts * each.shows_bias[i];
+    bias += counts * each.shows_bias[i] * each.bias[i];
+    const double shows_chop = counts * each.shows_chop[i];
     chop_count += shows_chop;
-    chopped += std::abs(steps - got_steps - 0.5) <= 0.5 ? shows_chop : 0;
-    high += fraction > 0.75 ? shows_chop : 0;
-    low += fraction < 0.25 ? shows_chop : 0;
-
-    const auto bits = std::bit_cast<std::uint64_t>(value);
-    const std::uint64_t hash = (bits >> 46 ^ bits >> 39 ^ bits >> 32 ^ bits >> 52) & 63;
-    fingerprint |= static_cast<std::uint64_t>(counts != 0) << hash;
+    chopped += shows_chop * each.is_chopped[i];
+    high += shows_chop * each.is_high[i];
+    low += shows_chop * each.is_low[i];
+    fingerprint |= fingerprint_of(values[i], counts);
   }
   const auto whole = [](double x) { return static_cast<std::int64_t>(x); };
   return {whole(count),      whole(excess),      whole(bias_count), whole(bias),
@@ -186,12 +205,14 @@ void Statistics::take(const Batch& batch, const BatchValues& gots, const FloatFo
   if (!has_slack(batch, format)) return;
   std::array<std::pair<std::int64_t, Tile>, Batch::capacity / tile_side * 2 + 2> pieces;
   std::size_t piece_count = 0;
+  Measures measures;
+  measure(batch, gots, format, measures);
   for (int i = 0; i < batch.size;) {
     const auto [row, col] = std::div(batch.first + i, width_);
     const std::int64_t in_tile = std::min(tile_side - col % tile_side, width_ - col);
     const int end = static_cast<int>(std::min<std::int64_t>(i + in_tile, batch.size));
     pieces.at(piece_count++) = {row / tile_side * tiles_across_ + col / tile_side,
-                                measure(batch, gots, i, end, format)};
+                                add_up(measures, batch.value, i, end)};
     i = end;
   }
   const std::scoped_lock lock(mutex_);

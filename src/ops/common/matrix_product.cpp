@@ -8,12 +8,16 @@
 
 // A small product finds each output's Sum term by term. A large one takes values from a matrix
 // product, and bounds each allowance from both sides by facts about whole lines. Only an output
-// whose error lies between the two is then summed term by term, so the verdicts are the same.
+// whose error lies between the two is then summed term by term, so the verdicts are the same. Where
+// there are many, a product of the magnitudes first narrows the gap.
 namespace halfcheck {
 namespace {
 
 constexpr double most_terms_of_small_product = 0x1p25;
 constexpr std::int64_t depth_chunk = 256;
+constexpr std::int64_t tile_cols = 15 * widest_strip;
+
+using RowValues = std::array<double, tile_cols>;
 
 std::int64_t pieces(std::int64_t size, std::int64_t piece) { return (size + piece - 1) / piece; }
 
@@ -23,6 +27,8 @@ struct Lines {
   std::int64_t batch;
   std::int64_t first;
   std::int64_t count;
+
+  std::int64_t index() const { return batch * of.lines + first; }
 
   Lines piece(std::int64_t start, std::int64_t most) const {
     return {of, batch, first + start, std::min(most, count - start)};
@@ -91,36 +97,55 @@ void add_facts(LineFacts& facts, std::span<const double> line, const FloatFormat
   facts = {second, fourth, nonzero, least};
 }
 
-std::vector<LineFacts> facts_of(std::int64_t batches, const Factors& factors) {
+// The same for all lines of all batches, laid out for vectorised loops.
+struct Facts {
+  std::vector<double> squares, fourths, count, quantum;
+
+  LineFacts operator[](std::int64_t i) const {
+    return {squares[i], fourths[i], count[i], quantum[i]};
+  }
+};
+
+Facts facts_of(std::int64_t batches, const Factors& factors) {
   constexpr std::int64_t group = 64;
   constexpr std::int64_t chunk = 500;
   const std::int64_t groups = pieces(factors.lines, group);
-  std::vector<LineFacts> facts(batches * factors.lines);
+  const std::vector<double> zeros(batches * factors.lines);
+  Facts facts{zeros, zeros, zeros, zeros};
   parallel_for(batches * groups, [&](std::int64_t part) {
     const Lines lines =
         Lines{factors, part / groups, 0, factors.lines}.piece(part % groups * group, group);
+    std::array<LineFacts, group> found;
     std::vector<double> buffer;
     for (std::int64_t at = 0; at < factors.depth; at += chunk) {
       const MatrixView view = lines.read_along(at, std::min(chunk, factors.depth - at), buffer);
       for (std::int64_t i = 0; i < lines.count; ++i) {
-        add_facts(facts[lines.batch * factors.lines + lines.first + i], line_of(view, i),
-                  format_of(factors.tensor.dtype()));
+        add_facts(found[i], line_of(view, i), format_of(factors.tensor.dtype()));
       }
+    }
+    for (std::int64_t i = 0; i < lines.count; ++i) {
+      facts.squares[lines.index() + i] = found[i].squares;
+      facts.fourths[lines.index() + i] = found[i].fourths;
+      facts.count[lines.index() + i] = found[i].count;
+      facts.quantum[lines.index() + i] = found[i].quantum;
     }
   });
   return facts;
 }
 
-// A tile's sums, and what their running totals did from one chunk of terms to the next.
+enum class Of : std::uint8_t { values, magnitudes };
+
+// A row of a tile's sums, and what their running totals did from one chunk of terms to the next.
+struct Paths {
+  RowValues value;
+  RowValues distances;  // From zero, added up.
+  RowValues step_squares;
+  double per_chunk;
+};
+
 class TileSums {
  public:
-  struct Path {
-    double value;
-    double mean_distance;  // From zero.
-    double step_squares;
-  };
-
-  TileSums(const Lines& a, const Lines& b)
+  TileSums(const Lines& a, const Lines& b, Of what)
       : rows_(a.count),
         width_(strip_width(b.count)),
         size_(pieces(b.count, width_) * rows_ * width_),
@@ -135,6 +160,11 @@ class TileSums {
     for (std::int64_t at = 0; at < depth; at += chunk) {
       const MatrixView left = a.read(at, std::min(chunk, depth - at), a_buffer);
       const MatrixView right = b.read(at, left.depth, b_buffer);
+      if (what == Of::magnitudes) {
+        for (std::vector<double>* buffer : {&a_buffer, &b_buffer}) {
+          aligned_magnitudes(*buffer, format_of(a.of.tensor.dtype()), buffer->data());
+        }
+      }
       for (std::int64_t col = 0; col < b.count; col += width_) {
         pack(right, col, strip.data());
         multiply(left, strip.data(), width_, steps.data(), Into::replace);
@@ -143,11 +173,14 @@ class TileSums {
     }
   }
 
-  Path at(std::int64_t row, std::int64_t col) const {
-    // A narrower strip is the only one.
-    const std::int64_t lane = col % widest_strip;
-    const double* place = totals_.data() + (col - lane) * rows_ + row * width_ + lane;
-    return {place[0], (place[size_] - std::abs(place[0]) / 2) / chunks_, place[2 * size_]};
+  void read(std::int64_t row, std::int64_t count, Paths& paths) const {
+    for (std::int64_t col = 0; col < count; col += width_) {
+      const double* place = totals_.data() + col * rows_ + row * width_;
+      std::copy_n(place, width_, &paths.value[col]);
+      std::copy_n(place + size_, width_, &paths.distances[col]);
+      std::copy_n(place + 2 * size_, width_, &paths.step_squares[col]);
+    }
+    paths.per_chunk = 1 / chunks_;
   }
 
  private:
@@ -180,6 +213,49 @@ class TileSums {
   double chunks_ = 0;
 };
 
+// Sum::total() allows the drift of adding in order, and on top the noise of another order. One
+// kernel has only one order, so the distance that the noise already covers is taken off.
+//
+// Scales may be applied to the factors, to partial sums or to the total. Unless they are powers of
+// two, each then rounds every term once more, and no sum is exact.
+Estimate unscaled_total(Sum sum, const SumRules::Resolved& rules, double scale_roundings) {
+  const double half = std::abs(sum.value) / 2;
+  const double lead = std::abs(sum.travel / std::max(sum.count, 1.0) - half);
+  sum.travel = sum.count * (half + std::max(lead - std::sqrt(sum.squares * (1.0 / 12)), 0.0));
+  const double more = sum.count > 0 ? scale_roundings : 0;
+  sum.count += more;
+  sum.quantum = std::min(sum.quantum, more > 0 ? rules.min_normal : infinity);
+  return sum.total(rules);
+}
+
+// Cauchy-Schwarz bounds the magnitude and the squares. The squares only set the noise, so within
+// that bound they are what unrelated lines would give, or what the chunks' sums show if more.
+Estimate loosest_total(const Paths& paths, int i, double magnitude, const LineFacts& a,
+                       const LineFacts& b, const SumRules::Resolved& rules, double roundings) {
+  const double count = std::min(a.count, b.count);
+  const double unrelated = a.squares * b.squares / std::max(std::max(a.count, b.count), 1.0);
+  const double shown = paths.step_squares[i];
+  const double most = std::sqrt(a.squares * b.squares);
+  return unscaled_total(
+      {.value = paths.value[i],
+       .magnitude = magnitude > 0 ? magnitude : most,
+       .quantum = a.quantum * b.quantum,
+       .count = count,
+       .squares = std::min(std::max(unrelated, shown), std::sqrt(a.fourths * b.fourths)),
+       .travel = count * (paths.distances[i] - std::abs(paths.value[i]) / 2) * paths.per_chunk},
+      rules, roundings);
+}
+
+// The terms' magnitudes add up to no less than the chunks' sums do, and their quantum divides the
+// value.
+double least_error(const Paths& paths, int i, double magnitude, double least_count,
+                   double epsilon) {
+  const double rounding = epsilon * std::max(std::sqrt(paths.step_squares[i]), magnitude);
+  const double error = std::max(least_count, 1.0) * rounding;
+  const double if_inexact = rounding < lowest_bit(std::abs(paths.value[i])) ? 0 : error;
+  return paths.value[i] != 0 ? if_inexact : 0;
+}
+
 // An output, by its place in a tile.
 struct Spot {
   std::int64_t row;
@@ -210,51 +286,54 @@ class Product {
     const auto [down, across] = std::div(tile, pieces(b_.lines, tile_cols));
     const Lines rows = Lines{a_, batch, 0, a_.lines}.piece(down * tile_rows(), tile_rows());
     const Lines cols = Lines{b_, batch, 0, b_.lines}.piece(across * tile_cols, tile_cols);
-    const auto sums = is_large_ ? std::make_unique<TileSums>(rows, cols) : nullptr;
+    std::optional<TileSums> sums;
+    std::optional<TileSums> magnitudes;
+    if (is_large_) sums.emplace(rows, cols, Of::values);
     std::vector<Estimate> found(std::min(band_rows, rows.count) * cols.count);
     for (std::int64_t top = 0; top < rows.count; top += band_rows) {
       const Lines band = rows.piece(top, band_rows);
-      std::vector<Spot> open;
-      for (std::int64_t row = 0; row < band.count; ++row) {
-        if (sums) {
-          screen(*sums, top, row, band, cols, &found[row * cols.count], open);
-        } else {
-          for (std::int64_t col = 0; col < cols.count; ++col) open.push_back({row, col});
+      const auto undecided = [&] {
+        std::vector<Spot> open;
+        for (std::int64_t row = 0; row < band.count; ++row) {
+          RowValues is_open;
+          is_open.fill(1);
+          if (sums) {
+            screen(*sums, magnitudes, top + row, rows, cols, &found[row * cols.count], is_open);
+          }
+          for (std::int64_t col = 0; col < cols.count; ++col) {
+            if (is_open[col] != 0) open.push_back({row, col});
+          }
         }
+        return open;
+      };
+      std::vector<Spot> open = undecided();
+      if (sums && !magnitudes && 16 * std::ssize(open) > band.count * cols.count) {
+        magnitudes.emplace(rows, cols, Of::magnitudes);
+        open = undecided();
       }
       if (!open.empty()) sum_terms(band, cols, open, found);
       for (std::int64_t row = 0; row < band.count; ++row) {
         results.seek(output_index(band, row, cols));
-        for (std::int64_t col = 0; col < cols.count; ++col)
-          results.push(found[row * cols.count + col]);
+        results.push_each(cols.count,
+                          [&](std::int64_t col) { return found[row * cols.count + col]; });
       }
     }
   }
 
  private:
   static constexpr std::int64_t band_rows = 32;
-  static constexpr std::int64_t tile_cols = 15 * widest_strip;
   std::int64_t tile_rows() const { return is_large_ ? 8 * band_rows : band_rows; }
 
   std::int64_t output_index(const Lines& rows, std::int64_t row, const Lines& cols) const {
-    return (rows.batch * a_.lines + rows.first + row) * b_.lines + cols.first;
+    return (rows.index() + row) * b_.lines + cols.first;
   }
 
-  // Sum::total() allows the drift of adding in order, and on top the noise of another order. One
-  // kernel has only one order, so the distance that the noise already covers is taken off.
-  //
-  // Scales may be applied to the factors, to partial sums or to the total. Unless they are powers
-  // of two, each then rounds every term once more, and no sum is exact.
-  Estimate total(Sum sum, double a_scale, double b_scale) const {
-    const double half = std::abs(sum.value) / 2;
-    const double lead = std::abs(sum.travel / std::max(sum.count, 1.0) - half);
-    sum.travel = sum.count * (half + std::max(lead - std::sqrt(sum.squares / 12), 0.0));
-    if (a_.scales == nullptr) return sum.total(rules_);
-    if (sum.count > 0 && !(is_power_of_two(a_scale) && is_power_of_two(b_scale))) {
-      sum.count += 2;
-      sum.quantum = std::min(sum.quantum, rules_.min_normal);
-    }
-    return sum.total(rules_) * (exact(a_scale) * exact(b_scale));
+  static double scale_roundings(double a_scale, double b_scale) {
+    return is_power_of_two(a_scale) && is_power_of_two(b_scale) ? 0 : 2;
+  }
+
+  Estimate scaled(const Estimate& total, double a_scale, double b_scale) const {
+    return a_.scales == nullptr ? total : total * (exact(a_scale) * exact(b_scale));
   }
 
   void sum_terms(const Lines& rows, const Lines& cols, std::vector<Spot>& spots,
@@ -278,55 +357,73 @@ class Product {
     }
     for (std::size_t i = 0; i < spots.size(); ++i) {
       const auto [row, col] = spots[i];
-      found[row * cols.count + col] =
-          total(sums[i], a_.scale(rows.first + row), b_.scale(cols.first + col));
+      const double a_scale = a_.scale(rows.first + row);
+      const double b_scale = b_.scale(cols.first + col);
+      const Estimate total = unscaled_total(sums[i], rules_.resolve(sums[i].factors),
+                                            scale_roundings(a_scale, b_scale));
+      found[row * cols.count + col] = scaled(total, a_scale, b_scale);
     }
   }
 
-  // Cauchy-Schwarz bounds the magnitude and the squares. The squares only set the noise, so within
-  // that bound they are what unrelated lines would give, or what the chunks' sums show if more.
-  Sum loosest_sum(const TileSums::Path& path, const LineFacts& a, const LineFacts& b) const {
-    const double count = std::min(a.count, b.count);
-    const double unrelated = a.squares * b.squares / std::max({a.count, b.count, 1.0});
-    return {.value = path.value,
-            .magnitude = std::sqrt(a.squares * b.squares),
-            .quantum = a.quantum * b.quantum,
-            .count = count,
-            .squares =
-                std::min(std::max(unrelated, path.step_squares), std::sqrt(a.fourths * b.fourths)),
-            .travel = count * path.mean_distance,
-            .factors = &format_};
+  // Sets `loosest` to the most that each sum of a row may be allowed, and `least` to the error that
+  // it is allowed for certain. A magnitude of 0 is not known.
+  HALFCHECK_VECTORISED
+  void enclose(const Paths& paths, const RowValues& magnitudes, const RowValues& roundings,
+               const LineFacts a, const Lines& cols, Batch& loosest, RowValues& least) const {
+    const SumRules::Resolved rules = rules_.resolve(&format_);
+    const auto depth = static_cast<double>(a_.depth);
+    const std::int64_t first = cols.index();
+    const int size = static_cast<int>(cols.count);
+    const auto enclose_one = [&](int i) {
+      const LineFacts b = b_facts_[first + i];
+      loosest.set(i, loosest_total(paths, i, magnitudes[i], a, b, rules, roundings[i]));
+      least[i] = least_error(paths, i, magnitudes[i], a.count + b.count - depth, rules.epsilon);
+    };
+#pragma omp simd
+    for (int i = 0; i < size; ++i) enclose_one(i);
   }
 
-  // The terms' magnitudes add up to no less than the chunks' sums do, and their quantum divides the
-  // value. So this much is allowed for certain.
-  double least_error(const TileSums::Path& path, const LineFacts& a, const LineFacts& b) const {
-    const double rounding = rules_.epsilon * std::sqrt(path.step_squares);
-    if (path.value == 0 || rounding < lowest_bit(std::abs(path.value))) return 0;
-    return std::max(a.count + b.count - static_cast<double>(a_.depth), 1.0) * rounding;
-  }
+  // Fills one row of a tile from the cheap facts, and marks the outputs that they cannot decide.
+  HALFCHECK_VECTORISED
+  void screen(const TileSums& sums, const std::optional<TileSums>& magnitudes, std::int64_t row,
+              const Lines& rows, const Lines& cols, Estimate* found, RowValues& is_open) const {
+    const int size = static_cast<int>(cols.count);
+    const double a_scale = a_.scale(rows.first + row);
+    Paths paths;
+    RowValues known{};
+    if (magnitudes) {
+      magnitudes->read(row, size, paths);
+      std::copy_n(paths.value.begin(), size, known.begin());
+    }
+    sums.read(row, size, paths);
+    RowValues b_scales;
+    RowValues roundings{};
+    for (int i = 0; a_.scales != nullptr && i < size; ++i) {
+      b_scales[i] = b_.scale(cols.first + i);
+      roundings[i] = scale_roundings(a_scale, b_scales[i]);
+    }
+    Batch loosest;
+    RowValues least;
+    enclose(paths, known, roundings, a_facts_[rows.index() + row], cols, loosest, least);
+    for (int i = 0; a_.scales != nullptr && i < size; ++i) {
+      loosest.set(i, scaled(loosest[i], a_scale, b_scales[i]));
+      least[i] *= std::abs(a_scale * b_scales[i]);
+    }
 
-  // Fills one row of a band from the cheap facts, and lists the outputs that they cannot decide.
-  void screen(const TileSums& sums, std::int64_t top, std::int64_t row, const Lines& band,
-              const Lines& cols, Estimate* found, std::vector<Spot>& open) const {
     const FloatFormat format = format_of(output_->dtype());
     const double largest = format.max();
-    std::array<double, tile_cols> gots;
-    output_->read(output_index(band, row, cols), std::span(gots).first(cols.count));
-    const LineFacts& a = a_facts_[band.batch * a_.lines + band.first + row];
-    const double a_scale = a_.scale(band.first + row);
-    for (std::int64_t col = 0; col < cols.count; ++col) {
-      const LineFacts& b = b_facts_[band.batch * b_.lines + cols.first + col];
-      const double b_scale = b_.scale(cols.first + col);
-      const TileSums::Path path = sums.at(top + row, col);
-      const Estimate loosest = found[col] = total(loosest_sum(path, a, b), a_scale, b_scale);
-      const double beyond = std::abs(gots[col] - loosest.value) -
-                            ElementRule::rounding_reach(loosest.value, gots[col], format);
-      const bool is_decided = std::isfinite(loosest.value) && loosest.largest() < largest &&
-                              (beyond <= 0 || !(beyond <= loosest.error) ||
-                               beyond <= least_error(path, a, b) * std::abs(a_scale * b_scale));
-      if (!is_decided) open.push_back({row, col});
+    RowValues gots;
+    output_->read(output_index(rows, row, cols), std::span(gots).first(size));
+#pragma omp simd
+    for (int i = 0; i < size; ++i) {
+      const double value = loosest.value[i];
+      const double beyond =
+          std::abs(gots[i] - value) - ElementRule::rounding_reach(value, gots[i], format);
+      const double may_pass = beyond <= loosest.error[i] ? 1 : 0;
+      const double is_between = beyond <= least[i] ? 0 : may_pass;
+      is_open[i] = std::abs(value) + loosest.error[i] < largest ? is_between : 1;
     }
+    for (int i = 0; i < size; ++i) found[i] = loosest[i];
   }
 
   const Factors& a_;
@@ -335,8 +432,8 @@ class Product {
   SumRules rules_;
   const Tensor* output_;
   bool is_large_;
-  std::vector<LineFacts> a_facts_;
-  std::vector<LineFacts> b_facts_;
+  Facts a_facts_;
+  Facts b_facts_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "judge/sum.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck {
@@ -72,7 +73,20 @@ void multiply_strip(const MatrixView a, const double* strip, std::int64_t width,
   multiply_blocks<Eight, 8, 1>(a, strip, width, out, into);
 }
 
+HALFCHECK_VECTORISED
+void align_each(const double* x, std::int64_t size, const FloatFormat format, double* out) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < size; ++i) {
+    const double aligned = Sum::aligned(x[i], format);
+    out[i] = x[i] != 0 ? aligned : 0;
+  }
+}
+
 }  // namespace
+
+void aligned_magnitudes(std::span<const double> factors, const FloatFormat& format, double* out) {
+  align_each(factors.data(), std::ssize(factors), format, out);
+}
 
 void multiply(const MatrixView& a, const double* strip, std::int64_t width, double* out,
               Into into) {

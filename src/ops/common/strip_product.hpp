@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
+
+#include "formats/float_format.hpp"
 
 // The f64 matrix product behind the references, a few columns at a time.
 namespace halfcheck {
@@ -42,5 +45,8 @@ enum class Into : std::uint8_t { replace, add };
 
 // out[a.rows, width] from a times strip[a.depth, width].
 void multiply(const MatrixView& a, const double* strip, std::int64_t width, double* out, Into into);
+
+// Each factor's magnitude as tensor cores align it, and zero for zero. `out` may be the factors.
+void aligned_magnitudes(std::span<const double> factors, const FloatFormat& format, double* out);
 
 }  // namespace halfcheck

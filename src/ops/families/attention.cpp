@@ -63,6 +63,20 @@ double needle(const KeyCell& cell) {
   return cell.key == key ? 256 * full_significand(cell.draw(), cell.format) : 0;
 }
 
+// The two halves of the keys cancel, so that a narrowed partial sum is large beside the total.
+double cancelling(const KeyCell& cell) {
+  return cell.progress() <= 0.5 ? positive(cell) : -positive(cell);
+}
+
+// One key leads, and the others' weights run down to where f16 is subnormal.
+double far_below(const KeyCell& cell) {
+  return cell.key == 0 ? 0 : -4 - 9 * cell.random.at(cell.key, 2).uniform();
+}
+
+double subnormal(const KeyCell& cell) {
+  return positive(cell) * std::max(cell.format.min_normal() / 4, 0x1p-100);
+}
+
 double huge(const KeyCell& cell) {
   return positive(cell) * std::min(cell.format.max() / 4, 0x1p90);
 }
@@ -110,6 +124,11 @@ std::vector<Pattern> patterns() {
       levelled("positive", zero, 1, positive),
       levelled("flat", zero, 0x1p-10, positive),
       levelled("needles", zero, 0.5, needle),
+      levelled("cancelling", zero, 0.25, cancelling),
+      levelled("small_weights", far_below, 0.25, needle),
+      levelled(
+          "creeping", [](const KeyCell& cell) { return 3 * cell.progress(); }, 0x1p-6, needle),
+      levelled("subnormal", zero, 0.5, subnormal),
       levelled("peaked", zero, 12, normal),
       levelled("huge_values", zero, 0.5, huge),
       levelled("wide_range", zero, 1, any_magnitude),
@@ -148,24 +167,27 @@ void add_mask_cases(CaseList& list, bool is_causal) {
   };
   add("normal", "batch=2," + shape(4, 2, 17, 19, 16), Size::smoke);
   add("shifted", shape(2, 2, 33, 35, 32), Size::smoke);
-  for (const Pattern& pattern : patterns())
-    add(pattern.name, shape(2, 2, is_causal ? 131 : 19, 131, 16));
+  for (const Pattern& pattern : patterns()) {
+    add(pattern.name, shape(2, 2, is_causal ? 83 : 11, is_causal ? 83 : 131, 16));
+  }
   for (const int dim : {1, 7, 33, 80, 128, 256}) add("peaked", shape(1, 1, 9, 13, dim));
-  for (const int len : {1, 2, 63, 64, 65, 128, 257}) add("diagonal", shape(1, 1, len, len, 32));
-  for (const std::string_view more : {",scale=0.37", ",scale=-0.25", ",scale=0", ",offset=1"}) {
-    for (const std::string_view pattern : {"shifted", "positive", "rising"}) {
-      add(pattern, shape(2, 2, is_causal ? 72 : 24, 72, 16) + std::string(more));
+  for (const int len : {1, 2, 63, 64, 65, 128, 257}) add("diagonal", shape(1, 1, len, len, 16));
+  // Every narrow format rounds the first scale by nearly as much as it can.
+  for (const std::string_view more : {",scale=0.2511", ",scale=-0.25", ",offset=1"}) {
+    for (const std::string_view pattern : {"shifted", "cancelling", "rising", "small_weights"}) {
+      add(pattern, shape(1, 1, is_causal ? 72 : 16, is_causal ? 72 : 200, 16) + std::string(more));
     }
   }
-  for (const std::string_view pattern : {"positive", "shifted", "rising"}) {
-    add(pattern, shape(2, 2, 128, 128, 64));
-    add(pattern, shape(6, 2, is_causal ? 70 : 8, 70, 8));
-    add(pattern, shape(2, 1, is_causal ? 1030 : 32, 1030, 8));
+  add("positive", shape(1, 1, 24, 24, 16) + ",scale=0");
+  for (const std::string_view pattern : {"cancelling", "shifted", "rising"}) {
+    add(pattern, shape(1, 1, is_causal ? 128 : 64, 128, 64));
+    add(pattern, shape(6, 2, is_causal ? 40 : 4, is_causal ? 40 : 200, 8));
   }
+  add("cancelling", is_causal ? shape(1, 1, 384, 384, 8) : shape(2, 1, 16, 1030, 8));
   add("needles", shape(1, 1, 70, 33, 16));
   add("diagonal", shape(1, 1, 33, 200, 16));
   add("normal", "batch=3," + shape(4, 1, 1, 77, 64));
-  add("diagonal", shape(1, 1, is_causal ? 2051 : 64, 2051, 16));
+  add("diagonal", shape(1, 1, is_causal ? 2051 : 16, 2051, 8));
   add("normal", shape(1, 1, 65537, 2, 1));
   add("normal", shape(8, 8, 2048, 2048, 64), Size::full);
   add("positive", shape(8, 2, 4099, 4099, 128), Size::full);
@@ -175,14 +197,14 @@ void cases(CaseList& list) {
   add_mask_cases(list, false);
   add_mask_cases(list, true);
   for (const std::string_view pattern :
-       {"positive", "flat", "needles", "dominant", "special_values"}) {
-    list.standard(pattern, "{}", shape(1, 1, 48, 4099, 8));
+       {"positive", "cancelling", "flat", "creeping", "dominant", "special_values"}) {
+    list.standard(pattern, "{}", shape(1, 1, 12, 4099, 16));
   }
   for (const std::string_view pattern : {"shifted", "rising", "needles"}) {
     list.standard(pattern, "{}", shape(2, 2, 1, 2048, 16));
   }
-  list.standard("flat", "{}", shape(1, 1, 2, 70001, 2));
-  list.standard("needles", "{}", shape(1, 1, 2, 65539, 2));
+  list.standard("flat", "{}", shape(1, 1, 1, 70001, 2));
+  list.standard("needles", "{}", shape(1, 1, 1, 65539, 2));
   list.standard("normal", "batch=65537,{}", shape(1, 1, 1, 2, 1));
   list.standard("normal", "{}", shape(65537, 1, 1, 2, 1));
   list.standard("normal", "{}", shape(2, 2, 0, 3, 8));

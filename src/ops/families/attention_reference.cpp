@@ -23,8 +23,10 @@
 //   h                rounding to the dtype, or as much of p as underflow there can take.
 //
 // Statistics. Truncating adds lose n u / 2 of the running total, and weights that underflow are
-// lost: that is drift. Other roundings of p are noise. But equal weights round alike, as does one
-// that is close to 1, so in such a row they are drift.
+// lost: that is drift. Other roundings of p are noise, in the numerator and in the denominator.
+// Copies of a key round alike, so c of them have c times the variance each. Where many weights are
+// equal, or one is close to 1, their rounding is drift. Each tile may round its own way then, so it
+// scales with the distance that the running total covers.
 namespace halfcheck {
 namespace {
 
@@ -44,6 +46,7 @@ struct Memory {
   std::vector<double> keys;
   std::vector<double> values;  // With zeros for the specials.
   std::vector<double> key_norms;
+  std::vector<double> copies;          // Of each key: at most the keys that have its norm.
   std::vector<double> largest_values;  // Of each column.
   std::vector<Special> specials;
   bool has_special_key = false;
@@ -83,25 +86,15 @@ struct Setting {
   double underflow;    // The most that a weight can lose below the normal range.
 };
 
-double aligned_or_zero(double x, const FloatFormat& format) {
-  const double aligned = Sum::aligned(x, format);
-  return x != 0 ? aligned : 0;
-}
-
 HALFCHECK_VECTORISED
 double norm_of(const double* x, std::int64_t size, const FloatFormat format) {
   double squares = 0;
 #pragma omp simd reduction(+ : squares)
   for (std::int64_t i = 0; i < size; ++i) {
-    squares += aligned_or_zero(x[i], format) * aligned_or_zero(x[i], format);
+    const double aligned = Sum::aligned(x[i], format);
+    squares += x[i] != 0 ? aligned * aligned : 0;
   }
   return std::sqrt(squares);
-}
-
-HALFCHECK_VECTORISED
-void magnitudes_of(const double* x, std::int64_t size, const FloatFormat format, double* out) {
-#pragma omp simd
-  for (std::int64_t i = 0; i < size; ++i) out[i] = aligned_or_zero(x[i], format);
 }
 
 HALFCHECK_VECTORISED
@@ -110,23 +103,88 @@ void square_each(double* x, std::int64_t size) {
   for (std::int64_t i = 0; i < size; ++i) x[i] *= x[i];
 }
 
+// Unlike std::max it takes values, as a vectorised loop needs.
+double larger(double a, double b) { return a < b ? b : a; }
+
+HALFCHECK_VECTORISED
+void track_peaks(const double* x, std::int64_t size, double* peaks) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < size; ++i) peaks[i] = larger(peaks[i], std::abs(x[i]));
+}
+
+std::vector<double> count_equal(const std::vector<double>& values) {
+  std::vector<std::pair<std::uint64_t, std::size_t>> order;
+  order.reserve(values.size());
+  for (const double x : values) order.emplace_back(std::bit_cast<std::uint64_t>(x), order.size());
+  std::ranges::sort(order);
+  std::vector<double> counts(values.size());
+  for (std::size_t first = 0, end = 0; first < order.size(); first = end) {
+    while (end < order.size() && order[end].first == order[first].first) ++end;
+    for (std::size_t i = first; i < end; ++i) {
+      counts[order[i].second] = static_cast<double>(end - first);
+    }
+  }
+  return counts;
+}
+
 Memory memory_of(const Setting& setting, std::int64_t head) {
   const std::int64_t dim = setting.dim;
   const std::int64_t size = setting.kv_len * dim;
-  Memory memory{std::vector<double>(size), std::vector<double>(size),
-                std::vector<double>(setting.kv_len), std::vector<double>(dim)};
+  Memory memory{.keys = std::vector<double>(size),
+                .values = std::vector<double>(size),
+                .key_norms = std::vector<double>(setting.kv_len),
+                .largest_values = std::vector<double>(dim)};
   setting.problem.input("k").read(head * size, memory.keys);
   setting.problem.input("v").read(head * size, memory.values);
   for (std::int64_t key = 0; key < setting.kv_len; ++key) {
     memory.key_norms[key] = norm_of(&memory.keys[key * dim], dim, setting.format);
     memory.has_special_key |= !std::isfinite(memory.key_norms[key]);
-    for (std::int64_t col = 0; col < dim; ++col) {
-      double& value = memory.values[key * dim + col];
-      if (!std::isfinite(value)) memory.specials.push_back({key, col, std::exchange(value, 0)});
-      memory.largest_values[col] = std::max(memory.largest_values[col], std::abs(value));
+    double* row = &memory.values[key * dim];
+    if (!std::isfinite(norm_of(row, dim, setting.format))) {
+      for (std::int64_t col = 0; col < dim; ++col) {
+        if (std::isfinite(row[col])) continue;
+        memory.specials.push_back({key, col, std::exchange(row[col], 0)});
+      }
     }
+    track_peaks(row, dim, memory.largest_values.data());
   }
+  memory.copies = count_equal(memory.key_norms);
   return memory;
+}
+
+// What one weight adds to the bound and the statistics.
+struct Weight {
+  // The same for all of a problem's weights.
+  struct Rules {
+    double rounding;
+    double underflow;
+    double tie;
+  };
+
+  // `relative` is the weight beside the largest, and `gap` its distance to a recent one.
+  Weight(const Rules& rules, double relative, double gap, double p, double score_share,
+         double shared_error, double alignment)
+      : score_error(p * score_share) {
+    // |x| is at most ln 2 times the binades that the weight is below 1.
+    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(relative) >> 52 |
+                                              std::bit_cast<std::uint64_t>(0x1p52));
+    const double exp_error = p * (2.2 * std::numbers::ln2 * f32_ulp) * (0x1p52 + 1023 - binade);
+    const double rounded = std::max(p * rules.rounding, std::min(p, rules.underflow));
+    error = rounded + std::min(p, alignment) + score_error + exp_error + p * shared_error;
+    noise = rounded * std::numbers::inv_sqrt3 + score_error / 4 + exp_error;
+    lost = p < 4 * rules.underflow ? rounded : 0;
+    tied = gap < rules.tie * relative ? p : 0;
+  }
+
+  double score_error;
+  double error;
+  double noise;
+  double lost;
+  double tied;
+};
+
+double nearest_gap(double x, double a, double b) {
+  return std::min(std::abs(x - a), std::abs(x - b));
 }
 
 // Attends for a few consecutive queries of one head. Each query is one column of every strip.
@@ -141,8 +199,7 @@ class Block {
         errors_(key_chunk * width_),
         variances_(key_chunk * width_),
         sums_(4 * s_.dim * width_),
-        scratch_(std::max(std::min(key_chunk, s_.kv_len), width_) * s_.dim),
-        found_(width_ * s_.dim) {}
+        scratch_(std::max(std::min(key_chunk, s_.kv_len), width_) * s_.dim) {}
 
   void expect(const Memory& memory, std::int64_t head, std::int64_t first, Results& results) {
     memory_ = &memory;
@@ -158,7 +215,9 @@ class Block {
     if (s_.output != nullptr) estimate(false);
     if (s_.output == nullptr || !passes_with_exact_scores(start)) estimate(true);
     results.seek(start);
-    for (std::int64_t i = 0; i < count_ * s_.dim; ++i) results.push(found_[i]);
+    for (std::int64_t lane = 0; lane < count_; ++lane) {
+      for (std::int64_t col = 0; col < s_.dim; ++col) results.push(found(lane, col));
+    }
   }
 
  private:
@@ -167,7 +226,7 @@ class Block {
     Lanes seen, norm, largest_m, inverse_sum, shared_error, nan;
   };
   struct Totals {
-    Lanes error, lost, tied, score_error;
+    Lanes error, variance, lost, tied, score_error;
   };
 
   std::int64_t seen_by(std::int64_t lane) const {
@@ -176,6 +235,19 @@ class Block {
   // Two rows of zeros come before the first key's.
   double* weights(std::int64_t key) { return weights_.data() + (key + 2) * width_; }
   double* sums(std::int64_t which) { return sums_.data() + which * s_.dim * width_; }
+
+  // The sums' places hold the estimates in the end.
+  Estimate found(std::int64_t lane, std::int64_t col) {
+    const std::int64_t at = col * width_ + lane;
+    return {sums(0)[at], sums(1)[at], sums(2)[at], sums(3)[at]};
+  }
+  void set_found(std::int64_t lane, std::int64_t col, const Estimate& estimate) {
+    const std::int64_t at = col * width_ + lane;
+    sums(0)[at] = estimate.value;
+    sums(1)[at] = estimate.error;
+    sums(2)[at] = estimate.drift;
+    sums(3)[at] = estimate.noise;
+  }
 
   void load_queries(std::int64_t start) {
     s_.problem.input("q").read(start, std::span(scratch_).first(count_ * s_.dim));
@@ -207,7 +279,7 @@ class Block {
       for (std::int64_t i = 0; i < width; ++i) {
         const double score = row[i] * scale;
         row[i] = place < rows_.seen[i] ? score : -infinity;
-        top[i] = std::max(top[i], row[i]);
+        top[i] = larger(top[i], row[i]);
         nan[i] = row[i] < infinity ? nan[i] : 1;
       }
     }
@@ -226,72 +298,49 @@ class Block {
   }
 
   // Sets errors_ to m for each key of a chunk, but for the scale.
-  HALFCHECK_VECTORISED
-  void score_magnitudes(std::int64_t first, std::int64_t count, bool is_exact) {
-    double* m = errors_.data();
-    if (is_exact) {
-      magnitudes_of(&memory_->keys[first * s_.dim], count * s_.dim, s_.format, scratch_.data());
-      multiply({scratch_.data(), count, s_.dim, s_.dim, 1}, query_magnitudes_.data(), width_, m,
-               Into::replace);
-      return;
-    }
-    const std::int64_t width = width_;
-    for (std::int64_t key = 0; key < count; ++key) {
-      const double norm = memory_->key_norms[first + key];
-#pragma omp simd
-      for (std::int64_t i = 0; i < width; ++i) m[key * width + i] = norm * rows_.norm[i];
-    }
+  void find_score_magnitudes(std::int64_t first, std::int64_t count) {
+    aligned_magnitudes(std::span(memory_->keys).subspan(first * s_.dim, count * s_.dim), s_.format,
+                       scratch_.data());
+    multiply({scratch_.data(), count, s_.dim, s_.dim, 1}, query_magnitudes_.data(), width_,
+             errors_.data(), Into::replace);
   }
 
-  // Turns errors_ into w, and sets variances_ to the square of each weight's noise.
+  // Sets errors_ to w, and variances_ to the square of each weight's noise.
   HALFCHECK_VECTORISED
-  void weigh(std::int64_t first, std::int64_t count, Totals& totals) {
+  void weigh(std::int64_t first, std::int64_t count, bool is_exact, Totals& totals) {
     const std::int64_t width = width_;
-    const double per_m = s_.score_error * std::abs(s_.scale);
-    const double rounding = s_.rounding;
-    const double underflow = s_.underflow;
+    const Weight::Rules rules{s_.rounding, s_.underflow, 2 * s_.format.epsilon()};
     const double alignment = s_.format.min_normal() * s_.rules.epsilon;
-    const double tie = 2 * s_.format.epsilon();
     for (std::int64_t key = 0; key < count; ++key) {
       const double* row = weights(first + key);
       double* errors = errors_.data() + key * width;
       double* variances = variances_.data() + key * width;
+      const double* m = is_exact ? errors : rows_.norm.data();
+      const double per_m =
+          s_.score_error * std::abs(s_.scale) * (is_exact ? 1 : memory_->key_norms[first + key]);
+      const double copies = memory_->copies[first + key];
+      const auto weigh_lane = [&](std::int64_t i) {
+        const Weight weight(rules, row[i], nearest_gap(row[i], row[i - width], row[i - 2 * width]),
+                            row[i] * rows_.inverse_sum[i], per_m * m[i], rows_.shared_error[i],
+                            alignment * rows_.seen[i]);
+        const double variance = copies * weight.noise * weight.noise;
+        errors[i] = weight.error;
+        variances[i] = variance;
+        totals.error[i] += weight.error;
+        totals.variance[i] += variance;
+        totals.lost[i] += weight.lost;
+        totals.tied[i] += weight.tied;
+        totals.score_error[i] += weight.score_error;
+      };
 #pragma omp simd
-      for (std::int64_t i = 0; i < width; ++i) {
-        const double p = row[i] * rows_.inverse_sum[i];
-        const double score_error = p * per_m * errors[i];
-        // |x| is at most ln 2 times the binades that the weight is below 1.
-        const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(row[i]) >> 52 |
-                                                  std::bit_cast<std::uint64_t>(0x1p52));
-        const double exp_error = 2.2 * std::numbers::ln2 * f32_ulp * (0x1p52 + 1023 - binade);
-        const double rounded = std::max(p * rounding, std::min(p, underflow));
-        const double aligned = std::min(p, alignment * rows_.seen[i]);
-        errors[i] = rounded + aligned + score_error + p * (exp_error + rows_.shared_error[i]);
-        const double noise = rounded / std::numbers::sqrt3 + score_error / 4 + p * exp_error;
-        variances[i] = noise * noise;
-        const double gap =
-            std::min(std::abs(row[i] - row[i - width]), std::abs(row[i] - row[i - 2 * width]));
-        totals.error[i] += errors[i];
-        totals.lost[i] += p < 4 * underflow ? rounded : 0;
-        totals.tied[i] += gap < tie * row[i] ? p : 0;
-        totals.score_error[i] += score_error;
-      }
+      for (std::int64_t i = 0; i < width; ++i) weigh_lane(i);
     }
-  }
-
-  HALFCHECK_VECTORISED
-  void track_peaks() {
-    const double* running = sums(0);
-    double* peaks = sums(3);
-    const std::int64_t size = s_.dim * width_;
-#pragma omp simd
-    for (std::int64_t i = 0; i < size; ++i) peaks[i] = std::max(peaks[i], std::abs(running[i]));
   }
 
   // Sums 0 to 3 are of p v, w |v| and noise^2 v^2, and the largest running total of the first.
   void estimate(bool is_exact) {
-    if (is_exact)
-      magnitudes_of(queries_.data(), s_.dim * width_, s_.format, query_magnitudes_.data());
+    const std::size_t size = s_.dim * width_;
+    if (is_exact) aligned_magnitudes({queries_.data(), size}, s_.format, query_magnitudes_.data());
     for (std::int64_t i = 0; i < width_; ++i) {
       rows_.shared_error[i] = rows_.seen[i] * (s_.rules.epsilon + 3.5 * f32_ulp) +
                               (6 + 3 * std::abs(s_.scale) * rows_.largest_m[i]) * f32_ulp;
@@ -302,14 +351,14 @@ class Block {
       const std::int64_t count = std::min(key_chunk, keys_ - first);
       const double* values = &memory_->values[first * s_.dim];
       const MatrixView derived{scratch_.data(), s_.dim, count, 1, s_.dim};
-      score_magnitudes(first, count, is_exact);
-      weigh(first, count, totals);
+      if (is_exact) find_score_magnitudes(first, count);
+      weigh(first, count, is_exact, totals);
       multiply({values, s_.dim, count, 1, s_.dim}, weights(first), width_, sums(0), Into::add);
-      magnitudes_of(values, count * s_.dim, s_.format, scratch_.data());
+      aligned_magnitudes({values, values + count * s_.dim}, s_.format, scratch_.data());
       multiply(derived, errors_.data(), width_, sums(1), Into::add);
       square_each(scratch_.data(), count * s_.dim);
       multiply(derived, variances_.data(), width_, sums(2), Into::add);
-      track_peaks();
+      track_peaks(sums(0), s_.dim * width_, sums(3));
     }
     for (std::int64_t lane = 0; lane < count_; ++lane) conclude(lane, totals);
   }
@@ -319,7 +368,6 @@ class Block {
   }
 
   void conclude(std::int64_t lane, const Totals& totals) {
-    const std::span<Estimate> row = std::span(found_).subspan(lane * s_.dim, s_.dim);
     const double raw_score = rows_.largest_m[lane] * std::max(std::abs(s_.scale), 1.0);
     const bool is_open = memory_->has_special_key || !(raw_score < s_.rules.largest);
     // A score that is off by d scales its weight by up to e^d, and the denominator by down to e^-d.
@@ -327,8 +375,11 @@ class Block {
     const double inverse_sum = rows_.inverse_sum[lane];
     const bool rounds_alike = inverse_sum > 0.5 || totals.tied[lane] > 0.125;
     const double truncation = rows_.seen[lane] * s_.rules.epsilon / 2;
-    const double shared = (rounds_alike ? s_.rounding : s_.rounding / std::numbers::sqrt3) +
-                          totals.score_error[lane] / 4;
+    const double variance =
+        totals.variance[lane] + totals.tied[lane] * s_.rounding * s_.rounding / 3;
+    const double shared =
+        (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4;
+    const double walk_share = truncation * std::numbers::sqrt3 / s_.rounding / 2;
     const double flushed = rows_.seen[lane] * s_.rules.underflow;
     for (std::int64_t col = 0; col < s_.dim; ++col) {
       const std::int64_t at = col * width_ + lane;
@@ -337,29 +388,32 @@ class Block {
       const double size = std::abs(value);
       const double error = growth * (sums(1)[at] + size * totals.error[lane]) + flushed;
       const double own = std::sqrt(sums(2)[at]);
-      const double steady = truncation * sums(3)[at] * inverse_sum + 6 * f32_ulp * size + flushed +
+      const double peak = sums(3)[at] * inverse_sum;
+      const double steady = truncation * peak + 6 * f32_ulp * size + flushed +
                             totals.lost[lane] * (largest + size) + s_.narrowing * size;
+      const double drift = steady + (rounds_alike ? shared * (2 * peak - size) + 2 * own : 0);
+      const double spread = std::sqrt(sums(2)[at] + shared * shared * size * size);
       // In another order the running total is a random walk, whose steps `own` also measures.
-      const double walk = truncation * own * std::numbers::sqrt3 / s_.rounding / 2;
-      const double spread = std::sqrt(own * own + shared * shared * size * size);
-      const double drift = steady + (rounds_alike ? shared * size + 2 * own : 0);
-      row[col] = {value, error, std::min(drift, error),
-                  std::min(walk, error) + (rounds_alike ? 0 : spread)};
-      if (is_open || !(error < infinity) || largest > s_.rules.largest * inverse_sum) {
-        row[col] = unjudged(value);
-      }
+      const double noise = std::min(walk_share * own, error) + (rounds_alike ? 0 : spread);
+      const bool overflows = !(error < infinity) || largest > s_.rules.largest * inverse_sum;
+      set_found(lane, col,
+                is_open || overflows ? unjudged(value)
+                                     : Estimate{value, error, std::min(drift, error), noise});
     }
-    add_specials(lane, row);
-    if (rows_.nan[lane] != 0) std::ranges::fill(row, exact(NAN));
+    add_specials(lane);
+    for (std::int64_t col = 0; rows_.nan[lane] != 0 && col < s_.dim; ++col) {
+      set_found(lane, col, exact(NAN));
+    }
   }
 
   // A NaN or infinite value decides its column, unless its weight is masked or may underflow.
-  void add_specials(std::int64_t lane, std::span<Estimate> row) {
+  void add_specials(std::int64_t lane) {
     for (const auto& [key, col, value] : memory_->specials) {
       const bool counts =
           key < keys_ && weights(key)[lane] * rows_.inverse_sum[lane] > 4 * s_.underflow;
-      const double total = row[col].value + value;
-      row[col] = counts && !row[col].is_unjudged() ? exact(total) : unjudged(total);
+      const Estimate rest = found(lane, col);
+      const double total = rest.value + value;
+      set_found(lane, col, counts && !rest.is_unjudged() ? exact(total) : unjudged(total));
     }
   }
 
@@ -369,10 +423,11 @@ class Block {
     for (std::int64_t lane = 0; lane < count_; ++lane) {
       const double rest = s_.rounding + rows_.shared_error[lane];
       const double share = rest / (rest + worst_score_error(lane));
-      for (std::int64_t i = lane * s_.dim; i < (lane + 1) * s_.dim; ++i) {
-        const double reach = ElementRule::rounding_reach(found_[i].value, scratch_[i], s_.format);
-        if (!(std::abs(scratch_[i] - found_[i].value) <= reach + share * found_[i].error))
-          return false;
+      for (std::int64_t col = 0; col < s_.dim; ++col) {
+        const double got = scratch_[lane * s_.dim + col];
+        const Estimate expected = found(lane, col);
+        const double reach = ElementRule::rounding_reach(expected.value, got, s_.format);
+        if (!(std::abs(got - expected.value) <= reach + share * expected.error)) return false;
       }
     }
     return true;
@@ -387,7 +442,6 @@ class Block {
   Strip variances_;
   Strip sums_;
   std::vector<double> scratch_;
-  std::vector<Estimate> found_;
   const Memory* memory_ = nullptr;
   std::int64_t first_ = 0;
   std::int64_t count_ = 0;

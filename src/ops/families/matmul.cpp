@@ -23,6 +23,48 @@ PlaceOf lines_of(std::int64_t depth, bool is_depth_first) {
   };
 }
 
+// Two products just past f16's range open the sum and two more undo them, around one small term.
+// Even fp8 holds their factors, and every legal order is exact.
+bool is_huge(const SumSite& site) {
+  const std::int64_t from_end = std::min(site.position, site.length - 1 - site.position);
+  return site.length > 5 && (from_end == 0 || from_end == 2);
+}
+
+constexpr SumPattern huge_products = {
+    "huge_products",
+    [](const SumSite& site) -> double {
+      if (is_huge(site)) return 2 * site.position < site.length ? 256 : -256;
+      return site.position == 1 ? static_cast<double>(1 + site.lane % 3) : 0;
+    },
+    [](const SumSite& site) -> double { return is_huge(site) ? 256 : 1; }};
+
+std::vector<Pattern> product_patterns(void (*fill)(InputBuilder&, const SumInputs&)) {
+  return joined(summing_patterns(fill),
+                {{std::string(huge_products.name),
+                  [fill](InputBuilder& in) { fill(in, SumInputs(in, huge_products)); }}});
+}
+
+using Settings = std::string (*)(const SumCase&);
+
+// The sums' own patterns cannot leave f16's range or precision with fp8 terms alone.
+void add_ladder(CaseList& list, Settings settings, const std::string& layout = "") {
+  add_sum_cases(list, [&](const SumCase& sum) { return settings(sum) + layout; });
+  for (const std::int64_t length : {8, 131, 4104, 65544}) {
+    if (length > 131 && list.dtype() != DType::e4m3) break;
+    list.standard("huge_products", "{}{}", settings({length, 3, 1}), layout);
+  }
+}
+
+// For a layout or an output type. Its longest sum is cut short, as that is most of the cost.
+void add_short_ladder(CaseList& list, Settings settings, const std::string& layout) {
+  add_essential_sum_cases(list, [&](SumCase sum) {
+    sum.length = std::min<std::int64_t>(sum.length, 4099);
+    return settings(sum) + layout;
+  });
+  list.standard("huge_products", "{}{}", settings({131, 3, 1}), layout);
+  list.standard("huge_total", "{}{}", settings({300, 2, 1}), layout);
+}
+
 // One setting for each output type that the list's plain cases do not give.
 std::vector<std::string> other_outputs(DType plain) {
   std::vector<std::string> settings;
@@ -38,7 +80,7 @@ std::string product_settings(const SumCase& sum) {
 
 // What every product of two matrices needs under each of its layouts.
 void add_layout_cases(CaseList& list, const std::string& layout) {
-  add_essential_sum_cases(list, [&](const SumCase& sum) { return product_settings(sum) + layout; });
+  add_short_ladder(list, product_settings, layout);
   list.smoke("normal", "m=17,k=35,n=9{}", layout);
   list.standard("cancelling", "m=33,k=65,n=31{}", layout);
   list.standard("sparse", "m=16,k=32,n=32{}", layout);
@@ -47,14 +89,14 @@ void add_layout_cases(CaseList& list, const std::string& layout) {
 // Whole tiles, ragged ones and each dimension past a grid's limit.
 void add_tile_cases(CaseList& list) {
   for (const std::string_view shape : {"m=128,k=64,n=128", "m=129,k=33,n=127", "m=255,k=16,n=257",
-                                       "m=1,k=256,n=130", "m=64,k=1024,n=32"}) {
+                                       "m=1,k=256,n=130", "m=64,k=512,n=16"}) {
     list.standard("cancelling", "{}", shape);
     list.standard("sparse", "{}", shape);
   }
   for (const std::string_view pattern : {"near_midpoint", "huge_partials", "wide_range", "nan"}) {
     list.standard(pattern, "m=64,k=32,n=64");
   }
-  for (const std::string_view shape : {"m=32,k=2048,n=32", "m=65537,k=2,n=1", "m=1,k=2,n=65537",
+  for (const std::string_view shape : {"m=16,k=2048,n=16", "m=65537,k=2,n=1", "m=1,k=2,n=65537",
                                        "m=3,k=0,n=5", "m=0,k=4,n=5", "m=3,k=4,n=0"}) {
     list.standard("normal", "{}", shape);
   }
@@ -66,13 +108,15 @@ void add_tile_cases(CaseList& list) {
 }
 
 void matmul_cases(CaseList& list) {
-  add_sum_cases(list, product_settings);
+  add_ladder(list, product_settings);
   add_tile_cases(list);
   for (const std::string& layout : joined(
            other_outputs(list.dtype()), {",trans_a=true", ",trans_b=true",
                                          ",trans_a=true,trans_b=true", ",offset=1", ",batch=2"})) {
     add_layout_cases(list, layout);
   }
+  list.standard("cancelling", "m=2,k=65539,n=1,trans_a=true,offset=1");
+  list.standard("cancelling", "batch=2,m=1,k=65539,n=2,trans_b=true");
   list.standard("cancelling", "batch=3,m=9,k=17,n=5,trans_a=true");
   list.standard("cancelling", "batch=5,m=16,k=32,n=8,trans_b=true");
   list.standard("normal", "batch=65537,m=1,k=2,n=1");
@@ -91,7 +135,7 @@ Op matmul() {
                  {"b", {"batch?", "trans_b ? n : k", "trans_b ? k : n"}}},
       .attributes = {flag("trans_a"), flag("trans_b"), out_dtype()},
       .output = {"out", {"batch?", "m", "n"}},
-      .patterns = summing_patterns([](InputBuilder& in, const SumInputs& sums) {
+      .patterns = product_patterns([](InputBuilder& in, const SumInputs& sums) {
         sums.terms("a", lines_of(in["k"], in.problem().flag("trans_a")));
         sums.factors("b", lines_of(in["k"], !in.problem().flag("trans_b")));
       }),
@@ -113,15 +157,16 @@ std::string gemv_settings(const SumCase& sum) {
 
 void gemv_cases(CaseList& list) {
   for (const std::string layout : {"", ",trans_a=true"}) {
-    add_sum_cases(list, [&](const SumCase& sum) { return gemv_settings(sum) + layout; });
+    add_ladder(list, gemv_settings, layout);
     for (const std::string_view shape : {"m=65537,k=2", "m=3,k=0", "m=0,k=3"}) {
       list.standard("normal", "{}{}", shape, layout);
     }
     list.full("normal", "m=11008,k=4096{}", layout);
   }
   for (const std::string& layout : joined(other_outputs(list.dtype()), {",offset=1"})) {
-    add_essential_sum_cases(list, [&](const SumCase& sum) { return gemv_settings(sum) + layout; });
+    add_short_ladder(list, gemv_settings, layout);
   }
+  list.standard("cancelling", "m=1,k=65539,offset=1");
 }
 
 Op gemv() {
@@ -134,7 +179,7 @@ Op gemv() {
       .inputs = {{"a", {"trans_a ? k : m", "trans_a ? m : k"}}, {"x", {"k"}}},
       .attributes = {flag("trans_a"), out_dtype()},
       .output = {"out", {"m"}},
-      .patterns = summing_patterns([](InputBuilder& in, const SumInputs& sums) {
+      .patterns = product_patterns([](InputBuilder& in, const SumInputs& sums) {
         sums.terms("a", lines_of(in["k"], in.problem().flag("trans_a")));
         sums.factors("x", along_row);
       }),
@@ -149,24 +194,26 @@ Op gemv() {
   };
 }
 
-// Scales below 1 bring large sums back into range. Powers of two keep exact sums exact, so they go
-// with all patterns but those that hunt narrowed operands.
+// Scales below 1 bring large sums back into range, and those of a huge total take it further out.
+// Powers of two keep exact sums exact, so they go with all patterns but those that hunt narrowed
+// operands.
 void fill_scaled(InputBuilder& in, const SumInputs& sums) {
   sums.terms("a", along_row);
   sums.factors("b", along_row);
   const bool fills_significand =
       in.problem().pattern == "normal" || in.problem().pattern == "sparse";
+  const int top = in.problem().pattern == "huge_total" ? 2 : -1;
   for (const std::string name : {"scale_a", "scale_b"}) {
     in.fill(name, [&](const Cell& cell) {
       const int binade = static_cast<int>((cell.index + cell.random.at(-1).below(3)) % 3);
-      return power_of_two(-1 - binade) *
+      return power_of_two(top - binade) *
              (fills_significand ? full_significand(cell.draw(), cell.format) : 1);
     });
   }
 }
 
 void scaled_cases(CaseList& list) {
-  add_sum_cases(list, product_settings);
+  add_ladder(list, product_settings);
   add_tile_cases(list);
   for (const std::string& layout :
        joined(other_outputs(DType::bf16), {",rowwise=true", ",offset=1"})) {
@@ -178,6 +225,7 @@ void scaled_cases(CaseList& list) {
     list.standard("sparse", "m=32,k=48,n=16,out_dtype=f32{}", layout);
     list.standard("cancelling", "m=16,k=4096,n=16{}", layout);
   }
+  list.standard("cancelling", "m=2,k=65539,n=1,rowwise=true,offset=1");
   list.standard("normal", "m=65537,k=2,n=1,rowwise=true");
   list.standard("normal", "m=1,k=2,n=65537,rowwise=true");
   list.full("normal", "m=2048,k=4096,n=4096,rowwise=true");
@@ -200,7 +248,7 @@ Op scaled_matmul() {
                  {"scale_b", {"rowwise ? n : 1"}, Role::f32}},
       .attributes = {flag("rowwise"), out_dtype(std::string("bf16"))},
       .output = {"out", {"m", "n"}},
-      .patterns = summing_patterns(fill_scaled),
+      .patterns = product_patterns(fill_scaled),
       .cases = scaled_cases,
       .reference =
           [](const Problem& problem, Expectation& expect) {

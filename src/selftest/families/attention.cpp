@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "selftest/families/families.hpp"
 #include "selftest/tweaks.hpp"
 
@@ -9,12 +11,22 @@ struct Switches {
   std::int64_t tile = 64;  // Keys in each step of the online softmax; 0 for all.
   bool goes_backward = false;
   bool scales_q = false;
-  bool normalises_first = false;  // With one tile.
+  bool folds_scale = false;       // Into one multiply-add before exp2.
+  bool normalises_first = false;  // By the sum so far.
   bool sums_rounded = false;
+  float max_slack = 0;      // The maximum is kept until a score passes it by this much.
+  std::int64_t splits = 1;  // Of the keys, merged by their log-sum-exp.
   Narrow probabilities = Narrow::dtype;
 
   Narrow scores = Narrow::none;
   Narrow scale = Narrow::none;
+  Narrow scaled_q = Narrow::none;
+  Narrow exponents = Narrow::none;
+  Narrow rescale = Narrow::none;
+  Narrow dividend = Narrow::none;
+  Narrow split_outputs = Narrow::none;
+  Narrow split_logs = Narrow::none;
+  float least_weight = 0;
   Narrow running_output = Narrow::none;
   Narrow running_sum = Narrow::none;
   float first_max = -INFINITY;
@@ -31,46 +43,60 @@ struct Switches {
   bool ignores_scale = false;
 };
 
-// One query's online softmax.
+// One query's online softmax. `fold` is what the scores still have to be multiplied by.
 class Query {
  public:
-  Query(const Machine& machine, const Switches& switches, std::int64_t dim)
-      : machine_(machine), s_(switches), top_(switches.first_max), out_(dim) {}
+  Query(const Machine& machine, const Switches& switches, std::int64_t dim, float fold)
+      : machine_(machine), s_(switches), fold_(fold), top_(switches.first_max), out_(dim) {}
 
   // `columns` holds v transposed, from the tile's first key on.
-  void add_tile(Floats scores, FloatSpan columns, std::int64_t stride) {
+  void add_tile(Floats& scores, FloatSpan columns, std::int64_t stride) {
     float top = top_;
-    for (const float score : scores) top = std::fmax(top, score);
+    for (const float score : scores) top = score > top ? score : top;
+    if (top < top_ + s_.max_slack) top = top_;
     if (s_.is_unshifted) top = top_ = 0;
-    const float rescale = top == top_ ? 1 : machine_.exp(top_ - top);
+    const float rescale =
+        top == top_ ? 1 : machine_.narrow(machine_.exp((top_ - top) * fold_), s_.rescale);
     top_ = top;
-    for (float& score : scores) score = machine_.exp(score - top);
-    float sum = machine_.sum(scores);
+    for (float& score : scores) score = weight(score);
+    const float old_sum = sum_ * (s_.keeps_old_sum ? 1 : rescale);
+    sum_ = old_sum + machine_.sum(scores);
     for (float& p : scores) {
-      p = machine_.narrow(s_.normalises_first ? machine_.divide(p, sum) : p, s_.probabilities);
+      p = machine_.narrow(s_.normalises_first ? machine_.divide(p, sum_) : p, s_.probabilities);
     }
-    if (s_.sums_rounded) sum = machine_.sum(scores);
-    sum_ = s_.normalises_first
-               ? 1
-               : machine_.narrow(sum_ * (s_.keeps_old_sum ? 1 : rescale) + sum, s_.running_sum);
+    if (s_.sums_rounded) sum_ = old_sum + machine_.sum(scores);
+    sum_ = machine_.narrow(sum_, s_.running_sum);
+    const float kept = s_.normalises_first   ? machine_.divide(old_sum, sum_)
+                       : s_.keeps_old_output ? 1
+                                             : rescale;
     for (std::size_t col = 0; col < out_.size(); ++col) {
       const float more = machine_.dot(scores, columns.subspan(col * stride, scores.size()));
-      out_[col] = machine_.narrow(out_[col] * (s_.keeps_old_output ? 1 : rescale) + more,
-                                  s_.running_output);
+      out_[col] = machine_.narrow(out_[col] * kept + more, s_.running_output);
     }
   }
 
-  void add_zero_scores(std::int64_t count) {
-    sum_ += static_cast<float>(count) * machine_.exp(-top_);
+  void add_zero_scores(std::int64_t count) { sum_ += static_cast<float>(count) * weight(0); }
+
+  float output(std::int64_t col) const {
+    return s_.normalises_first ? out_[col]
+                               : machine_.divide(machine_.narrow(out_[col], s_.dividend), sum_);
   }
 
-  void finish(Floats& out) const {
-    for (const float total : out_) out.push_back(machine_.divide(total, sum_));
-  }
+  float log_sum() const { return machine_.narrow(top_ + machine_.log(sum_), s_.split_logs); }
 
  private:
+  float weight(float score) const {
+    if (s_.folds_scale) {
+      const float factor = fold_ * std::numbers::log2e_v<float>;
+      return machine_.off_by(std::exp2(std::fma(score, factor, -top_ * factor)), 2);
+    }
+    const float p = machine_.exp(machine_.narrow(score - top_, s_.exponents));
+    return p < s_.least_weight ? 0 : p;
+  }
+
   const Machine& machine_;
   const Switches& s_;
+  float fold_;
   float top_;
   float sum_ = 0;
   Floats out_;
@@ -97,8 +123,9 @@ class Kernel {
     scale_ = machine_.narrow(is_given ? static_cast<float>(problem.real("scale"))
                                       : machine_.rsqrt(static_cast<float>(dim_)),
                              s_.scale);
+    if (s_.folds_scale && scale_ > 0) std::swap(scale_, fold_);
     if (!s_.scales_q) return;
-    for (float& x : q_) x *= scale_;
+    for (float& x : q_) x = machine_.narrow(x * scale_, s_.scaled_q);
     scale_ = 1;
   }
 
@@ -110,13 +137,13 @@ class Kernel {
     for (std::int64_t row = 0; row * dim_ < std::ssize(q_); ++row) {
       const auto [batch, head] = std::div(row / q_len_, heads);
       const std::int64_t kv_head = s_.cycles_heads ? head % kv_heads : head * kv_heads / heads;
-      attend(row, (batch * kv_heads + kv_head) * kv_len_ * dim_).finish(out);
+      merge(attend(row, (batch * kv_heads + kv_head) * kv_len_ * dim_), out);
     }
     return machine_.store(out);
   }
 
  private:
-  Query attend(std::int64_t row, std::int64_t start) const {
+  std::vector<Query> attend(std::int64_t row, std::int64_t start) const {
     const std::int64_t edge = row % q_len_ + 1 + (row % q_len_ > 0 ? s_.mask_shift : 0) +
                               (s_.masks_bottom_right ? kv_len_ - q_len_ : 0);
     const std::int64_t tile = s_.tile > 0 ? s_.tile : kv_len_;
@@ -124,20 +151,44 @@ class Kernel {
     if (s_.loses_last_tile && keys > tile) keys -= keys % tile;
     if (is_causal_ && !s_.masks_softly) keys = std::min(keys, edge);
     const std::int64_t tiles = (keys + tile - 1) / tile;
-    Query query(machine_, s_, dim_);
+    std::vector<Query> splits;
+    Floats scores;
     for (std::int64_t step = 0; step < tiles; ++step) {
+      if (step % ((tiles + s_.splits - 1) / s_.splits) == 0) {
+        splits.emplace_back(machine_, s_, dim_, fold_);
+      }
       const std::int64_t first = (s_.goes_backward ? tiles - 1 - step : step) * tile;
-      Floats scores;
+      scores.clear();
       for (std::int64_t key = first; key < std::min(first + tile, keys); ++key) {
         const float raw = machine_.dot(FloatSpan(q_).subspan(row * dim_, dim_),
                                        FloatSpan(k_).subspan(start + key * dim_, dim_));
         scores.push_back(is_causal_ && key >= edge ? -50000
                                                    : machine_.narrow(raw, s_.scores) * scale_);
       }
-      query.add_tile(std::move(scores), FloatSpan(columns_).subspan(start + first), kv_len_);
+      splits.back().add_tile(scores, FloatSpan(columns_).subspan(start + first), kv_len_);
     }
-    if (s_.pads_with_zero_scores && keys % tile != 0) query.add_zero_scores(tile - keys % tile);
-    return query;
+    if (s_.pads_with_zero_scores && keys % tile != 0) {
+      splits.back().add_zero_scores(tile - keys % tile);
+    }
+    return splits;
+  }
+
+  void merge(const std::vector<Query>& splits, Floats& out) const {
+    if (splits.size() == 1) {
+      for (std::int64_t col = 0; col < dim_; ++col) out.push_back(splits[0].output(col));
+      return;
+    }
+    Floats shares;
+    for (const Query& split : splits) shares.push_back(split.log_sum());
+    const float top = std::ranges::max(shares);
+    for (float& share : shares) share = machine_.exp(share - top);
+    Floats parts(splits.size());
+    for (std::int64_t col = 0; col < dim_; ++col) {
+      for (std::size_t i = 0; i < splits.size(); ++i) {
+        parts[i] = machine_.narrow(splits[i].output(col), s_.split_outputs);
+      }
+      out.push_back(machine_.divide(machine_.dot(shares, parts), machine_.sum(shares)));
+    }
   }
 
   const Problem& problem_;
@@ -151,10 +202,14 @@ class Kernel {
   Floats k_;
   Floats columns_;
   float scale_;
+  float fold_ = 1;
 };
 
 void add_sound(VariantList<Switches>& list) {
   list.sound("flash attention", {});
+  list.sound("scale folded into exp2", {.math = {.skew = Skew::mixed}, .folds_scale = true});
+  list.sound("split keys with a lazy maximum", {.tile = 32, .max_slack = 5.5, .splits = 4});
+  list.sound("probabilities normalised at each tile", {.tile = 32, .normalises_first = true});
   list.sound("flash attention on tensor cores",
              {.math = {.order = Order::tensor_core, .skew = Skew::mixed},
               .tile = 128,
@@ -205,6 +260,17 @@ std::vector<OpVariants> attention_variants() {
   list.faulty("overflowing sum", overflow, {.running_sum = Narrow::f16_range});
   list.faulty("unshifted softmax", overflow, {.is_unshifted = true});
   list.faulty("narrow scale", narrow_operand, {.scale = Narrow::half});
+  list.faulty("scaled q narrowed", narrow_operand, {.scales_q = true, .scaled_q = Narrow::half});
+  list.faulty("output narrowed before dividing", rounding, {.dividend = Narrow::half});
+  list.faulty("narrow exponents", narrow_operand, {.exponents = Narrow::half});
+  list.faulty("narrow rescaling factor", narrow_operand, {.rescale = Narrow::half});
+  list.faulty("narrow outputs of splits", narrow_sum, {.splits = 4, .split_outputs = Narrow::half});
+  list.faulty("narrow log-sum-exp of splits", narrow_sum,
+              {.splits = 4, .split_logs = Narrow::half});
+  list.faulty("narrow accumulator", narrow_sum, {.math = {.block = 16, .carry = Narrow::half}});
+  list.faulty("small weights dropped", special_value, {.least_weight = 0x1p-14});
+  list.add(only(sum_faults(), {"flushed inputs", "skipped NaN", "lost tail"}));
+  list.add(only(store_faults(), {"flushing store", "saturating store"}));
   list.faulty("bf16 probabilities", narrow_operand, {.probabilities = Narrow::bf16},
               {{DType::f32, DType::f16}});
   list.faulty("maximum starts at 0", special_value, {.first_max = 0});

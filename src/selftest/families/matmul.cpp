@@ -23,6 +23,8 @@ struct Switches {
   bool repeats_last_row = false;  // In a ragged tile of 16.
   bool stores_through_half = false;
   bool skips_empty = false;
+  bool keeps_14_bits = false;       // As fp8 tensor cores do, which a contract must declare.
+  bool narrows_edge_tiles = false;  // The ragged ones of 32 by 32 have a narrow accumulator.
 };
 
 bool is_set(const Problem& problem, std::string_view flag) {
@@ -78,6 +80,15 @@ class Scales {
   Floats b_;
 };
 
+float dot_in_14_bits(FloatSpan a, FloatSpan b) {
+  float total = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    total += a[i] * b[i];
+    if (i % 16 == 15) total = std::bit_cast<float>(std::bit_cast<std::uint32_t>(total) >> 10 << 10);
+  }
+  return total;
+}
+
 Tensor product(const Problem& problem, const Switches& switches) {
   const Machine machine(switches.math, problem);
   const std::int64_t m = problem.integer("m");
@@ -90,6 +101,7 @@ Tensor product(const Problem& problem, const Switches& switches) {
   if (problem.has("trans_b") && (!problem.flag("trans_b") || switches.ignores_trans_b)) {
     b = transposed(b, k, n);
   }
+  const Machine edge({.accumulator = Narrow::half}, problem);
   const Scales scales(problem, machine, switches.scaling);
   scales.apply_to_factors(a, b, k);
   Floats out(extent(problem, "batch") * m * n);
@@ -97,18 +109,25 @@ Tensor product(const Problem& problem, const Switches& switches) {
     const bool repeats = switches.repeats_last_row && m > 16 && m % 16 != 0 && i / n % m == m - 1;
     const std::int64_t row = i / n - (repeats ? 1 : 0);
     const std::int64_t col = (switches.shares_b ? 0 : i / (m * n) * n) + i % n;
-    const float total =
-        machine.dot(FloatSpan(a).subspan(row * k, k), FloatSpan(b).subspan(col * k, k));
+    const FloatSpan left = FloatSpan(a).subspan(row * k, k);
+    const FloatSpan right = FloatSpan(b).subspan(col * k, k);
+    const bool is_edge = switches.narrows_edge_tiles && m > 32 && row % m >= m - m % 32;
+    const float total = switches.keeps_14_bits ? dot_in_14_bits(left, right)
+                                               : (is_edge ? edge : machine).dot(left, right);
     out[i] = machine.narrow(scales.applied(total, row, col),
                             switches.stores_through_half ? Narrow::half : Narrow::none);
   }
   return machine.store(out);
 }
 
-// A product of two fp8 values fits f16's significand, so narrowing it is no fault.
-std::vector<Tweak> narrow_product_faults() {
-  std::vector<Tweak> tweaks = product_faults();
-  tweaks.front().traits.dtypes = {DType::f32, DType::f16, DType::bf16};
+const std::vector<DType> fp8_dtypes = {DType::e4m3, DType::e5m2};
+
+// e4m3 has no infinity for a Kahan sum to trip over.
+std::vector<Tweak> possible(std::vector<Tweak> tweaks) {
+  for (Tweak& tweak : tweaks) {
+    if (tweak.math.order != Order::naive_kahan) continue;
+    tweak.traits.dtypes = {DType::f32, DType::f16, DType::bf16, DType::e5m2};
+  }
   return tweaks;
 }
 
@@ -116,15 +135,22 @@ VariantList<Switches> common_variants(std::string_view op,
                                       const std::vector<std::string>& layouts) {
   VariantList<Switches> list(op, product);
   list.add(sound_sums());
-  list.add(sum_faults());
-  list.add(narrow_product_faults());
+  list.sound("split-K on tensor cores", {.math = {.order = Order::tensor_core, .block = -3}},
+             {joined(half_dtypes, fp8_dtypes)});
+  list.add(possible(sum_faults()));
+  list.add(product_faults());
   list.add(store_faults());
   list.add(unwritten_faults());
-  for (const std::string& band : length_bands("k")) list.add(any_length_sum_faults(), band);
-  for (const std::string& layout : layouts) list.add(essential_sum_faults(), layout);
+  for (const std::string& band : length_bands("k"))
+    list.add(possible(any_length_sum_faults()), band);
+  for (const std::string& layout : layouts) list.add(possible(essential_sum_faults()), layout);
+  list.add(only(sum_faults(), {"narrow accumulator", "narrow halves", "lost last term"}),
+           "has(out_dtype)");
+  list.faulty("14-bit accumulator", Fault::narrow_sum, {.keeps_14_bits = true}, {fp8_dtypes});
+  list.faulty("narrow edge tiles", Fault::narrow_sum, {.narrows_edge_tiles = true});
   list.faulty("last row of a ragged tile repeated", Fault::tail, {.repeats_last_row = true});
   list.faulty("f32 output narrowed on its way", Fault::rounding, {.stores_through_half = true},
-              {.when = "out_dtype == 'f32'"});
+              {joined(half_dtypes, fp8_dtypes), "out_dtype == 'f32'"});
   list.faulty("empty sum unwritten", Fault::missing_case, {.skips_empty = true},
               {.cause = "unwritten"});
   return list;
@@ -135,6 +161,7 @@ VariantList<Switches> common_variants(std::string_view op,
 std::vector<OpVariants> matmul_variants() {
   auto matmul = common_variants("matmul", {"trans_a", "trans_b", "batch > 1", "offset"});
   matmul.add(only(sum_faults(), {"narrow accumulator", "narrow halves"}), "m >= 64 && n >= 64");
+  matmul.add(unwritten_row_faults());
   matmul.faulty("trans_a ignored", Fault::missing_case, {.ignores_trans_a = true});
   matmul.faulty("trans_b ignored", Fault::missing_case, {.ignores_trans_b = true});
   matmul.faulty("first b used for each batch", Fault::tail, {.shares_b = true});
@@ -143,6 +170,7 @@ std::vector<OpVariants> matmul_variants() {
   gemv.faulty("trans_a ignored", Fault::missing_case, {.ignores_trans_a = true});
 
   auto scaled = common_variants("scaled_matmul", {"rowwise", "offset"});
+  scaled.add(unwritten_row_faults());
   scaled.sound("factors scaled first", {.scaling = Scaling::factors});
   scaled.faulty("total narrowed before scaling", Fault::rounding,
                 {.scaling = Scaling::narrow_total});

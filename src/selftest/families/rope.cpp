@@ -18,6 +18,8 @@ struct Switches {
   bool wraps_positions = false;  // At 65,536.
   bool ignores_base = false;
   bool ignores_layout = false;
+  bool turns_backward = false;
+  std::int64_t most_pairs = INT64_MAX;  // That are rotated in a row, as by one block's threads.
 };
 
 float frequency(const Machine& machine, Power power, float base, float share) {
@@ -35,9 +37,11 @@ Tensor rope(const Problem& problem, const Switches& switches) {
   Floats x = machine.load("x");
   for (std::int64_t pair = 0; 2 * pair < std::ssize(x); ++pair) {
     const auto [row, i] = std::div(pair, half);
+    if (i >= switches.most_pairs) continue;
     std::int64_t position = row % std::ssize(positions);
     if (!switches.ignores_positions) position = positions[position];
     if (switches.wraps_positions) position %= 65536;
+    if (switches.turns_backward) position = -position;
     const float rate = frequency(machine, switches.power, base,
                                  machine.divide(static_cast<float>(i), static_cast<float>(half)));
     const float angle =
@@ -77,6 +81,15 @@ std::vector<OpVariants> rope_variants() {
     list.faulty("narrow products", narrow_operand, {.math = {.products = Narrow::half}},
                 {{DType::f32, DType::f16, DType::bf16}, when});
   }
+  list.add(unwritten_row_faults());
+  list.faulty("saturating store", special_value, {.math = {.store = Store::saturating}},
+              {{DType::f32, DType::f16, DType::bf16}});
+  list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
+  list.add(only(sum_faults(), {"flushed inputs"}));
+  list.faulty("narrow positions", narrow_operand, {.positions = Narrow::half},
+              {.when = "index == 'i32'"});
+  list.faulty("1,024 pairs at most", index_limit, {.most_pairs = 1024});
+  list.faulty("rotated backward", missing_case, {.turns_backward = true});
   list.faulty("row used as position", missing_case, {.ignores_positions = true});
   list.faulty("16-bit position", index_limit, {.wraps_positions = true});
   list.faulty("base ignored", missing_case, {.ignores_base = true});
