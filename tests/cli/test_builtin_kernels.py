@@ -1,18 +1,26 @@
+import random
 import subprocess
 
 import pytest
 from conftest import PROGRAM
 
-OPS = subprocess.check_output([PROGRAM, "list"], text=True).splitlines()
+LISTED = subprocess.check_output([PROGRAM, "list"], text=True).splitlines()
+DTYPES = {line.split()[0]: set(line.split()[1:]) for line in LISTED}
+NOT_IN_CUDA = {"e4m3fnuz", "e5m2fnuz", "e2m3", "e3m2", "e2m1"}
 
 
-@pytest.mark.parametrize("op", [line.split()[0] for line in OPS])
+def assert_passes(run):
+    assert run.code == 0, (run.err, run.failures[:3])
+    assert {result["verdict"] for result in run.report["results"]} == {"pass"}
+
+
+@pytest.mark.parametrize("op", DTYPES)
 def test_every_standard_case_passes(check, op):
-    run = check("--op", op)
-    assert run.code == 0, run.err
-    assert {"f16", "bf16", "f32"} <= {result["dtype"] for result in run.report["results"]}
+    dtypes = DTYPES[op] - NOT_IN_CUDA
+    run = check("--op", op, "--dtype", ",".join(sorted(dtypes)))
+    assert_passes(run)
+    assert {result["dtype"] for result in run.report["results"]} == dtypes
     for result in run.report["results"]:
-        assert result["verdict"] == "pass"
         assert result.get("deterministic", True)
         assert result["case_counts"]["inconclusive"] == 0
         assert result["case_counts"]["skip"] == 0 or op == "cast"  # From types that CUDA lacks.
@@ -20,9 +28,31 @@ def test_every_standard_case_passes(check, op):
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_100"])
 def test_other_architectures_with_the_least_accurate_hardware(check, arch):
-    run = check("--size", "smoke", "--arch", arch, "--worst-approx", "--seed", 7)
+    run = check("--size", "smoke", "--arch", arch, "--worst-approx", "--unfused", "--seed", 7)
     assert run.code == 0, run.err
     assert run.report["backend"]["arch"] == arch
+
+
+def test_fp8_conversions_without_the_instructions(check):
+    assert_passes(check("--op", "cast,add,mul", "--dtype", "e4m3,e5m2", "--arch", "sm_80"))
+
+
+@pytest.mark.parametrize("op", ["sum", "var", "cumsum", "softmax", "cross_entropy", "layer_norm"])
+def test_rows_on_both_sides_of_each_change_of_thread_mapping(check, op):
+    draw = random.Random(op)
+    # In f16: a pack, eight lanes, a warp, a block's scan, a block's registers, and a split row.
+    limits = [8, 64, 1024, 4096, 16384, 32768]
+    widths = [limit + side * draw.randint(1, 17) for limit in limits for side in (-1, 1)]
+    ids = [f"{op}/f16/normal/rows={draw.randint(2, 5)},cols={max(cols, 2)}" for cols in widths]
+    run = check(*(word for case_id in ids for word in ("--case", case_id)))
+    assert_passes(run)
+    assert len(run.cases) == len(set(ids))
+
+
+@pytest.mark.parametrize("n", [31, 1023, 1024, 2081, 32768, 70001])
+def test_hot_rows_at_each_depth_of_partial_sums(check, n):
+    case_id = f"index_add/f32/cancelling/rows=3,cols=4,n={n}"
+    assert_passes(check("--case", case_id))
 
 
 def test_host_randperm(halfcheck):
