@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/kernel_commands.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -179,6 +180,7 @@ class CommandLine {
     app_.get_formatter()->column_width(32);
     check_.report.command = words;
     add_file_commands();
+    add_kernel_commands();
     add_commands();
     add_check(app_);
   }
@@ -248,6 +250,22 @@ class CommandLine {
     add_reports(compare, check_.report);
   }
 
+  void add_kernel_commands() {
+    CLI::App& launch = add_command("launch", "Run one manifest's kernel on given tensors", [this] {
+      return launch_command(launch_, check_.selection, check_.device);
+    });
+    launch.add_option("manifest", launch_.manifest, "The kernel's manifest")->required();
+    launch.add_option("in", launch_.in, "A safetensors file of its inputs")->required();
+    add(launch, "--out", "OUT", "Where to store the inputs and outputs; may be the input file",
+        [this](const std::string& v) { launch_.out = v; })
+        ->required();
+    add_ops_and_seed(launch, check_.selection);
+    add(launch, "--attr", "eps=1e-6", "Attributes that the file does not give",
+        [this](const std::string& v) { check_.selection.attributes.merge(parse_values(v)); })
+        ->take_all();
+    add_device(launch, check_.device);
+  }
+
   void add_commands() {
     CLI::App& list = add_command("list", "List the ops, or their cases",
                                  [this] { return list_command(check_.selection, lists_cases_); });
@@ -289,6 +307,7 @@ class CommandLine {
   CheckOptions check_;
   SelftestOptions selftest_;
   CompareOptions compare_;
+  LaunchOptions launch_;
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> case_files_;
   bool lists_cases_ = false;

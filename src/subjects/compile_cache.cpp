@@ -1,8 +1,10 @@
 #include "subjects/compile_cache.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
+#include <ctime>
 
 #include "subjects/archive.hpp"
 #include "support/errors.hpp"
@@ -15,6 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t largest_file = 1 << 30;
 constexpr std::string_view file_prefix = "file ";
+constexpr std::string_view stamp_prefix = "stamp ";
 
 std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}-{:x}", std::hash<std::string_view>()(bytes), bytes.size());
@@ -36,6 +39,13 @@ fs::path default_cache_folder() {
   return {};
 }
 
+std::string file_stamp(const fs::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0 || status.st_ctime + 2 >= std::time(nullptr)) return "";
+  return fmt::format("{} {} {} {} {}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtime, status.st_ctime, status.st_ctim.tv_nsec);
+}
+
 CacheSlot::CacheSlot(const fs::path& cache_folder, std::string_view command, fs::path project)
     : folder_(cache_folder.empty() ? fs::path() : cache_folder / digest(command)),
       project_(std::move(project)) {}
@@ -52,6 +62,7 @@ void CacheSlot::store(std::string_view result, const std::vector<fs::path>& file
   if (folder_.empty()) return;
   std::string entry;
   for (const fs::path& file : files) {
+    append_record(entry, std::string(stamp_prefix) + file.string(), file_stamp(project_ / file));
     append_record(entry, std::string(file_prefix) + file.string(),
                   digest(read_text_file(project_ / file, largest_file)));
     if (fs::last_write_time(project_ / file) > made_) return;
@@ -72,7 +83,12 @@ std::optional<std::string> CacheSlot::read_if_current(const fs::path& entry) con
   if (records["digest"] != digest(records["result"])) return std::nullopt;
   for (const auto& [name, expected] : records) {
     if (!name.starts_with(file_prefix)) continue;
-    const fs::path file = project_ / name.substr(file_prefix.size());
+    const std::string spelling(name.substr(file_prefix.size()));
+    const fs::path file = project_ / spelling;
+    const auto stamp = records.find(std::string(stamp_prefix) + spelling);
+    if (stamp != records.end() && !stamp->second.empty() && stamp->second == file_stamp(file)) {
+      continue;
+    }
     if (digest(read_text_file(file, largest_file)) != expected) return std::nullopt;
   }
   return std::string(records["result"]);

@@ -14,6 +14,10 @@ std::string environment(const char* variable);
 // $HALFCHECK_CACHE_DIR, else halfcheck under $XDG_CACHE_HOME or ~/.cache. Empty without any.
 std::filesystem::path default_cache_folder();
 
+// Changes whenever the file does. Empty for one that is absent, or so new that it could change
+// again within one tick of its file system's clock.
+std::string file_stamp(const std::filesystem::path& file);
+
 // The results of one compiler command, each valid while the files that it read keep their contents.
 // Results appear whole, so runs may share a cache. One that is damaged or cannot be written only
 // costs time.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "subjects/compile_cache.hpp"
+#include "support/process.hpp"
 
 namespace halfcheck {
 
@@ -17,7 +18,11 @@ struct Source {
   std::map<std::string, std::string> defines;
   std::vector<std::string> flags;
 
+  // Also accept what needs an opt-in: sm_90a, and constexpr functions and lambdas in device code.
+  bool permissive = false;
+
   bool is_ptx() const;
+  bool has_file_per_entry() const { return file.filename() == "{entry}.ptx"; }
 };
 
 // Runs nvcc through a cache. Errors in a source are InputError, in nvcc's own words.
@@ -32,8 +37,13 @@ class Compiler {
 
   std::string to_cubin(const Source& source, std::string_view ptx, int arch) const;
 
+  // As the device's compiler sees it, with line markers. PyTorch's headers need not exist.
+  std::string preprocess(const Source& source, int arch) const;
+
  private:
-  void run(const Source& source, std::vector<std::string> arguments) const;
+  ProcessResult attempt(const std::vector<std::string>& arguments) const;
+  std::string preprocess(const Source& source, const std::vector<std::string>& arguments,
+                         const std::filesystem::path& work) const;
 
   std::filesystem::path cache_folder_;
   std::string nvcc_;

@@ -1,9 +1,11 @@
 #include "subjects/guarded_buffers.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <optional>
 
 #include "support/errors.hpp"
@@ -19,12 +21,25 @@ constexpr std::size_t chunk_bytes = 1 << 20;
 constexpr std::uint16_t scratch_fill = 0xFFA5;
 std::uint16_t guard_fill(std::size_t buffer_number) { return 0xFF81 + buffer_number % 32; }
 
+void repeat(Session& session, DeviceAddress to, std::size_t bytes,
+            std::span<const std::byte> chunk) {
+  for (std::size_t done = 0; done < bytes; done += chunk.size()) {
+    session.write(to + done, chunk.first(std::min(chunk.size(), bytes - done)));
+  }
+}
+
 void fill(Session& session, DeviceAddress to, std::size_t bytes, std::uint16_t word) {
   const std::vector<std::uint16_t> words((std::min(bytes, chunk_bytes) + 1) / 2, word);
-  for (std::size_t done = 0; done < bytes; done += chunk_bytes) {
-    session.write(to + done,
-                  std::as_bytes(std::span(words)).first(std::min(chunk_bytes, bytes - done)));
-  }
+  repeat(session, to, bytes, std::as_bytes(std::span(words)));
+}
+
+// Faulting in a large tensor 4 KiB at a time takes longer than filling it.
+void prefer_huge_pages(std::span<std::byte> bytes) {
+  constexpr std::size_t huge_page = 2 << 20;
+  void* start = bytes.data();
+  std::size_t size = bytes.size();
+  if (std::align(huge_page, huge_page, start, size) == nullptr) return;
+  madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 // The offset of the first byte at `from` that is not as expected.
@@ -43,13 +58,33 @@ std::optional<std::size_t> first_change(Session& session, DeviceAddress from,
 }  // namespace
 
 GuardedBuffers::GuardedBuffers(Session& session, const Problem& problem)
-    : GuardedBuffers(session, problem, Tensor::poisoned(problem.output_type())) {}
+    : GuardedBuffers(session, problem.offset_pointers) {
+  for (const auto& [name, input] : problem.inputs) add_input(name, input);
+  add_poisoned_output("out", problem.output_type());
+}
 
 GuardedBuffers::GuardedBuffers(Session& session, const Problem& problem,
                                const Tensor& initial_output)
-    : session_(&session), inputs_(problem.inputs), output_type_(initial_output.type()) {
-  for (const auto& [name, input] : inputs_) add_tensor(name, input, problem.offset_pointers);
-  add_tensor("out", initial_output, problem.offset_pointers);
+    : GuardedBuffers(session, problem.offset_pointers) {
+  for (const auto& [name, input] : problem.inputs) add_input(name, input);
+  add_output("out", initial_output);
+}
+
+void GuardedBuffers::add_input(const std::string& name, const Tensor& input) {
+  inputs_[name] = input;
+  repeat(*session_, add_tensor(name, input.type()), input.bytes().size(), input.bytes());
+}
+
+void GuardedBuffers::add_output(const std::string& name, const Tensor& initial) {
+  output_types_[name] = initial.type();
+  repeat(*session_, add_tensor(name, initial.type()), initial.bytes().size(), initial.bytes());
+}
+
+void GuardedBuffers::add_poisoned_output(const std::string& name, const TensorType& type) {
+  output_types_[name] = type;
+  const auto per_chunk = static_cast<std::int64_t>(chunk_bytes / size_of(type.dtype));
+  const Tensor poison = Tensor::poisoned({type.dtype, {std::min(type.element_count(), per_chunk)}});
+  repeat(*session_, add_tensor(name, type), type.byte_count(), poison.bytes());
 }
 
 void GuardedBuffers::add_scratch(const std::string& name, std::size_t bytes, bool zeroed) {
@@ -63,12 +98,16 @@ DeviceAddress GuardedBuffers::address(std::string_view name) const {
   return 0;
 }
 
-Tensor GuardedBuffers::finish() const {
+Tensors GuardedBuffers::outputs() const {
   for (const Buffer& buffer : buffers_) check_guards(buffer);
   for (const auto& [name, input] : inputs_) check_unchanged(name, input);
-  Tensor out(output_type_);
-  if (out.size() > 0) session_->read(address("out"), out.bytes());
-  return out;
+  Tensors results;
+  for (const auto& [name, type] : output_types_) {
+    Tensor& out = results[name] = Tensor(type);
+    prefer_huge_pages(out.bytes());
+    if (out.size() > 0) session_->read(address(name), out.bytes());
+  }
+  return results;
 }
 
 DeviceAddress GuardedBuffers::add(const std::string& name, std::size_t bytes, std::size_t offset) {
@@ -81,11 +120,8 @@ DeviceAddress GuardedBuffers::add(const std::string& name, std::size_t bytes, st
   return buffer.data;
 }
 
-void GuardedBuffers::add_tensor(const std::string& name, const Tensor& tensor,
-                                bool offset_pointers) {
-  const std::size_t offset = offset_pointers ? size_of(tensor.dtype()) : 0;
-  const DeviceAddress data = add(name, tensor.bytes().size(), offset);
-  if (tensor.size() > 0) session_->write(data, tensor.bytes());
+DeviceAddress GuardedBuffers::add_tensor(const std::string& name, const TensorType& type) {
+  return add(name, type.byte_count(), offset_pointers_ ? size_of(type.dtype) : 0);
 }
 
 void GuardedBuffers::check_guards(const Buffer& buffer) const {

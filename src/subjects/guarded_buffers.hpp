@@ -20,14 +20,22 @@ class GuardedBuffers {
   // For a kernel that updates its output in place: "out" starts as a copy of `initial_output`.
   GuardedBuffers(Session& session, const Problem& problem, const Tensor& initial_output);
 
+  // With no tensors yet.
+  explicit GuardedBuffers(Session& session, bool offset_pointers = false)
+      : session_(&session), offset_pointers_(offset_pointers) {}
+
+  void add_input(const std::string& name, const Tensor& input);
+  void add_output(const std::string& name, const Tensor& initial);
+  void add_poisoned_output(const std::string& name, const TensorType& type);
   // Always aligned. It holds NaN in every float type, unless `zeroed`.
   void add_scratch(const std::string& name, std::size_t bytes, bool zeroed = false);
 
   // Of an input, "out" or a scratch buffer. Null for any other name, such as an absent input's.
   DeviceAddress address(std::string_view name) const;
 
-  // Returns the output. Throws KernelFault if a guard or an input has changed.
-  Tensor finish() const;
+  // Throws KernelFault if a guard or an input has changed.
+  Tensors outputs() const;
+  Tensor finish() const { return outputs().at("out"); }
 
  private:
   struct Buffer {
@@ -37,13 +45,14 @@ class GuardedBuffers {
   };
 
   DeviceAddress add(const std::string& name, std::size_t bytes, std::size_t offset);
-  void add_tensor(const std::string& name, const Tensor& tensor, bool offset_pointers);
+  DeviceAddress add_tensor(const std::string& name, const TensorType& type);
   void check_guards(const Buffer& buffer) const;
   void check_unchanged(const std::string& name, const Tensor& input) const;
 
   Session* session_;
+  bool offset_pointers_;
   Tensors inputs_;
-  TensorType output_type_;
+  std::map<std::string, TensorType> output_types_;
   std::vector<Buffer> buffers_;
 };
 

@@ -23,6 +23,10 @@ class KernelCode {
 
   bool has(const std::string& entry) const { return names_.contains(entry); }
 
+  const std::vector<Parameter>& parameters(const std::string& entry) const {
+    return parameters_.at(names_.at(entry));
+  }
+
   // The PTX's name for an entry as the source spells it. Throws InputError if there is no such
   // kernel, or if the call's arguments differ from its parameters in number, size or kind.
   const std::string& checked_name(const std::string& entry, const KernelCall& call,

@@ -10,8 +10,9 @@
 
 #include "device/device.hpp"
 #include "ops/case.hpp"
+#include "subjects/guarded_buffers.hpp"
 #include "subjects/kernel_code.hpp"
-#include "subjects/manifest.hpp"
+#include "subjects/scope.hpp"
 
 namespace halfcheck {
 
@@ -31,6 +32,9 @@ class KernelLibrary {
   Case fit(const Case& wanted) const;
   Tensor run(const Problem& problem, std::uint64_t schedule_seed);
 
+  // For a manifest from read_manifest_for(): its outputs. Throws as run() does.
+  Tensors run(const Tensors& given, std::uint64_t schedule_seed);
+
  private:
   struct Loaded {
     KernelCode code;
@@ -39,6 +43,9 @@ class KernelLibrary {
 
   const Manifest* find_manifest(const Op& op) const;
   const Manifest& manifest_for(const Op& op) const;
+  // Lays out the tensors, once the code is ready, and runs the manifest's launches on them.
+  Tensors launch(const Scope& scope, std::uint64_t schedule_seed,
+                 const std::function<GuardedBuffers(Session&)>& lay_out);
   const Loaded& load(const std::set<std::string>& entries);
 
   std::vector<Manifest> manifests_;
@@ -48,5 +55,9 @@ class KernelLibrary {
   std::mutex loading_;
   std::list<Loaded> loaded_;
 };
+
+// The library of a user's source. Throws InputError if `file`'s manifests name none that exists.
+std::unique_ptr<KernelLibrary> open_kernels(const std::filesystem::path& file,
+                                            std::vector<Manifest> manifests, Device& device);
 
 }  // namespace halfcheck

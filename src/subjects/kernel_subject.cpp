@@ -5,8 +5,10 @@
 namespace halfcheck {
 namespace {
 
-KernelImage make_image(const Source& source, const std::set<std::string>& entries,
+KernelImage make_image(Source source, const std::set<std::string>& entries,
                        const DeviceInfo& device) {
+  source.permissive = true;
+  if (source.has_file_per_entry()) source.file.replace_filename(*entries.begin() + ".ptx");
   KernelImage image{source.file.string()};
   if (source.is_ptx()) {
     constexpr std::size_t largest = 256 << 20;
@@ -24,37 +26,39 @@ KernelImage make_image(const Source& source, const std::set<std::string>& entrie
 
 class KernelSubject : public Subject {
  public:
-  KernelSubject(const std::vector<Manifest>& manifests, Device& device)
-      : library_(
-            manifests,
-            [source = manifests.front().source, info = device.info()](const auto& entries) {
-              return make_image(source, entries, info);
-            },
-            device, device.info().arch) {
-    library_.prepare();
+  explicit KernelSubject(std::unique_ptr<KernelLibrary> library) : library_(std::move(library)) {
+    library_->prepare();
   }
 
   std::string name() const override { return "kernel"; }
-  std::vector<DType> dtypes(const Op& op) const override { return library_.dtypes(op); }
-  Case fit(const Case& wanted) const override { return library_.fit(wanted); }
+  std::vector<DType> dtypes(const Op& op) const override { return library_->dtypes(op); }
+  Case fit(const Case& wanted) const override { return library_->fit(wanted); }
   Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
-    return library_.run(problem, schedule_seed);
+    return library_->run(problem, schedule_seed);
   }
 
  private:
-  KernelLibrary library_;
+  std::unique_ptr<KernelLibrary> library_;
 };
 
 }  // namespace
 
+std::unique_ptr<KernelLibrary> open_kernels(const std::filesystem::path& file,
+                                            std::vector<Manifest> manifests, Device& device) {
+  const Source source = manifests.front().source;
+  std::error_code unreadable;
+  if (!source.has_file_per_entry() && !is_regular_file(source.file, unreadable)) {
+    throw InputError(file.string() + ": source: there is no file " + source.file.string());
+  }
+  const auto make = [source, info = device.info()](const auto& entries) {
+    return make_image(source, entries, info);
+  };
+  return std::make_unique<KernelLibrary>(std::move(manifests), make, device, device.info().arch);
+}
+
 std::unique_ptr<Subject> make_kernel_subject(const std::filesystem::path& manifest,
                                              Device& device) {
-  const std::vector<Manifest> manifests = read_manifests(manifest);
-  const std::filesystem::path& source = manifests.front().source.file;
-  if (std::error_code unreadable; !is_regular_file(source, unreadable)) {
-    throw InputError(manifest.string() + ": source: there is no file " + source.string());
-  }
-  return std::make_unique<KernelSubject>(manifests, device);
+  return std::make_unique<KernelSubject>(open_kernels(manifest, read_manifests(manifest), device));
 }
 
 }  // namespace halfcheck

@@ -69,6 +69,8 @@ std::uint64_t number_bits(const Scope& scope, const TypedExpression& number) {
 DType buffer_dtype(const Scope& scope, const std::string& buffer) {
   const Case& recipe = scope.recipe();
   if (const Operand* input = recipe.op->find_input(buffer)) return recipe.type_of(*input).dtype;
+  const auto named = scope.manifest().tensors.find(buffer);
+  if (named != scope.manifest().tensors.end()) return named->second.dtype;
   const auto scratch = scope.manifest().scratch.find(buffer);
   if (scratch == scope.manifest().scratch.end()) return recipe.output_type().dtype;
   return scratch->second.elements.dtype.value_or(recipe.dtype);
@@ -192,6 +194,12 @@ std::map<std::string, std::size_t> plan_scratch(const Scope& scope) {
         element_count(scope, scratch.elements.expression) * size_of(buffer_dtype(scope, name));
   }
   return sizes;
+}
+
+TensorType plan_tensor(const Scope& scope, const NamedTensor& tensor) {
+  TensorType type{tensor.dtype, {}};
+  for (const Expression& extent : tensor.shape) type.shape.push_back(element_count(scope, extent));
+  return type;
 }
 
 std::vector<PlannedLaunch> plan_launches(const Scope& scope, const AddressOf& address_of) {

@@ -25,6 +25,8 @@ using AddressOf = std::function<DeviceAddress(std::string_view buffer)>;
 // The bytes of each scratch buffer.
 std::map<std::string, std::size_t> plan_scratch(const Scope& scope);
 
+TensorType plan_tensor(const Scope& scope, const NamedTensor& tensor);
+
 // In order, without those whose grid is empty.
 std::vector<PlannedLaunch> plan_launches(const Scope& scope, const AddressOf& address_of);
 

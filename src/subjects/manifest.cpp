@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/case.hpp"
+#include "subjects/manifest_tensors.hpp"
 #include "subjects/manifest_terms.hpp"
 #include "support/text.hpp"
 
@@ -23,11 +24,10 @@ const Keys call_keys = {"entry", "grid", "block", "shared", "args"};
 const Keys step_keys = call_keys + Keys{"if", "repeat", "launches"};
 const Keys importable_keys =
     step_keys + Keys{"$schema", "import", "let", "scratch", "zeroed", "structs"};
+const Keys op_keys = {"op", "index_dtypes", "source_dtypes", "offset_pointers", "out_starts_as"};
 const Keys manifest_keys =
-    importable_keys +
-    Keys{"op",       "dtypes",        "index_dtypes", "source_dtypes", "offset_pointers",
-         "requires", "out_starts_as", "source",       "flags",         "include",
-         "defines"};
+    importable_keys + op_keys +
+    Keys{"outputs", "dtypes", "requires", "source", "flags", "include", "defines"};
 
 // A single value stands for a list of one.
 std::vector<JsonInput> listed(const std::optional<JsonInput>& input) {
@@ -73,6 +73,36 @@ class ManifestReader {
 
   Manifest read(const fs::path& folder) {
     const JsonInput& root = parts_.front();
+    read_launches(folder);
+    read_accepted_cases(root);
+    if (const auto start = root.find("out_starts_as")) read_start(*start);
+    terms_.check_expressions();
+    return std::move(manifest_);
+  }
+
+  Manifest read(const fs::path& folder, const GivenTensors& given) {
+    const JsonInput& root = parts_.front();
+    for (const std::string& key : op_keys) {
+      if (const auto stray = root.find(key)) stray->fail("does not go with 'outputs'");
+    }
+    const std::optional<JsonInput> list = root.find("dtypes");
+    const std::vector<DType> possible = root.locate([&] {
+      return possible_dtypes(given, list ? read_dtypes(*list, [](DType) {}) : std::vector<DType>());
+    });
+    manifest_.dtypes = {possible.empty() ? DType::f32 : possible.front()};
+    read_tensors(root.at("outputs"), given.tensors, terms_, manifest_);
+    read_launches(folder);
+    define_extents(given.settings, manifest_);
+    if (possible.size() != 1 && terms_.depends_on_dtype()) {
+      root.fail("the tensors do not show which dtype T is; give --dtype");
+    }
+    terms_.check_expressions();
+    return std::move(manifest_);
+  }
+
+ private:
+  void read_launches(const fs::path& folder) {
+    const JsonInput& root = parts_.front();
     manifest_.source = read_source(root, folder);
     read_names();
     for (const JsonInput& part : parts_) {
@@ -82,13 +112,8 @@ class ManifestReader {
       }
     }
     if (manifest_.steps.empty()) root.fail("the key 'entry' is missing");
-    read_accepted_cases(root);
-    if (const auto start = root.find("out_starts_as")) read_start(*start);
-    terms_.check_expressions();
-    return std::move(manifest_);
+    if (const auto text = root.find("requires")) manifest_.requirement = terms_.number(*text);
   }
-
- private:
   void read_names() {
     for (const JsonInput& part : parts_) {
       for (const auto& [name, value] : members(part, "let")) {
@@ -97,6 +122,7 @@ class ManifestReader {
       }
       for (const auto& [name, value] : members(part, "scratch")) {
         terms_.declare(name, value);
+        if (manifest_.tensors.contains(name)) value.fail("a tensor has this name");
         manifest_.scratch.emplace(name, Scratch{terms_.typed_expression(value)});
       }
     }
@@ -158,7 +184,6 @@ class ManifestReader {
   void read_accepted_cases(const JsonInput& root) {
     using enum DType;
     const Op& op = *manifest_.op;
-    if (const auto text = root.find("requires")) manifest_.requirement = terms_.number(*text);
     if (const auto flag = root.find("offset_pointers")) manifest_.offset_pointers = flag->flag();
 
     // The op itself says which dtypes it takes in each role.
@@ -285,6 +310,9 @@ std::vector<const Expression*> Manifest::expand(const Expression& expression) co
 
 std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_json) {
   const std::vector<JsonInput> parts = read_parts(file, read_json);
+  if (const auto outputs = parts.front().find("outputs")) {
+    outputs->fail("serves only halfcheck launch; a check needs 'op' in its place");
+  }
   const JsonInput ops = parts.front().at("op");
   std::vector<Manifest> manifests;
   for (const JsonInput& name : listed(ops)) {
@@ -294,6 +322,12 @@ std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_
   }
   if (manifests.empty()) ops.fail("expected at least one op");
   return manifests;
+}
+
+Manifest read_manifest_for(const fs::path& file, const GivenTensors& given) {
+  static const Op no_op{.name = "launch"};
+  return ManifestReader(no_op, read_parts(file, JsonInput::read_file))
+      .read(file.parent_path(), given);
 }
 
 }  // namespace halfcheck

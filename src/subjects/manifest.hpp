@@ -13,6 +13,7 @@
 #include "subjects/compiler.hpp"
 #include "support/expression.hpp"
 #include "support/json_input.hpp"
+#include "tensor/tensor.hpp"
 
 namespace halfcheck {
 
@@ -62,6 +63,14 @@ struct Scratch {
   bool zeroed = false;
 };
 
+// A tensor that a manifest with no op names: one of the given file, or one of its `outputs`.
+struct NamedTensor {
+  DType dtype = DType::f32;
+  std::vector<Expression> shape;
+  bool is_output = false;
+  std::string starts_as;  // Of an output: "poison", "zeros", or a given tensor's name.
+};
+
 // How one op's cases become kernel launches. docs/kernels.md describes the file.
 struct Manifest {
   const Op* op = nullptr;
@@ -80,6 +89,7 @@ struct Manifest {
   std::map<std::string, Scratch, std::less<>> scratch;
   std::string out_starts_as = "poison";  // Or "zeros", or an input's name.
   std::vector<Step> steps;
+  std::map<std::string, NamedTensor, std::less<>> tensors;  // Empty where it has an op.
 
   // The expression and every definition that it reaches.
   std::vector<const Expression*> expand(const Expression& expression) const;
@@ -90,5 +100,15 @@ using ReadJson = std::function<JsonInput(const std::filesystem::path&)>;
 // One manifest for each op that the file names. Throws InputError for any mistake.
 std::vector<Manifest> read_manifests(const std::filesystem::path& file,
                                      const ReadJson& read_json = JsonInput::read_file);
+
+// What a manifest with `outputs` in place of `op` is run on.
+struct GivenTensors {
+  Tensors tensors;
+  std::optional<DType> dtype;  // What T stands for, if the user has said.
+  Values settings;             // Names for expressions. They override those of `let`.
+};
+
+// Such a manifest, for these tensors alone. Its one dtype is T.
+Manifest read_manifest_for(const std::filesystem::path& file, const GivenTensors& given);
 
 }  // namespace halfcheck

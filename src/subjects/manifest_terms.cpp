@@ -70,9 +70,13 @@ TypedExpression TermReader::typed_expression(const JsonInput& input) {
   const std::string text = input.text();
   const std::size_t colon = text.find(':');
   if (colon == std::string::npos) input.fail("expected TYPE:expression, such as 'f32:rows'");
-  const auto dtype =
-      input.locate([&] { return parse_argument_type(trimmed(text.substr(0, colon))); });
-  return {dtype, parse(text.substr(colon + 1), input)};
+  return {type(trimmed(text.substr(0, colon)), input), parse(text.substr(colon + 1), input)};
+}
+
+std::optional<DType> TermReader::type(const std::string& text, const JsonInput& place) {
+  const std::optional<DType> dtype = place.locate([&] { return parse_argument_type(text); });
+  has_type_t_ |= !dtype;
+  return dtype;
 }
 
 EntryName TermReader::entry_name(const JsonInput& input) {
@@ -101,6 +105,11 @@ Argument TermReader::argument(const JsonInput& input) {
 bool TermReader::mentions(std::string_view name) const {
   return std::ranges::any_of(
       uses_, [&](const Use& use) { return std::ranges::count(use.expression.names(), name) > 0; });
+}
+
+bool TermReader::depends_on_dtype() const {
+  return has_type_t_ || mentions("T") || mentions("O") || mentions("dtype") ||
+         mentions("dtype_size") || mentions("max_exact_integer");
 }
 
 void TermReader::check_expressions() const {
@@ -148,7 +157,9 @@ Field TermReader::field(const JsonInput& input) {
 }
 
 std::vector<std::string> TermReader::buffer_names() const {
-  std::vector<std::string> names = {"out"};
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : manifest_->tensors) names.push_back(name);
+  if (names.empty()) names.emplace_back("out");
   for (const Operand& input : manifest_->op->inputs) names.push_back(input.name);
   for (const auto& [name, scratch] : manifest_->scratch) names.push_back(name);
   names.emplace_back("null");

@@ -27,7 +27,11 @@ class TermReader {
   EntryName entry_name(const JsonInput& input);
   Argument argument(const JsonInput& input);
 
+  // Nothing for T.
+  std::optional<DType> type(const std::string& text, const JsonInput& place);
+
   bool mentions(std::string_view name) const;
+  bool depends_on_dtype() const;
   // Once the manifest is whole: finds unknown names, cycles, and text that is used as a number.
   void check_expressions() const;
 
@@ -47,6 +51,7 @@ class TermReader {
   std::set<std::string> declared_;
   std::map<std::string, std::vector<Field>> structs_;
   std::vector<Use> uses_;
+  bool has_type_t_ = false;
 };
 
 }  // namespace halfcheck

@@ -49,6 +49,7 @@ TEST_F(UserKernel, CompilesUnchangedAndAgainOnlyAfterAChange) {
       {"block", R"("n")"}, {"include", R"("headers")"}, {"defines", R"x({"MORE": "max(10, 5)"})x"}};
   EXPECT_THAT(run(keys), Each(11));
 
+  fs::remove_all(cache / "versions");
   const fs::path entry = fs::directory_iterator(fs::directory_iterator(cache)->path())->path();
   EXPECT_THAT(read_text_file(entry, 1 << 20), Not(HasSubstr(folder.path().string())));
   const auto stored = fs::last_write_time(entry) - std::chrono::hours(1);
