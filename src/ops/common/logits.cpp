@@ -39,7 +39,7 @@ void find_max(Tally& tally, std::int64_t first_col, std::span<const double> x) {
 }
 
 HALFCHECK_VECTORISED
-void add_exponentials(Tally& tally, std::span<const double> x) {
+void add_exponentials(Tally& tally, std::span<const double> x, double* powers) {
   std::array<double, RowReader::chunk_size> terms;
   const double max = tally.max;
   double rest = 0;
@@ -48,6 +48,7 @@ void add_exponentials(Tally& tally, std::span<const double> x) {
 #pragma omp simd reduction(+ : rest, ties, depth)
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double term = vector_exp(x[i] - max);
+    powers[i] = term;
     terms[i] = term < negligible ? 0 : term;
     rest += term < negligible ? term : 0;
     ties += x[i] == max ? 1 : 0;
@@ -117,10 +118,14 @@ double masked(const Cell& cell) {
 // maximum rises; the errors that grow with the step add up to those of d. In some order, every term
 // below the maximum is such a rise. A real kernel meets no more of them than there are along the
 // row.
-LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules) {
+LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules,
+                          std::span<double> powers) {
   Tally tally;
   x.for_each_chunk(row, [&](std::int64_t first, auto values) { find_max(tally, first, values); });
-  x.for_each_chunk(row, [&](std::int64_t, auto values) { add_exponentials(tally, values); });
+  std::array<double, RowReader::chunk_size> unwanted;
+  x.for_each_chunk(row, [&](std::int64_t first, auto values) {
+    add_exponentials(tally, values, powers.empty() ? unwanted.data() : &powers[first]);
+  });
   const double value = tally.terms.value + tally.rest;
   if (std::isnan(value)) return {tally.max, exact(value), 0, 0};
 

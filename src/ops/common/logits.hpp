@@ -20,7 +20,9 @@ struct LogitRow {
   double folding_at(double x) const { return x == max ? folding_at_max : folding; }
 };
 
-LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules);
+// Leaves each exp(x - max) in `powers`, unless that is empty.
+LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules,
+                          std::span<double> powers = {});
 
 // (x - max) - log(sum). Each of two subtractions and two changes of base errs by an ulp of at most
 // the result, since both of its parts are negative.

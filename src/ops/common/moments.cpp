@@ -73,6 +73,8 @@ Estimate welford_mean(double mean, const Deviations& row, double n, const SumRul
 Estimate variance(const Deviations& row, const Estimate& mean, const Estimate& welford, double n,
                   const SumRules& rules) {
   const Estimate plain = mean_square(row.squares, 3, n, rules);
+  // A merge multiplies a squared gap by counts before it divides.
+  if (n * row.squares.value > formats::f32.max()) return unjudged(plain.value);
   const double more_adds = (n - row.squares.count) * rules.epsilon / 2 * plain.value;
   const double lost = row.wander * std::sqrt(rules.epsilon * row.squares.value) / n +
                       std::sqrt(n) * rules.epsilon * plain.value;

@@ -26,15 +26,32 @@ Sample sparse(const Cell& cell, double) {
   return {0, 1, is_sparse_term(cell, std::min<std::int64_t>(16 + cell.cols / 32, 256)) ? term : 0};
 }
 
-// Integers one off a level. The ratio of level to deviation is as high as leaves a long row's sound
-// mean accurate. A format too narrow for that gets fewer terms that are off the level.
+// Integers at a level as high as leaves a long row's sound mean accurate. So few are one off it
+// that the level is 4,096 deviations, where f32 cannot tell E[x^2] from E[x]^2.
 Sample far_mean(const Cell& cell, double) {
+  constexpr double ratio = 4096;
   const auto cols = static_cast<double>(cell.cols);
-  const double ratio = std::clamp(0x1p22 / cols, 16.0, 4096.0);
-  const double most = std::min(ratio, cell.format.max_exact_integer() - 1);
+  const double most =
+      std::min(std::clamp(0x1p22 / cols, 16.0, ratio), cell.format.max_exact_integer() - 1);
   const double level = std::floor(most * (1 - cell.row_draw().uniform() / 4));
   const auto pairs = static_cast<std::int64_t>(cols / 2 * (most / ratio) * (most / ratio));
   return {level * by_row(cell, {1, -1}), 1, is_sparse_term(cell, pairs) ? pair_sign(cell) : 0};
+}
+
+// As many pairs of 1 and -1 as put the scale nearest a midpoint of a 16-bit format, just above 8.
+// A kernel that stores the scale there errs by as much as it can.
+Sample midpoint_scale(const Cell& cell, double eps) {
+  const std::int64_t most = cell.cols / 128;
+  if (cell.col / 2 >= most) return {0, 1, 0};
+  const double step = 8 * std::max(cell.format.epsilon(), formats::f16.epsilon());
+  const auto from_midpoint = [&](std::int64_t pairs) {
+    const double variance = 2 * static_cast<double>(pairs) / static_cast<double>(cell.cols);
+    return std::abs(std::fmod(1 / std::sqrt(variance + eps) / step, 1) - 0.5);
+  };
+  std::int64_t best = most;
+  for (std::int64_t pairs = most; pairs > std::max<std::int64_t>(most - 16, 0); --pairs)
+    best = from_midpoint(pairs) < from_midpoint(best) ? pairs : best;
+  return {0, 1, cell.col / 2 < best ? pair_sign(cell) : 0};
 }
 
 Sample constant_row(const Cell& cell, double) {
@@ -59,6 +76,12 @@ Sample huge(const Cell& cell, double) {
 // One channel far above the rest, as transformers' activations have.
 Sample outlier(const Cell& cell, double) {
   return {0, 1, is_chosen_col(cell) ? by_row(cell, {400, -3000, 60}) : normal_cell(cell)};
+}
+
+// Each block has another mean, which a merge of partial variances must account for.
+Sample ramp(const Cell& cell, double) {
+  const double along = static_cast<double>(cell.col) / static_cast<double>(cell.cols);
+  return {0, 1, 4 * along - 2 + normal_cell(cell) / 4};
 }
 
 Sample specials(const Cell& cell, double) { return {0, 1, normal_or_special(cell)}; }
@@ -92,7 +115,10 @@ Pattern pattern(std::string name, Sampler sample) {
             const Random of_x = in.random("x");
             fill_if_any("grad", [&](const Cell& cell) {
               const Cell in_x{cell.index, cell.row, cell.col, cell.cols, cell.format, of_x};
-              return gradient(sample(in_x, eps), cell, sample == sparse);
+              if (sample == specials && cell.row % 6 == 3 && is_chosen_col(cell))
+                return double{NAN};
+              return gradient(sample(in_x, eps), cell,
+                              sample == sparse || sample == midpoint_scale);
             });
           }};
 }
@@ -103,12 +129,13 @@ std::vector<Pattern> norm_patterns() {
   return {pattern("normal", normal),     pattern("sparse", sparse),
           pattern("far_mean", far_mean), pattern("constant", constant_row),
           pattern("near_eps", near_eps), pattern("huge", huge),
-          pattern("outlier", outlier),   pattern("specials", specials)};
+          pattern("outlier", outlier),   pattern("ramp", ramp),
+          pattern("specials", specials), pattern("midpoint_scale", midpoint_scale)};
 }
 
 void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options) {
   add_row_cases(list, {.patterns = {"normal", "sparse", "far_mean", "constant", "near_eps", "huge",
-                                    "outlier", "specials"},
+                                    "outlier", "ramp", "specials"},
                        .longest = {"sparse", "huge", "specials"},
                        .options = options});
   for (const std::string_view option : options) {
@@ -122,6 +149,9 @@ void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options
   for (const int cols : {1500, 3000, 4104}) {
     list.standard("far_mean", "rows=4,cols={},with=weight", cols);
   }
+  list.standard("sparse", "rows=3,cols=65544,with=weight");
+  list.standard("midpoint_scale", "rows=4,cols=8200,with=weight");
+  list.standard("midpoint_scale", "rows=1,cols=65544,with=weight");
 }
 
 }  // namespace halfcheck

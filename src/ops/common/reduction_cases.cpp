@@ -1,6 +1,7 @@
 #include "ops/common/reduction_cases.hpp"
 
 #include "inputs/values.hpp"
+#include "ops/common/row_cases.hpp"
 
 namespace halfcheck {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 double spike(const Cell& cell, double power) {
   const auto wanted = static_cast<int>(power * std::ilogb(static_cast<double>(cell.cols)));
   return full_significand(cell.draw(), cell.format) *
-         power_of_two(std::min(wanted, std::ilogb(cell.format.max()) - 2));
+         power_of_two(std::min(wanted, std::ilogb(cell.format.max()) - 1));
 }
 
 // Two terms a row keep the bound tight at any length. One stands where loops and blocks end.
@@ -25,12 +26,13 @@ double edges(const Cell& cell, double power) {
 // Squares leave the dtype, and so does their sum, while the norm fits.
 double large(const Cell& cell) {
   const double top = std::min(cell.format.max(), 0x1p60);
+  if (cell.col == cell.cols / 2) return top / 4;
   return normal_cell(cell) * top / 4 / std::sqrt(static_cast<double>(cell.cols));
 }
 
 // Some squares leave the dtype, while their mean fits.
 double large_spread(const Cell& cell) {
-  return normal_cell(cell) * std::sqrt(std::min(cell.format.max(), 0x1p100) / 2);
+  return normal_cell(cell) * std::sqrt(std::min(cell.format.max(), 0x1p80) / 2);
 }
 
 // Many squares vanish in the dtype.
@@ -39,12 +41,25 @@ double small(const Cell& cell) {
   return normal_cell(cell) * std::sqrt(least) * (cell.row % 2 == 0 ? 0.25 : 2);
 }
 
-// An integer as large as leaves the row's sum exact, though not the sum of its squares.
+// An integer as large as leaves the row's sum exact, though not the sum of its squares. Above 2,048
+// a sound running mean would err by as much as the row's spread.
+std::int64_t level_limit(const Cell& cell) {
+  const auto in_format =
+      static_cast<std::int64_t>(std::min(cell.format.max_exact_integer(), 2048.0));
+  return std::clamp<std::int64_t>((1 << 23) / cell.cols, 4, in_format);
+}
+
 double level(const Cell& cell) {
-  const auto in_format = static_cast<std::int64_t>(cell.format.max_exact_integer());
-  const std::int64_t most = std::clamp<std::int64_t>((1 << 23) / cell.cols, 4, in_format) - 2;
+  const std::int64_t most = level_limit(cell) - 2;
   const Draw draw = cell.row_draw();
   return draw.sign() * static_cast<double>((most - draw.below(most / 2)) | 1);
+}
+
+// The odd integers just under a power of two. Their squares are high in a binade, where the
+// rounding of their sum most often survives the division by the length.
+double constant_row(const Cell& cell) {
+  const auto top = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(level_limit(cell)));
+  return cell.row_draw().sign() * static_cast<double>(top - 1 - 2 * (cell.row % (top / 4)));
 }
 
 double outlier(const Cell& cell) {
@@ -59,6 +74,25 @@ double ramp(const Cell& cell) {
          static_cast<double>(cell.cols);
 }
 
+// Two opposite terms, whose variance is just short of a value of the dtype and low in its binade.
+// Only there does a truncating store err by more than a long row's sound sum may.
+double short_of_step(const Cell& cell) {
+  if (cell.cols < 2 || cell.col < cell.cols - 2) return 0;
+  const double half_freedom = static_cast<double>(cell.cols - 1) / 2;
+  const double first = round_to(saturated(std::sqrt(half_freedom), cell), cell.format);
+  double best = 0;
+  double highest = 0;
+  for (int step = 0; step < 1 << std::min(cell.format.fraction_bits, 6); ++step) {
+    const double term = neighbour(first, step, cell.format);
+    const double variance = term * term / half_freedom;
+    const double fraction = std::fmod(variance * cell.format.per_ulp(variance), 1);
+    if (variance < 1 || fraction <= highest || fraction > 0.98) continue;
+    best = term;
+    highest = fraction;
+  }
+  return cell.col % 2 == 0 ? best : -best;
+}
+
 void add_shape_cases(CaseList& list) {
   list.standard("normal", "rows=0,cols=8");
   list.standard("normal", "rows=3,cols=0");
@@ -67,7 +101,9 @@ void add_shape_cases(CaseList& list) {
   for (const int cols : {9, 64, 257}) list.standard("diagonal", "rows={0},cols={0}", cols);
   list.standard("diagonal", "rows=65,cols=1031,offset=1");
   for (const int cols : {1024, 2051, 8200}) list.standard("edges", "rows=24,cols={}", cols);
-  list.standard("edges", "rows=12,cols=65549");
+  list.standard("edges", "rows=12,cols=520,offset=1");
+  list.standard("edges", "rows=6,cols=65549");
+  list.standard("infinity", "rows=6,cols=264,offset=1");
   for (const std::string_view special : {"nan", "infinity"}) {
     list.standard(special, "rows=6,cols=4101");
     list.standard(special, "rows=2,cols=65537");
@@ -86,6 +122,7 @@ void add_square_cases(CaseList& list, std::string_view large_pattern) {
   for (const std::string_view pattern : {large_pattern, std::string_view("small")}) {
     list.smoke(pattern, "rows=16,cols=5");
     list.standard(pattern, "rows=8,cols=256");
+    list.standard(pattern, "rows=4,cols=1032,offset=1");
     list.standard(pattern, "rows=4,cols=4099");
     list.standard(pattern, "rows=1,cols=66000");
   }
@@ -114,9 +151,10 @@ std::vector<Pattern> reduction_patterns(double spike_power) {
        pattern("large", large),
        pattern("large_spread", large_spread),
        pattern("small", small),
-       pattern("constant", level),
+       pattern("constant", constant_row),
        pattern("outlier", outlier),
        pattern("shifted", shifted),
+       pattern("short_of_step", short_of_step),
        pattern("ramp", ramp)});
 }
 
@@ -149,14 +187,17 @@ void add_variance_cases(CaseList& list) {
     for (const std::string_view pattern : {"constant", "outlier", "shifted"}) {
       list.add(correction == 1 ? Size::smoke : Size::standard, pattern,
                fmt::format("rows=32,cols=31,correction={}", correction));
-      list.standard(pattern, "rows=16,cols=256,correction={}", correction);
+      list.standard(pattern, "rows=16,cols={},correction={}", 264 + 3 * correction, correction);
     }
-    list.standard("constant", "rows=12,cols=1031,correction={}", correction);
-    list.standard("constant", "rows=12,cols=5000,correction={}", correction);
+    list.standard("constant", "rows=16,cols={},correction={}", 1272 - 3 * correction, correction);
+    list.standard("constant", "rows=16,cols={},correction={}", 5112 - correction, correction);
     list.standard("ramp", "rows=4,cols=4099,correction={}", correction);
   }
-  list.standard("constant", "rows=8,cols=70001");
-  list.standard("ramp", "rows=2,cols=70001");
+  list.standard("shifted", "rows=12,cols=1032");
+  list.standard("constant", "rows=8,cols=74999");
+  list.standard("ramp", "rows=1,cols=70001");
+  for (const int cols : {2056, 4099, 4104, 65544})
+    list.standard("short_of_step", "rows=1,cols={}", cols);
   for (const int correction : {0, 2, 5}) {
     for (const int cols : {1, 3, 8}) {
       list.standard("normal", "rows=16,cols={},correction={}", cols, correction);

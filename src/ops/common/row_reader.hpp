@@ -9,25 +9,28 @@
 // What references that pass over each row several times share.
 namespace halfcheck {
 
-// Reads an input's rows in chunks that stay in cache. A row of one chunk is decoded only once.
+// Reads an input's rows in chunks that stay in cache. A row that fits the window is decoded only
+// once, however many passes are made over it.
 class RowReader {
  public:
   static constexpr std::int64_t chunk_size = 2048;
+  static constexpr std::int64_t window_size = 16 * chunk_size;
 
   // An optional input that the problem leaves out reads as `absent`.
   RowReader(const Problem& problem, std::string_view name, double absent = 0)
       : tensor_(problem.has(name) ? &problem.input(name) : nullptr),
         cols_(problem.integer("cols")),
-        values_(std::min(cols_, chunk_size), absent) {}
+        values_(cols_ <= window_size ? cols_ : chunk_size, absent) {}
 
   std::int64_t cols() const { return cols_; }
 
   std::span<const double> chunk(std::int64_t row, std::int64_t first_col) {
-    const auto values = std::span(values_).first(std::min(chunk_size, cols_ - first_col));
-    const std::int64_t first = row * cols_ + first_col;
-    if (tensor_ != nullptr && first != held_) tensor_->read(first, values);
+    const std::int64_t start = cols_ <= window_size ? 0 : first_col;
+    const auto held = std::span(values_).first(std::min(std::ssize(values_), cols_ - start));
+    const std::int64_t first = row * cols_ + start;
+    if (tensor_ != nullptr && first != held_) tensor_->read(first, held);
     held_ = first;
-    return values;
+    return held.subspan(first_col - start, std::min(chunk_size, cols_ - first_col));
   }
 
   // Calls visit(first_col, values) for each chunk of a row.

@@ -157,6 +157,7 @@ void cases(CaseList& list) {
   for (const int cols : {24, 520, 1100, 4100}) {
     list.standard("sparse", "rows=48,cols={},reduction=none", cols);
   }
+  list.standard("near_midpoint", "rows=2,cols=65544,reduction=sum");
   reduction_cases(list, "mean");
   reduction_cases(list, "sum");
   list.full("normal", "rows=1024,cols=50257");

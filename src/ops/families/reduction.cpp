@@ -86,9 +86,10 @@ Estimate norm(const Row& row, const SumRules& rules) {
 // The error of S = sum((x - mean)^2). Let u be the accumulator's epsilon, M = sum|x|, and s the
 // deviation sqrt(S / n).
 //
-// Each term is rounded up to 7 times, counting a merge's weights, and each of n adds loses u S. A
-// zero of x brings a term of at most (M / k)^2 to Welford's step k, and an add loses no more than
-// its term, so all the zeros together lose at most 2 M sqrt(u S).
+// Each term is rounded up to 7 times, counting a merge's weights, and its add loses up to u S. But
+// an add loses no more than its term, and the zeros of x bring small ones. In two passes each
+// brings mean^2. To Welford's step k, which rounds to nearest, each brings at most (M / k)^2, so
+// together they lose at most M sqrt(2 u S).
 //
 // Two passes: a mean that is off by d adds n d^2.
 //
@@ -101,16 +102,22 @@ Estimate norm(const Row& row, const SumRules& rules) {
 Estimate squared_deviations(double total, const Sum& sum, double n, const SumRules& rules) {
   const double u = rules.epsilon;
   const double spread = std::sqrt(total / n);
-  const double adds =
-      std::min(n * u * total, sum.count * u * total + 2 * sum.magnitude * std::sqrt(u * total));
+  const Estimate centre = sum.total(rules) / constant(n);
+  const double zeros = n - sum.count;
+  const double in_two_passes = zeros * std::min(u * total, centre.largest() * centre.largest());
+  const double in_welford =
+      std::min(zeros * u * total / 2, sum.magnitude * std::sqrt(2 * u * total));
+  const double adds = sum.count * u * total + std::max(in_two_passes, in_welford);
 
-  const double shift = (sum.total(rules) / constant(n)).error;
+  const double shift = centre.error;
   const double wander = std::min(u * sum.magnitude / 2, 2 * std::sqrt(total)) +
                         4 * u * std::log2(2 * n) * (std::abs(sum.value) / n + spread);
   const double centring = n * std::max(shift * shift, wander * (2 * spread + wander));
 
   const double rest = 7 * u * total + centring * (1 + n * u) + n * rules.underflow;
-  if (!(total + adds + rest <= rules.largest)) return unjudged(total);
+  // A merge multiplies a squared gap by counts before it divides, which may reach n S.
+  if (!(total + adds + rest <= rules.largest) || n * total > formats::f32.max())
+    return unjudged(total);
   // A truncating add loses half of its worst case on average.
   return {total, adds + rest, adds / 2 + rest};
 }

@@ -14,21 +14,26 @@ namespace {
 // may instead subtract log(sum), itself within 3.5 ulps, in the exponent. A result below f32's
 // normal range may be flushed.
 HALFCHECK_VECTORISED
-void push_probabilities(std::span<const double> x, const LogitRow row, Results& results) {
+void push_probabilities(std::span<const double> x, const double* powers, const LogitRow row,
+                        Results& results) {
   const double scale = 1 / row.sum.value;
   const double fixed = f32_ulp * (9.5 + (3.5 + ulps_per_depth) * std::log(row.sum.value));
   const double least_sum = std::max(row.sum.smallest(), 1 - row.folding);
   const double sum_error = row.sum.error / least_sum;
   const double sum_drift = row.sum.drift / least_sum;
   constexpr double min_normal = formats::f32.min_normal();
-  results.push_each(std::ssize(x), [&](std::int64_t i) -> Estimate {
-    const double value = vector_exp(x[i] - row.max) * scale;
+  const auto probability = [&](std::int64_t i, double power) -> Estimate {
+    const double value = power * scale;
     const double own = fixed + row.folding_at(x[i]) + ulps_per_depth * f32_ulp * (row.max - x[i]);
     const double flushed = value < 2 * min_normal ? min_normal : 0;
     const double error = value * (own + sum_error * (1 + own)) + flushed;
     const double drift = value * (own + sum_drift * (1 + own)) + flushed;
     return {value, value > 0 ? error : 0, value > 0 ? drift : 0};
-  });
+  };
+  if (powers != nullptr)
+    return results.push_each(std::ssize(x), [&](auto i) { return probability(i, powers[i]); });
+  results.push_each(std::ssize(x),
+                    [&](auto i) { return probability(i, vector_exp(x[i] - row.max)); });
 }
 
 HALFCHECK_VECTORISED
@@ -38,22 +43,39 @@ void push_log_probabilities(std::span<const double> x, const LogitRow row, Resul
                     [&](std::int64_t i) { return log_probability(x[i], row, log_sum); });
 }
 
-using PushChunk = void (*)(std::span<const double> x, LogitRow row, Results& results);
+void softmax_rows(RowReader& x, std::int64_t first, std::int64_t end, const SumRules& rules,
+                  Results& results) {
+  // A row too long for the cache has its exponentials taken again.
+  std::vector<double> powers(x.cols() <= RowReader::window_size ? x.cols() : 0);
+  for (std::int64_t row = first; row < end; ++row) {
+    const LogitRow logits = sum_exponentials(x, row, rules, powers);
+    x.for_each_chunk(row, [&](std::int64_t col, auto values) {
+      push_probabilities(values, powers.empty() ? nullptr : &powers[col], logits, results);
+    });
+  }
+}
 
-void forward(const Problem& problem, Expectation& expect, PushChunk push) {
+void log_softmax_rows(RowReader& x, std::int64_t first, std::int64_t end, const SumRules& rules,
+                      Results& results) {
+  for (std::int64_t row = first; row < end; ++row) {
+    const LogitRow logits = sum_exponentials(x, row, rules);
+    x.for_each_chunk(
+        row, [&](std::int64_t, auto values) { push_log_probabilities(values, logits, results); });
+  }
+}
+
+using PushRows = decltype(&softmax_rows);
+
+void forward(const Problem& problem, Expectation& expect, PushRows push) {
   const SumRules rules(expect.contract());
   expect.ranges(problem.integer("rows"), problem.integer("cols"), problem.input("x").size(),
                 [&](std::int64_t first, std::int64_t end, Results& results) {
                   RowReader x(problem, "x");
-                  for (std::int64_t row = first; row < end; ++row) {
-                    const LogitRow logits = sum_exponentials(x, row, rules);
-                    x.for_each_chunk(
-                        row, [&](std::int64_t, auto values) { push(values, logits, results); });
-                  }
+                  push(x, first, end, rules, results);
                 });
 }
 
-Op forward_op(std::string name, std::string meaning, const std::string& formula, PushChunk push) {
+Op forward_op(std::string name, std::string meaning, const std::string& formula, PushRows push) {
   return {
       .name = std::move(name),
       .meaning = std::move(meaning) +
@@ -136,7 +158,9 @@ void backward_cases(CaseList& list) {
   }
   list.standard("normal", "rows=0,cols=8");
   list.standard("probabilities", "rows=65539,cols=2");
-  list.standard("cancelling", "rows=3,cols=264,offset=1");
+  for (const auto* pattern : {"cancelling", "huge_partials", "last_bits", "infinity"}) {
+    list.standard(pattern, "rows=3,cols=264,offset=1");
+  }
   list.standard("sparse", "rows=2,cols=4104,offset=1");
   list.full("probabilities", "rows=4096,cols=4096");
 }
@@ -145,9 +169,9 @@ void backward_cases(CaseList& list) {
 
 std::vector<Op> softmax_ops() {
   return {
-      forward_op("softmax", "exp(x) over its row's sum.", "exp(x - max) / sum", push_probabilities),
+      forward_op("softmax", "exp(x) over its row's sum.", "exp(x - max) / sum", softmax_rows),
       forward_op("log_softmax", "The logarithm of softmax.", "(x - max) - log(sum)",
-                 push_log_probabilities),
+                 log_softmax_rows),
       {
           .name = "softmax_backward",
           .meaning = "The gradient of softmax's input, from its output y: y * (grad - the row's "

@@ -1,14 +1,15 @@
 #include "selftest/families/families.hpp"
+#include "selftest/families/welford.hpp"
 #include "selftest/tweaks.hpp"
 
 namespace halfcheck {
 namespace {
 
-enum class Eps : std::uint8_t { inside, outside, fixed, as_floor };
+enum class Eps : std::uint8_t { inside, outside, fixed, as_floor, before_dividing, none };
 
 struct Switches {
   Arithmetic math;
-  std::size_t welford_lanes = 0;
+  Welford welford;
   bool divides = false;
   bool expanded = false;  // x * scale + shift; the gradient from sums over x itself.
   bool raw_moments = false;
@@ -18,42 +19,20 @@ struct Switches {
   Eps eps = Eps::inside;
   Narrow narrow_eps = Narrow::none;
   Narrow mean = Narrow::none;
+  Narrow centred = Narrow::none;
+  Narrow variance = Narrow::none;
   Narrow scale = Narrow::none;
   Narrow normalised = Narrow::none;
   Narrow weighted = Narrow::none;
   bool bias_needs_weight = false;
+  bool bias_first = false;
+  std::size_t weight_period = 0;  // The weight's index wraps after this many columns.
   // For the gradients.
   Arithmetic of_gradients;
   bool weights_last = false;
   bool drops_projection = false;
+  Narrow projection = Narrow::none;
 };
-
-struct Running {
-  float count = 0;
-  float mean = 0;
-  float squares = 0;
-};
-
-Running welford(FloatSpan x, std::size_t lane_count) {
-  std::vector<Running> lanes(std::min(lane_count, x.size()));
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    Running& lane = lanes[i % lanes.size()];
-    const float step = x[i] - lane.mean;
-    lane.mean += step / ++lane.count;
-    lane.squares += step * (x[i] - lane.mean);
-  }
-  for (std::size_t reach = 1; reach < lanes.size(); reach *= 2) {
-    for (std::size_t i = 0; i + reach < lanes.size(); i += 2 * reach) {
-      const Running a = lanes[i];
-      const Running b = lanes[i + reach];
-      const float share = 1 / (a.count + b.count);
-      const float step = b.mean - a.mean;
-      lanes[i] = {a.count + b.count, a.count * share * a.mean + b.count * share * b.mean,
-                  a.squares + b.squares + step * step * a.count * (b.count * share)};
-    }
-  }
-  return lanes[0];
-}
 
 class Norm {
  public:
@@ -69,6 +48,11 @@ class Norm {
         grad_(machine_.load("grad")) {
     weight_.resize(cols_, 1);
     bias_.resize(cols_, 0);
+    for (std::size_t i = on_.weight_period; i > 0 && i < cols_; ++i)
+      weight_[i] = weight_[i - on_.weight_period];
+    for (std::size_t i = 0; i < cols_ && on_.bias_first; ++i) bias_[i] *= weight_[i];
+    if (on_.eps == Eps::before_dividing) eps_ = average(eps_);
+    if (on_.eps == Eps::none) eps_ = 0;
   }
 
   Tensor run() {
@@ -87,8 +71,8 @@ class Norm {
   }
 
   float find_variance(FloatSpan x) {
-    if (on_.welford_lanes > 0) {
-      const Running all = welford(x, on_.welford_lanes);
+    if (on_.welford.lanes > 0) {
+      const Welford::State all = on_.welford.of(x, machine_);
       mean_ = all.mean;
       return average(all.squares);
     }
@@ -102,7 +86,7 @@ class Norm {
   }
 
   void measure(FloatSpan x) {
-    const float variance = find_variance(x);
+    const float variance = machine_.narrow(find_variance(x), on_.variance);
     const float eps = machine_.narrow(eps_, on_.narrow_eps);
     const float padded = on_.eps == Eps::as_floor ? std::max(variance, eps) : variance + eps;
     root_ = machine_.sqrt(padded);
@@ -111,7 +95,8 @@ class Norm {
   }
 
   float normalised(float x) const {
-    const float z = on_.divides ? machine_.divide(x - mean_, root_) : (x - mean_) * scale_;
+    const float centred = machine_.narrow(x - mean_, on_.centred);
+    const float z = on_.divides ? machine_.divide(centred, root_) : centred * scale_;
     return machine_.narrow(z, on_.normalised);
   }
 
@@ -135,7 +120,10 @@ class Norm {
       return;
     }
     for (float& value : x) value = normalised(value);
-    const float along = on_.drops_projection ? 0 : average(gradient_machine_.dot(grad, x));
+    const float along =
+        on_.drops_projection
+            ? 0
+            : machine_.narrow(average(gradient_machine_.dot(grad, x)), on_.projection);
     for (std::size_t i = 0; i < cols_; ++i)
       x[i] = (grad[i] - common - x[i] * along) * scale_ * (on_.weights_last ? weight_[i] : 1);
   }
@@ -175,7 +163,8 @@ List shared_variants(std::string_view op) {
     list.sound(tweak.name, {.math = tweak.math, .of_gradients = tweak.math});
   list.sound("divided by the root", {.math = {.skew = Skew::mixed}, .divides = true});
   list.sound("expanded", {.expanded = true});
-  for (const std::string& when : joined(length_bands("cols"), {"has(weight)", "!has(weight)"}))
+  for (const std::string& when :
+       joined(length_bands("cols"), {"has(weight)", "!has(weight)", "offset"}))
     add_row_faults(list, when);
   const Traits wide{wide_dtypes};
   list.faulty("narrow lanes", narrow_sum,
@@ -186,21 +175,45 @@ List shared_variants(std::string_view op) {
   list.faulty("eps outside the root", missing_case, {.eps = Eps::outside});
   list.faulty("eps fixed", missing_case, {.eps = Eps::fixed});
   list.faulty("eps as a floor", missing_case, {.eps = Eps::as_floor});
+  list.faulty("eps added to the sum", missing_case, {.eps = Eps::before_dividing});
+  list.faulty("no eps", missing_case, {.eps = Eps::none}, {.when = "cols > 4096"});
+  list.faulty("narrow variance", narrow_sum, {.variance = Narrow::half}, wide);
+  list.faulty("overflowing variance", overflow, {.variance = Narrow::f16_range}, wide);
+  list.faulty("weight wraps at 1,024", tail, {.weight_period = 1024});
+  list.faulty("weight wraps at 65,536", index_limit, {.weight_period = 65536});
+  list.faulty("divided by cols - 1", missing_case, {.unbiased = true},
+              {wide_dtypes, "cols > 1000"});
   list.faulty("divided by cols - 1", missing_case, {.unbiased = true});
   list.faulty("the other norm", missing_case, {.flips_centring = true});
-  list.add(only(sum_faults(), {"lost tail", "doubled first term", "doubled tail", "skipped NaN",
+  list.add(only(sum_faults(), {"lost tail", "doubled first term", "doubled tail", "16-bit position",
                                "terms lost past 65,535"}));
+  for (const Tweak& tweak : only(sum_faults(), {"narrow tree", "narrow pairs", "narrow halves",
+                                                "narrow partial sums of 64"})) {
+    list.faulty(tweak.name, tweak.fault, {.math = tweak.math}, wide);
+  }
+  list.faulty(
+      "skipped NaN", special_value,
+      {.math = {.terms = Terms::nan_skipped}, .of_gradients = {.terms = Terms::nan_skipped}});
+  list.add(only(store_faults(), {"flushing store"}));
+  list.add(unwritten_row_faults());
   list.add(without(product_faults(), {"narrow products"}));
   list.add(joined(only(store_faults(), {"store that rounds twice"}), unwritten_faults()));
   return list;
 }
 
 void add_centring(List& list) {
-  list.sound("Welford", {.welford_lanes = 1});
-  list.sound("Welford in lanes", {.welford_lanes = 32, .expanded = true});
+  for (const auto& [name, welford] : sound_welfords)
+    list.sound(name, {.welford = welford, .expanded = welford.weighs_means});
+  for (const auto& [name, welford] : narrow_welfords)
+    list.faulty(name, narrow_sum, {.welford = welford}, {wide_dtypes});
+  list.faulty("means not merged", missing_case,
+              {.welford = {.lanes = 4, .in_runs = true, .ignores_gaps = true}},
+              {.when = "cols > 4096"});
+  list.faulty("narrow x - mean", narrow_operand, {.centred = Narrow::half}, {wide_dtypes});
   list.faulty("narrow mean", narrow_sum, {.mean = Narrow::half}, {wide_dtypes});
   list.faulty("padding counted in the variance", tail, {.zero_padded = true});
-  for (const char* when : {"cols <= 32", "cols > 32 && cols < 1024", "cols >= 1024"}) {
+  for (const char* when :
+       {"cols <= 32", "cols > 32 && cols < 1024", "cols >= 1024", "cols >= 4096", "!has(weight)"}) {
     list.faulty("E[x^2] - E[x]^2", cancellation,
                 {.math = {.order = Order::tree}, .raw_moments = true}, {wide_dtypes, when});
   }
@@ -209,6 +222,7 @@ void add_centring(List& list) {
 void add_gradient_faults(List& list) {
   list.faulty("weight applied last", missing_case, {.weights_last = true});
   list.faulty("no projection", missing_case, {.drops_projection = true});
+  list.faulty("narrow projection", narrow_sum, {.projection = Narrow::half});
   list.faulty("narrow grad * weight", narrow_operand, {.weighted = Narrow::half});
   list.faulty("narrow normalised value", narrow_operand, {.normalised = Narrow::half});
   for (const Tweak& tweak : only(sum_faults(), {"narrow accumulator", "narrow tree", "lost tail",
@@ -225,6 +239,7 @@ std::vector<OpVariants> normalization_variants() {
   layer.faulty("narrow normalised value", narrow_operand, {.normalised = Narrow::dtype},
                {half_dtypes});
   layer.faulty("rounded before the bias", rounding, {.weighted = Narrow::dtype}, {half_dtypes});
+  layer.faulty("bias before the weight", missing_case, {.bias_first = true});
   layer.faulty("bias only with a weight", missing_case, {.bias_needs_weight = true});
 
   List rms = shared_variants("rms_norm");

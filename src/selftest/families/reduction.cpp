@@ -1,4 +1,5 @@
 #include "selftest/families/families.hpp"
+#include "selftest/families/welford.hpp"
 #include "selftest/tweaks.hpp"
 
 namespace halfcheck {
@@ -10,29 +11,42 @@ const Traits wide = {{f32, f16, bf16}};
 
 enum class Form : std::uint8_t {
   plain,
-  reciprocal,   // mean
-  scaled,       // norm
-  welford,      // var
-  raw_moments,  // var, faulty: E[x^2] - E[x]^2
-  doubling,     // cumsum: Hillis and Steele
-  exclusive,    // cumsum, faulty
-  carry_lost,   // cumsum, faulty
-  unmerged,     // var, faulty: parts' means are taken to be equal
-  never_unbiased,
+  reciprocal,  // mean
+  scaled,      // norm
+  rescaled,    // norm: by the largest so far, as BLAS does
+  corrected,   // var: less the square of the deviations' own sum
+  doubling,    // cumsum: Hillis and Steele
+  pairing,     // cumsum: Brent and Kung
+  // The rest are faulty.
+  padded_count,    // mean: up to a multiple of 8
+  zero_if_empty,   // mean
+  padded_root,     // norm: 1e-12 is added under it
+  raw_moments,     // var: E[x^2] - E[x]^2
+  never_unbiased,  // var
+  always_unbiased,
+  zero_padded,
+  exclusive,  // cumsum
+  carry_lost,
+  carries_one_block,
+  carry_crosses_rows,
 };
 
 struct Switches {
   Arithmetic math;
   Form form = Form::plain;
-  std::size_t parts = 1;         // Of Welford's state, merged in turn.
-  Narrow middle = Narrow::none;  // The sum before its last step, or var's mean.
+  Welford welford;
+  Narrow middle = Narrow::none;  // The sum before its last step.
+  Narrow mean = Narrow::none;
+  Narrow deviations = Narrow::none;
   bool short_row_index = false;
+  bool overruns = false;  // Whole vectors of 8 are read, on into the next row.
 };
 
 struct Kernel {
   const Machine& m;
   const Switches& switches;
   float correction;
+  float last_output;
 };
 
 using RowRoutine = Floats (*)(const Kernel&, FloatSpan row);
@@ -40,69 +54,78 @@ using RowRoutine = Floats (*)(const Kernel&, FloatSpan row);
 Floats sum(const Kernel& k, FloatSpan row) { return {k.m.sum(row)}; }
 
 Floats mean(const Kernel& k, FloatSpan row) {
+  const Form form = k.switches.form;
+  if (form == Form::zero_if_empty && row.empty()) return {0};
   const float total = k.m.narrow(k.m.sum(row), k.switches.middle);
-  const float count = k.m.count(std::ssize(row));
-  return {k.switches.form == Form::reciprocal ? total * (1 / count) : k.m.divide(total, count)};
+  const float count =
+      k.m.count(form == Form::padded_count ? (std::ssize(row) + 7) / 8 * 8 : std::ssize(row));
+  return {form == Form::reciprocal ? total * k.m.narrow(1 / count, k.switches.mean)
+                                   : k.m.divide(total, count)};
+}
+
+float rescaled_norm(FloatSpan row) {
+  float scale = 0;
+  float squares = 1;
+  for (const float x : row) {
+    if (x == 0) continue;
+    const float ratio = std::abs(x) > scale ? scale / x : x / scale;
+    squares = std::abs(x) > scale ? 1 + squares * ratio * ratio : squares + ratio * ratio;
+    scale = std::max(scale, std::abs(x));
+  }
+  return scale * std::sqrt(squares);
 }
 
 Floats norm(const Kernel& k, FloatSpan row) {
+  const Form form = k.switches.form;
   float scale = 0;
-  if (k.switches.form == Form::scaled) {
+  if (form == Form::scaled || form == Form::rescaled) {
     for (const float x : row) scale = std::fmax(scale, std::abs(x));
   }
-  if (!std::isnormal(scale)) return {k.m.sqrt(k.m.narrow(k.m.dot(row, row), k.switches.middle))};
+  if (!std::isnormal(scale)) {
+    const float squares = k.m.narrow(k.m.dot(row, row), k.switches.middle);
+    return {k.m.sqrt(form == Form::padded_root ? squares + 1e-12F : squares)};
+  }
+  if (form == Form::rescaled) return {rescaled_norm(row)};
   Floats scaled(row.size());
   std::ranges::transform(row, scaled.begin(), [&](float x) { return k.m.divide(x, scale); });
   return {scale * k.m.sqrt(k.m.dot(scaled, scaled))};
 }
 
-struct Moments {
-  float count = 0;
-  float mean = 0;
-  float squares = 0;
-};
-
-float welford(const Kernel& k, FloatSpan row) {
-  Moments all;
-  for (std::size_t part = 0; part < k.switches.parts; ++part) {
-    const std::size_t first = row.size() * part / k.switches.parts;
-    Moments own;
-    for (const float x : row.subspan(first, row.size() * (part + 1) / k.switches.parts - first)) {
-      own.count = k.m.narrow(own.count + 1, k.switches.math.counts);
-      const float step = x - own.mean;
-      own.mean = k.m.narrow(own.mean + k.m.divide(step, own.count), k.switches.middle);
-      own.squares += step * (x - own.mean);
-    }
-    if (own.count == 0) continue;
-    const float gap = own.mean - all.mean;
-    const float share = own.count / (all.count + own.count);
-    const float between = k.switches.form == Form::unmerged ? 0 : gap * all.count * share * gap;
-    all = {all.count + own.count, all.mean + gap * share, all.squares + own.squares + between};
-  }
-  return all.squares;
-}
-
 float squares_about_mean(const Kernel& k, FloatSpan row) {
-  const Form form = k.switches.form;
-  if (form == Form::welford || form == Form::unmerged) return welford(k, row);
+  const Switches& on = k.switches;
+  if (on.welford.lanes > 0) return on.welford.of(row, k.m).squares;
   const float count = k.m.count(std::ssize(row));
-  const float centre = k.m.narrow(k.m.divide(k.m.sum(row), count), k.switches.middle);
-  if (form == Form::raw_moments) {
+  const float centre = k.m.narrow(k.m.divide(k.m.sum(row), count), on.mean);
+  if (on.form == Form::raw_moments) {
     return std::max(k.m.dot(row, row) / count - centre * centre, 0.0F) * count;
   }
-  Floats gaps(row.size());
-  std::ranges::transform(row, gaps.begin(), [&](float x) { return x - centre; });
-  return k.m.dot(gaps, gaps);
+  Floats gaps(row.begin(), row.end());
+  if (on.form == Form::zero_padded) gaps.resize((row.size() + 7) / 8 * 8);
+  for (float& x : gaps) x = k.m.narrow(x - centre, on.deviations);
+  const float left = on.form == Form::corrected ? k.m.sum(gaps) : 0;
+  return k.m.dot(gaps, gaps) - left * left / count;
 }
 
 Floats variance(const Kernel& k, FloatSpan row) {
-  const float correction = k.switches.form == Form::never_unbiased ? 0 : k.correction;
-  return {k.m.divide(squares_about_mean(k, row),
+  float correction = k.correction;
+  if (k.switches.form == Form::never_unbiased) correction = 0;
+  if (k.switches.form == Form::always_unbiased) correction = std::min(correction, 1.0F);
+  return {k.m.divide(k.m.narrow(squares_about_mean(k, row), k.switches.middle),
                      std::max(static_cast<float>(row.size()) - correction, 0.0F))};
 }
 
 void scan_block(const Kernel& k, std::span<float> block) {
   const auto add = [&](float a, float b) { return k.m.narrow(a + b, k.switches.math.accumulator); };
+  if (k.switches.form == Form::pairing) {
+    const auto join = [&](std::size_t first, std::size_t reach) {
+      for (std::size_t i = first - 1; i < block.size(); i += 2 * reach)
+        block[i] = add(block[i - reach], block[i]);
+    };
+    for (std::size_t reach = 1; reach < block.size(); reach *= 2) join(2 * reach, reach);
+    for (std::size_t reach = std::bit_floor(block.size()); reach > 0; reach /= 2)
+      join(3 * reach, reach);
+    return;
+  }
   if (k.switches.form != Form::doubling) {
     for (std::size_t i = 1; i < block.size(); ++i) block[i] = add(block[i - 1], block[i]);
     return;
@@ -121,12 +144,15 @@ Floats cumsum(const Kernel& k, FloatSpan row) {
     out.front() = 0;
   }
   const std::size_t width = math.block > 0 ? math.block : row.size();
-  float carry = 0;
+  float carry = k.switches.form == Form::carry_crosses_rows ? k.last_output : 0;
   for (std::size_t first = 0; first < out.size(); first += width) {
     const std::span block = std::span(out).subspan(first, std::min(width, out.size() - first));
     scan_block(k, block);
+    const float own = block.back();
     for (float& x : block) x = carry + k.m.narrow(x, math.partials);
-    carry = k.switches.form == Form::carry_lost ? 0 : k.m.narrow(block.back(), math.carry);
+    carry = k.m.narrow(block.back(), math.carry);
+    if (k.switches.form == Form::carry_lost) carry = 0;
+    if (k.switches.form == Form::carries_one_block) carry = own;
   }
   return out;
 }
@@ -135,15 +161,18 @@ VariantList<Switches> over_rows(std::string_view op, RowRoutine routine) {
   VariantList<Switches> list(op, [=](const Problem& problem, const Switches& switches) {
     const Machine machine(switches.math, problem);
     const bool corrects = problem.op->find_attribute("correction") != nullptr;
-    const Kernel kernel{machine, switches,
-                        corrects ? static_cast<float>(problem.integer("correction")) : 0};
+    Kernel kernel{machine, switches,
+                  corrects ? static_cast<float>(problem.integer("correction")) : 0, 0};
     const Floats x = machine.load("x");
     const std::int64_t cols = problem.integer("cols");
     Floats out;
     for (std::int64_t row = 0; row < problem.integer("rows"); ++row) {
       const std::int64_t from = switches.short_row_index ? row % 65536 : row;
-      const Floats results = routine(kernel, FloatSpan(x).subspan(from * cols, cols));
+      const std::int64_t width =
+          switches.overruns ? std::min((cols + 7) / 8 * 8, std::ssize(x) - from * cols) : cols;
+      const Floats results = routine(kernel, FloatSpan(x).subspan(from * cols, width));
       out.insert(out.end(), results.begin(), results.end());
+      if (!out.empty()) kernel.last_output = out.back();
     }
     return machine.store(out);
   });
@@ -161,6 +190,8 @@ std::vector<Tweak> beyond_fp8(std::vector<Tweak> tweaks) {
         tweak.fault == Fault::narrow_sum || tweak.fault == Fault::overflow ||
         tweak.fault == Fault::narrow_operand || tweak.math.store == Store::saturating;
     if (is_about_width && tweak.traits.dtypes.empty()) tweak.traits.dtypes = wide.dtypes;
+    // e4m3 has no infinity for that sum to lose.
+    if (tweak.math.order == Order::naive_kahan) tweak.traits.dtypes = {f32, f16, bf16, e5m2};
   }
   return tweaks;
 }
@@ -174,6 +205,7 @@ void add_banded(VariantList<Switches>& list, const std::vector<Tweak>& faults) {
 VariantList<Switches> plain_sum(std::string_view op, RowRoutine routine) {
   VariantList<Switches> list = over_rows(op, routine);
   list.add(sound_sums());
+  list.faulty("reads into the next row", Fault::tail, {.overruns = true});
   list.add(beyond_fp8(joined(sum_faults(), store_faults())));
   add_banded(list, any_length_sum_faults());
   return list;
@@ -184,6 +216,10 @@ OpVariants mean_variants() {
   list.sound("by the reciprocal", {.form = Form::reciprocal});
   list.faulty("sum narrowed before the divide", Fault::narrow_sum, {.middle = Narrow::half}, wide);
   list.faulty("narrow count", Fault::narrow_operand, {{.counts = Narrow::half}}, wide);
+  list.faulty("narrow reciprocal", Fault::narrow_operand,
+              {.form = Form::reciprocal, .mean = Narrow::half}, wide);
+  list.faulty("padding counted", Fault::tail, {.form = Form::padded_count});
+  list.faulty("0 for an empty row", Fault::missing_case, {.form = Form::zero_if_empty});
   return list.take();
 }
 
@@ -192,40 +228,52 @@ VariantList<Switches> sum_of_squares(std::string_view op, RowRoutine routine) {
   list.add(sound_sums());
   list.add(beyond_fp8(without(sum_faults(), {"naive Kahan sum", "flushed inputs"})));
   list.add(beyond_fp8(joined(product_faults(), store_faults())));
-  add_banded(list,
-             joined(only(any_length_sum_faults(), {"narrow accumulator", "lost last term",
-                                                   "overflowing accumulator", "truncating store"}),
-                    only(product_faults(), {"overflowing products"})));
+  list.faulty("reads into the next row", Fault::tail, {.overruns = true});
+  list.faulty("finished sum narrowed", Fault::narrow_sum, {.middle = Narrow::half}, wide);
+  list.faulty("finished sum overflows", Fault::overflow, {.middle = Narrow::f16_range}, wide);
+  add_banded(list, joined(only(any_length_sum_faults(),
+                               {"narrow accumulator", "lost last term", "overflowing accumulator"}),
+                          only(product_faults(), {"overflowing products"})));
   return list;
 }
 
 OpVariants norm_variants() {
   VariantList<Switches> list = sum_of_squares("norm", norm);
+  add_banded(list, only(store_faults(), {"truncating store"}));
   list.sound("scaled by the largest", {{.skew = Skew::outward}, Form::scaled});
-  list.faulty("sum narrowed before the root", Fault::narrow_sum, {.middle = Narrow::half}, wide);
-  list.add(only(sum_faults(), {"naive Kahan sum", "flushed inputs"}));
+  list.sound("scaled by the largest so far", {.form = Form::rescaled});
+  list.faulty("eps under the root", Fault::missing_case, {.form = Form::padded_root}, wide);
+  list.add(beyond_fp8(only(sum_faults(), {"naive Kahan sum", "flushed inputs"})));
   return list.take();
 }
 
 OpVariants variance_variants() {
   VariantList<Switches> list = sum_of_squares("var", variance);
-  for (const std::size_t parts : {1, 4, 256}) {
-    list.sound("Welford in " + std::to_string(parts),
-               {{.skew = Skew::mixed}, Form::welford, parts});
+  for (const std::string& band : joined(length_bands("cols"), {"offset"})) {
+    // Over 65,536 terms, Welford's own worst case is as large as that fault in f16.
+    const std::vector dtypes = band == "cols >= 65536" ? std::vector{bf16} : half_dtypes;
+    list.faulty("truncating store", Fault::rounding, {{.store = Store::truncating}},
+                {dtypes, band});
   }
+  list.sound("corrected two passes", {.form = Form::corrected});
+  for (const auto& [name, welford] : sound_welfords)
+    list.sound(name, {.math = {.skew = Skew::mixed}, .welford = welford});
+  for (const auto& [name, welford] : narrow_welfords)
+    list.faulty(name, Fault::narrow_sum, {.welford = welford}, wide);
   for (const std::string& band : joined(length_bands("cols"), {"correction == 0"})) {
     list.faulty("E[x^2] - E[x]^2", Fault::cancellation, {.form = Form::raw_moments},
                 {wide.dtypes, band});
     list.faulty("E[x^2] - E[x]^2 by trees", Fault::cancellation,
                 {{.order = Order::tree}, Form::raw_moments}, {wide.dtypes, band});
   }
-  list.faulty("narrow mean", Fault::narrow_operand, {.middle = Narrow::half}, wide);
-  list.faulty("Welford's mean narrow", Fault::narrow_sum, {{}, Form::welford, 4, Narrow::half},
-              wide);
-  list.faulty("Welford's count narrow", Fault::narrow_sum,
-              {{.counts = Narrow::half}, Form::welford}, wide);
-  list.faulty("means not merged", Fault::missing_case, {{}, Form::unmerged, 4},
+  list.faulty("narrow mean", Fault::narrow_operand, {.mean = Narrow::half}, wide);
+  list.faulty("narrow x - mean", Fault::narrow_operand, {.deviations = Narrow::half}, wide);
+  list.faulty("narrow count", Fault::narrow_operand, {{.counts = Narrow::half}}, wide);
+  list.faulty("means not merged", Fault::missing_case,
+              {.welford = {.lanes = 4, .in_runs = true, .ignores_gaps = true}},
               {.when = "cols > 4096"});
+  list.faulty("padding counted", Fault::tail, {.form = Form::zero_padded});
+  list.faulty("correction as a flag", Fault::missing_case, {.form = Form::always_unbiased});
   list.faulty("correction ignored", Fault::missing_case, {.form = Form::never_unbiased});
   return list.take();
 }
@@ -236,7 +284,16 @@ OpVariants cumsum_variants() {
   list.sound("blocks of 8", {{.block = 8}});
   list.sound("doubling in warps", {{.block = 32}, Form::doubling});
   list.sound("doubling in blocks", {{.block = 1024}, Form::doubling});
-  list.add(beyond_fp8(store_faults()));
+  list.sound("pairs, up and down", {.form = Form::pairing});
+  list.add(beyond_fp8(joined(store_faults(), unwritten_row_faults())));
+  list.add(beyond_fp8(without(product_faults(), {"narrow products", "overflowing products"})));
+  list.faulty("narrow doubling", Fault::narrow_sum,
+              {{.block = 32, .accumulator = Narrow::half}, Form::doubling}, wide);
+  list.faulty("narrow carry", Fault::narrow_sum, {{.block = 8192, .carry = Narrow::half}}, wide);
+  list.faulty("only the last block carried", Fault::tail,
+              {{.block = 16384}, Form::carries_one_block});
+  list.faulty("carry kept between rows", Fault::tail, {.form = Form::carry_crosses_rows},
+              {.when = "cols > 4096"});
   list.add(beyond_fp8(only(sum_faults(), {"narrow partial sums of 64", "flushed inputs",
                                           "total narrowed every 1024 terms"})));
   add_banded(list, without(any_length_sum_faults(), {"lost last term", "naive Kahan sum"}));

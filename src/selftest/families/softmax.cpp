@@ -8,11 +8,14 @@ namespace {
 
 constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
 
-enum class Base : std::uint8_t { e, two, two_fused };
+// With base two, log2(e) multiplies x and the maximum apart, in one fused step, or their
+// difference.
+enum class Base : std::uint8_t { e, two, two_fused, two_last };
 
 enum class Form : std::uint8_t {
   usual,
   reciprocal,
+  in_exponent,     // exp((x - max) - log(sum))
   log_sum_exp,     // x - (max + log(sum))
   log_of_softmax,  // log(exp(x - max) / sum)
 };
@@ -22,16 +25,21 @@ struct Switches {
   Base base = Base::e;
   Form form = Form::usual;
   std::size_t online_lanes = 0;
-  bool unguarded = false;  // An online sum subtracts minus infinity from itself.
+  std::size_t online_block = 0;  // Terms that share one rise of the maximum.
+  bool unguarded = false;        // An online sum subtracts minus infinity from itself.
   bool forgets_rescaling = false;
   bool unshifted = false;
   float first_max = minus_infinity;
   std::size_t max_skips = 0;  // The maximum leaves out this many terms at the end.
-  bool zero_padded = false;   // Up to a multiple of 8.
+  std::size_t max_sees = SIZE_MAX;
+  float sum_starts_at = 0;
+  bool zero_padded = false;  // Up to a multiple of 8.
   float lowest_exponent = minus_infinity;
   Narrow differences = Narrow::none;
   Narrow exponentials = Narrow::none;
   Narrow statistics = Narrow::none;
+  Narrow derived = Narrow::none;  // The sum's reciprocal or logarithm.
+  Narrow log2e = Narrow::none;
   // For cross_entropy.
   Narrow losses = Narrow::none;
   Arithmetic over_rows;
@@ -51,38 +59,46 @@ class Softmax {
       : on_(switches), machine_(switches.math, problem) {}
 
   Statistics statistics(FloatSpan x) const {
-    const Statistics found = on_.online_lanes > 0 ? online(x) : in_two_passes(x);
-    return {found.max, machine_.narrow(found.sum, on_.statistics)};
+    const Statistics found = on_.online_lanes > 0   ? online(x)
+                             : on_.online_block > 0 ? in_blocks(x)
+                                                    : in_two_passes(x);
+    return {found.max, machine_.narrow(found.sum + on_.sum_starts_at, on_.statistics)};
   }
 
   float probability(float x, const Statistics& row) const {
-    if (on_.form == Form::reciprocal) return power(x, row.max) * machine_.divide(1, row.sum);
+    if (on_.form == Form::in_exponent) return machine_.exp(log_probability(x, row));
+    if (on_.form == Form::reciprocal)
+      return power(x, row.max) * machine_.narrow(machine_.divide(1, row.sum), on_.derived);
     return machine_.divide(power(x, row.max), row.sum);
   }
 
   float log_probability(float x, const Statistics& row) const {
     if (on_.form == Form::log_of_softmax) return machine_.log(probability(x, row));
     if (on_.form == Form::log_sum_exp) return x - (row.max + machine_.log(row.sum));
-    return machine_.narrow(x - row.max, on_.differences) - machine_.log(row.sum);
+    return machine_.narrow(x - row.max, on_.differences) -
+           machine_.narrow(machine_.log(row.sum), on_.derived);
   }
 
  private:
+  // C and PTX both give exactly 1 at 0, however fast the function is.
   float power(float x, float max) const {
-    constexpr float log2e = std::numbers::log2e_v<float>;
     if (on_.base != Base::e) {
-      const bool fuses = on_.base == Base::two_fused;
-      const float scaled = fuses ? std::fma(x, log2e, -max * log2e) : x * log2e - max * log2e;
-      return machine_.off_by(std::exp2(double{scaled}), 2);
+      const float log2e = machine_.narrow(std::numbers::log2e_v<float>, on_.log2e);
+      const float scaled = on_.base == Base::two_fused ? std::fma(x, log2e, -max * log2e)
+                           : on_.base == Base::two     ? x * log2e - max * log2e
+                                                       : (x - max) * log2e;
+      return scaled == 0 ? 1 : machine_.off_by(std::exp2(double{scaled}), 2);
     }
     const float exponent = std::max(machine_.narrow(x - max, on_.differences), on_.lowest_exponent);
-    return machine_.narrow(machine_.exp(exponent), on_.exponentials);
+    return exponent == 0 ? 1 : machine_.narrow(machine_.exp(exponent), on_.exponentials);
   }
 
   Statistics in_two_passes(FloatSpan x) const {
     Floats terms(x.begin(), x.end());
     if (on_.zero_padded) terms.resize((x.size() + 7) / 8 * 8);
     float max = on_.first_max;
-    for (std::size_t i = 0; i + on_.max_skips < terms.size(); ++i) max = std::fmax(max, terms[i]);
+    for (std::size_t i = 0; i + on_.max_skips < terms.size() && i < on_.max_sees; ++i)
+      max = std::fmax(max, terms[i]);
     if (on_.unshifted) max = 0;
     for (float& term : terms) term = power(term, max);
     return {max, machine_.sum(terms)};
@@ -105,6 +121,22 @@ class Softmax {
     }
     for (std::size_t i = 1; i < lanes.size(); ++i) lanes[0] = merged(lanes[0], lanes[i]);
     return lanes[0];
+  }
+
+  // As flash attention does. A maximum that is still minus infinity shifts by 0.
+  Statistics in_blocks(FloatSpan x) const {
+    Statistics row{on_.first_max, 0};
+    for (std::size_t first = 0; first < x.size(); first += on_.online_block) {
+      const FloatSpan block = x.subspan(first, std::min(on_.online_block, x.size() - first));
+      float max = row.max;
+      for (const float logit : block) max = std::fmax(max, logit);
+      const float shift = max == minus_infinity && !on_.unguarded ? 0 : max;
+      Floats terms(block.begin(), block.end());
+      for (float& term : terms) term = power(term, shift);
+      row = {max,
+             (max == row.max ? row.sum : row.sum * power(row.max, shift)) + machine_.sum(terms)};
+    }
+    return row;
   }
 
   const Switches& on_;
@@ -181,6 +213,11 @@ void add_sound_forms(VariantList<Switches>& list) {
   list.sound("fused exp2", {.math = {.skew = Skew::inward}, .base = Base::two_fused});
   list.sound("online", {.math = {.skew = Skew::outward}, .online_lanes = 1});
   list.sound("online exp2 in lanes", {.base = Base::two, .online_lanes = 32});
+  list.sound("exp2 of the difference", {.math = {.skew = Skew::outward}, .base = Base::two_last});
+  list.sound("online in blocks", {.math = {.skew = Skew::inward}, .online_block = 64});
+  list.sound("online fused exp2 in blocks", {.base = Base::two_fused, .online_block = 128});
+  list.sound("online from the lowest float",
+             {.online_lanes = 256, .first_max = std::numeric_limits<float>::lowest()});
 }
 
 // Those that must show at any width.
@@ -199,11 +236,27 @@ void add_row_faults(VariantList<Switches>& list, const std::string& when) {
 VariantList<Switches> logit_variants(std::string_view op, VariantList<Switches>::Routine routine) {
   VariantList<Switches> list(op, std::move(routine));
   add_sound_forms(list);
-  for (const std::string& band : length_bands("cols")) add_row_faults(list, band);
+  for (const std::string& band : joined(length_bands("cols"), {"offset"}))
+    add_row_faults(list, band);
   const Traits wide{wide_dtypes};
   const Traits f32_range{{DType::f32, DType::bf16}};
   list.faulty("maximum starts at -65,504", special_value, {.first_max = -65504}, f32_range);
   list.faulty("maximum starts at -1e20", special_value, {.first_max = -1e20F}, f32_range);
+  list.faulty("maximum starts at -10,000", special_value, {.first_max = -1e4}, wide);
+  list.faulty("maximum of the first 32", overflow, {.max_sees = 32});
+  list.faulty("maximum of the first 65,535", index_limit, {.max_sees = 65535});
+  list.faulty("unguarded online blocks", special_value, {.online_block = 1024, .unguarded = true},
+              wide);
+  list.faulty("narrow log2(e)", narrow_operand, {.base = Base::two_last, .log2e = Narrow::half},
+              wide);
+  list.faulty("eps in the sum", missing_case, {.sum_starts_at = 1e-4F}, wide);
+  list.faulty("narrow reciprocal or logarithm", narrow_operand,
+              {.form = Form::reciprocal, .derived = Narrow::half}, wide);
+  for (const Tweak& tweak :
+       only(sum_faults(), {"narrow tree", "narrow pairs", "narrow halves",
+                           "narrow partial sums of 64", "total narrowed every 1024 terms"})) {
+    list.faulty(tweak.name, tweak.fault, {.math = tweak.math}, wide);
+  }
   list.faulty("sum not rescaled", missing_case, {.online_lanes = 1, .forgets_rescaling = true});
   list.faulty("padded with zeros", tail, {.zero_padded = true});
   list.faulty("narrow x - max", narrow_operand, {.differences = Narrow::half}, wide);
@@ -224,7 +277,10 @@ VariantList<Switches> logit_variants(std::string_view op, VariantList<Switches>:
 
 OpVariants softmax_forward() {
   auto list = logit_variants("softmax", each_element<&Softmax::probability>);
+  list.sound("log(sum) in the exponent",
+             {.math = {.skew = Skew::mixed}, .form = Form::in_exponent});
   list.add(only(store_faults(), {"store that rounds twice", "flushing store"}));
+  list.add(unwritten_row_faults());
   list.faulty("exponent clamped", special_value, {.lowest_exponent = -80},
               {{DType::f32, DType::bf16}});
   for (const std::string& band : length_bands("cols")) {
@@ -236,7 +292,9 @@ OpVariants softmax_forward() {
 
 OpVariants log_softmax() {
   auto list = logit_variants("log_softmax", each_element<&Softmax::log_probability>);
-  list.add(only(store_faults(), {"store that rounds twice", "saturating store"}));
+  list.add(joined(only(store_faults(), {"store that rounds twice"}), unwritten_row_faults()));
+  list.faulty("saturating store", special_value, {.math = {.store = Store::saturating}},
+              {wide_dtypes});
   list.faulty("log of softmax", overflow, {.form = Form::log_of_softmax});
   list.faulty("log(sum) added to max", cancellation, {.form = Form::log_sum_exp},
               {{DType::f32, DType::bf16}});
@@ -271,7 +329,9 @@ OpVariants softmax_backward() {
   list.sound("y multiplied in", {.multiplies_in = true});
   list.add(
       joined(joined(sum_faults(), product_faults()), joined(store_faults(), unwritten_faults())));
-  for (const std::string& band : length_bands("cols")) list.add(any_length_sum_faults(), band);
+  for (const std::string& band : joined(length_bands("cols"), {"offset"}))
+    list.add(any_length_sum_faults(), band);
+  list.add(unwritten_row_faults());
   list.faulty("narrow dot", narrow_sum, {.dot = Narrow::half});
   list.faulty("narrow grad - dot", narrow_operand, {.differences = Narrow::half});
   return list.take();
