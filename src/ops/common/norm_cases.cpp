@@ -27,9 +27,9 @@ Sample sparse(const Cell& cell, double) {
 }
 
 // Integers at a level as high as leaves a long row's sound mean accurate. So few are one off it
-// that the level is 4,096 deviations, where f32 cannot tell E[x^2] from E[x]^2.
+// that the level is thousands of deviations, where f32 cannot tell E[x^2] from E[x]^2.
 Sample far_mean(const Cell& cell, double) {
-  constexpr double ratio = 4096;
+  const double ratio = cell.cols < 8192 ? 4096 : 2048;
   const auto cols = static_cast<double>(cell.cols);
   const double most =
       std::min(std::clamp(0x1p22 / cols, 16.0, ratio), cell.format.max_exact_integer() - 1);
