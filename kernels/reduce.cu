@@ -22,7 +22,7 @@ struct var : Moments {
 }  // namespace ops
 
 template <class Op, class T>
-__global__ void __launch_bounds__(largest_team)
+__global__ void __launch_bounds__(largest_team, 2)
     reduce_slices(T* __restrict__ out, Op* __restrict__ of_parts, const T* __restrict__ x,
                   Slices slices, float count) {
   const Slice slice(slices);
