@@ -10,7 +10,9 @@
 
 namespace halfcheck::emulator {
 
-constexpr unsigned barrier_count = 16;
+constexpr unsigned barrier_count = 16;  // That a kernel can name. Each warpgroup has one more.
+constexpr unsigned warpgroup_warps = 4;
+constexpr unsigned most_warpgroups = 8;
 
 Dim3 coordinates(std::uint64_t number, Dim3 size);
 
@@ -64,7 +66,7 @@ class Block {
   std::vector<Warp> warps_;
   unsigned live_warps_ = 0;
   Mask used_barriers_ = 0;
-  std::array<Barrier, barrier_count> barriers_;
+  std::array<Barrier, barrier_count + most_warpgroups> barriers_;
 };
 
 }  // namespace halfcheck::emulator

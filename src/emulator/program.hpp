@@ -39,9 +39,10 @@ enum class Flow : std::uint8_t {
   next,
   branch,
   exit,
-  collective,  // Waits for the lanes that its last operand names.
-  barrier,     // Operands: barrier, thread count, predicate, and any result.
-  arrival,     // A barrier that does not wait.
+  collective,         // Waits for the lanes that its last operand names.
+  barrier,            // Operands: barrier, thread count, predicate, and any result.
+  warpgroup_barrier,  // Has the same operands, but uses its warpgroup's own barrier.
+  arrival,            // A barrier that does not wait.
 };
 
 // One step for a warp. A PTX instruction becomes one or a few of them.

@@ -232,12 +232,14 @@ bool Warp::arrive_at_barrier() {
     if (group.state != State::at_barrier || value(group, 0) != value(first, 0)) return false;
     votes |= predicate(group.at->operands[2]) & group.lanes;
   }
-  const Arrival arrival{.barrier = value(first, 0),
-                        .threads = value(first, 1),
-                        .waits = first.at->flow == Flow::barrier,
-                        .voters = live,
-                        .votes = votes};
+  Arrival arrival{.barrier = value(first, 0),
+                  .threads = value(first, 1),
+                  .waits = first.at->flow != Flow::arrival,
+                  .voters = live,
+                  .votes = votes};
   if (arrival.barrier >= barrier_count) fault_here("trap", "names a barrier above 15");
+  if (first.at->flow == Flow::warpgroup_barrier)
+    arrival.barrier = barrier_count + index_ / warpgroup_warps;
   for (Group& group : groups_) group.state = State::arrived;
   if (!arrival.waits) leave_barrier();
   block_->arrive(*this, arrival);

@@ -254,6 +254,37 @@ TEST(Floats, SixteenBitArithmeticRoundsOnce) {
   }
 }
 
+// Each f32 sum lands halfway between two f16 numbers, and the exact one lies just below.
+TEST(Floats, HalfFmaIsNotRoundedTwice) {
+  expect_results({
+      {"mov.b16 h1, 0x3E00; mov.b16 h2, 0x3C01; mov.b16 h3, 0x8001; fma.rn.f16 h0, h1, h2, h3;",
+       0x3E01},
+      {"mov.b16 h1, 0x0801; mov.b16 h2, 0x0BFE; mov.b16 h3, 0x0201; fma.rn.f16 h0, h1, h2, h3;",
+       0x0201},
+  });
+}
+
+// Values near 1 mostly stay on the host's quick path.
+TEST(Floats, HalfPairsRoundOnceInEveryFusedForm) {
+  std::mt19937_64 random(3);
+  std::vector<std::uint64_t> inputs(1 << 12);
+  for (auto& input : inputs) input = (random() & 0x8FFF8FFF8FFF8FFF) | 0x3000300030003000;
+  const std::string product =
+      "mov.b64 {r1, r2}, d2; prmt.b32 r3, r1, r1, 0x1032; mul.f16x2 r4, r1, r2;";
+  for (const auto& [sum, product_sign, c_sign] : {std::tuple{"add.f16x2 r0, r4, r3;", 1, 1},
+                                                  {"sub.f16x2 r0, r4, r3;", 1, -1},
+                                                  {"sub.f16x2 r0, r3, r4;", -1, 1}}) {
+    const auto results = map(product + sum, inputs);
+    for (std::size_t i = 0; i < 2 * inputs.size(); ++i) {
+      const auto half = [&](std::size_t n) {
+        return decode(inputs[i / 2] >> 16 * n & 0xFFFF, formats::f16);
+      };
+      const double exact = product_sign * half(i % 2) * half(2 + i % 2) + c_sign * half(1 - i % 2);
+      ASSERT_EQ(results[i / 2] >> i % 2 * 16 & 0xFFFF, encode(exact, formats::f16)) << sum;
+    }
+  }
+}
+
 // (1 + 2^-23)^2 - (1 + 2^-22) is 2^-46 when fused, and 0 otherwise.
 TEST(Floats, FusesOnlyASoleUnroundedProduct) {
   const auto result = [](const std::string& body, bool fuse = true) {

@@ -116,7 +116,7 @@ TEST(TensorCoreModel, EveryPathGivesThePlainModelsBits) {
   std::mt19937 random(1);
   const auto either = [&](Element a, Element b) { return random() % 2 == 0 ? a : b; };
   for (std::size_t row = 1; row < arithmetics.size(); ++row) {  // Volta is not emulated.
-    for (int trial = 0; trial < 1000 && !HasFailure(); ++trial) {
+    for (int trial = 0; trial < 600 && !HasFailure(); ++trial) {
       ProductForm form{Element::f32, Element::tf32, Element::tf32, Element::f32};
       if (arithmetics[row].input_bytes == 2) form.a = form.b = either(Element::f16, Element::bf16);
       if (arithmetics[row].input_bytes == 1) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <random>
 
+#include "emulator/decode/kernel_builder.hpp"
 #include "emulator/harness.hpp"
 #include "emulator/tensor_core/arithmetic.hpp"
 #include "support/files.hpp"
@@ -352,6 +353,11 @@ TEST(Wgmma, AddsTheAccumulatorOnlyIfAsked) {
   expect_threads({wgmma("0x80000", "!p0"), 128}, [](int) { return encode(18, formats::f32); });
 }
 
+TEST(Wgmma, AWaitCoversTheWholeWarpgroup) {
+  expect_threads({wgmma() + "wgmma.wait_group.sync.aligned 0; st.shared.b32 [r5], 0;", 128},
+                 [](int) { return encode(16, formats::f32); });
+}
+
 TEST(Wgmma, Faults) {
   const std::string overwrite = "bar.sync 0; st.shared.b32 [r5], 0;";
   const std::string wait = "wgmma.wait_group.sync.aligned 0;";
@@ -361,6 +367,20 @@ TEST(Wgmma, Faults) {
               StartsWith("race"));
   EXPECT_THAT(outcome({wgmma("0x80031"), 128}), StartsWith("out_of_bounds"));
   EXPECT_THAT(outcome({wgmma(), 96}), HasSubstr("all 128 threads"));
+}
+
+TEST(TensorCores, OriginsHoldTheAccumulatorsType) {
+  const ptx::Index index("test.ptx", read_text_file(TENSOR_CORE_PTX "80.ptx", 1 << 24));
+  for (const auto& [entry, type] : {std::pair{"mma_m16n8k16_f16_f16_f16", ptx::Type::f16},
+                                    {"mma_m16n8k16_f16_f16_f32", ptx::Type::f32},
+                                    {"wmma_m16n16k16_bf16_bf16_f32", ptx::Type::f32}}) {
+    const auto program = emulator::decode_kernel(index, entry, {});
+    const auto product = std::ranges::find_if(program->origins, [](const emulator::Origin& origin) {
+      return origin.opcode.find("mma.sync") != std::string_view::npos;
+    });
+    ASSERT_NE(product, program->origins.end());
+    EXPECT_EQ(product->type, type) << entry;
+  }
 }
 
 TEST(TensorCores, RefuseWhatTheArchitectureLacks) {

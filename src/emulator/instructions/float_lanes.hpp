@@ -85,8 +85,6 @@ using F16x2 = Packed<F16, Type::f16x2>;
 using BF16x2 = Packed<BF16, Type::bf16x2>;
 using F32x2 = Packed<F32, Type::f32x2>;
 
-using Floats = Among<F32, F64, F16, F16x2, BF16, BF16x2, F32x2>;
-
 // Narrows to f32, setting the last bit if anything is lost, so that a further rounding to 16 bits
 // is the only one that counts. `tail` is a part of the value too small for T.
 template <class T>

@@ -1,6 +1,7 @@
 #include <cfenv>
 #include <vector>
 
+#include "emulator/instructions/f16c.hpp"
 #include "emulator/instructions/float_lanes.hpp"
 
 #ifdef __x86_64__
@@ -55,6 +56,8 @@ constexpr auto xorsign_abs = [](auto a, auto b) {
 
 bool is_narrow(Type type) { return type >= Type::f16 && type <= Type::bf16x2; }
 
+bool is_f16(Type type) { return type == Type::f16 || type == Type::f16x2; }
+
 // The modifiers that arithmetic shares.
 struct Form {
   Type type;
@@ -106,7 +109,7 @@ Step* emit_arithmetic(Decoder& d, const Form& form, Code code, std::size_t arity
 
 using Flushing = Among<Flushed<F32>>;
 
-template <auto op, class Types = Floats>
+template <auto op, class Types>
 Code binary(const Form& form) {
   return form.flushes_inline() ? Flushing::binary<op>(form.type)
                                : Types::template binary<op>(form.type);
@@ -117,17 +120,20 @@ Code fma_code(const Form& form) {
   constexpr auto wide = signed_fma<wide_fma, product_sign, c_sign>;
   if (form.flushes_inline()) return Flushing::ternary<wide>(form.type);
   if (!is_narrow(form.type)) return Among<F32, F64, F32x2>::ternary<wide>(form.type);
-  return form.type <= Type::f16x2
-             ? Among<F16, F16x2>::ternary<signed_fma<narrow_fma<float>, product_sign, c_sign>>(
-                   form.type)
-             : Among<BF16, BF16x2>::ternary<signed_fma<narrow_fma<double>, product_sign, c_sign>>(
-                   form.type);
+  if (!is_f16(form.type))
+    return Among<BF16, BF16x2>::ternary<signed_fma<narrow_fma<double>, product_sign, c_sign>>(
+        form.type);
+  constexpr F16Op with_positive_product = c_sign > 0 ? F16Op::ab_plus_c : F16Op::ab_minus_c;
+  return f16_code<(product_sign > 0 ? with_positive_product : F16Op::c_minus_ab),
+                  signed_fma<narrow_fma<float>, product_sign, c_sign>>(form.type);
 }
 
-template <auto op, Role role>
+template <auto op, F16Op f16_op, Role role>
 void decode_fusable(Decoder& d) {
   const Form form = take_form(d, true);
-  Step* step = emit_arithmetic(d, form, binary<op>(form), 2);
+  const Code code = is_f16(form.type) ? f16_code<f16_op, op>(form.type)
+                                      : binary<op, Among<F32, F64, BF16, BF16x2, F32x2>>(form);
+  Step* step = emit_arithmetic(d, form, code, 2);
   if (step == nullptr || form.rounding) return;
   step->role = role;
   step->fused = {d.select(fma_code<1, 1>(form)), d.select(fma_code<1, -1>(form)),
@@ -219,9 +225,9 @@ constexpr auto flip_bits = [](auto bits, auto signs) { return bits ^ signs; };
 constexpr auto clear_bits = [](auto bits, auto signs) { return bits & ~signs; };
 
 constexpr auto opcodes = std::to_array<Opcode>({
-    {"add", decode_fusable<add, Role::sum>},
-    {"sub", decode_fusable<subtract, Role::difference>},
-    {"mul", decode_fusable<multiply, Role::product>},
+    {"add", decode_fusable<add, F16Op::a_plus_b, Role::sum>},
+    {"sub", decode_fusable<subtract, F16Op::a_minus_b, Role::difference>},
+    {"mul", decode_fusable<multiply, F16Op::ab, Role::product>},
     {"fma", decode_fma},
     {"mad", decode_fma},
     {"div", decode_div},

@@ -10,7 +10,6 @@
 namespace halfcheck::emulator {
 namespace {
 
-constexpr unsigned group_warps = 4;
 constexpr unsigned depth = 2;  // Every shape has 32 bytes along k.
 constexpr unsigned most_panels = 32;
 // Past this, reads end early, which bounds the memory of a loop that never waits.
@@ -61,7 +60,7 @@ std::uint64_t gather(const PendingReads::Read& read, Warp& warp, Tile* to) {
   const auto options = std::bit_cast<Options>(read.instruction->mode);
   const Descriptor descriptor(read.descriptor,
                               read.is_a ? options.transposes_a : options.transposes_b);
-  const unsigned first = read.is_a ? 2 * (warp.index() % group_warps) : 0;
+  const unsigned first = read.is_a ? 2 * (warp.index() % warpgroup_warps) : 0;
   const Region shared = warp.block().shared;
   std::uint64_t checksum = 0;
   for (unsigned i = 0; i < depth * (read.is_a ? 2U : options.panels); ++i) {
@@ -75,7 +74,7 @@ std::uint64_t gather(const PendingReads::Read& read, Warp& warp, Tile* to) {
       std::array<std::uint64_t, 2> words;
       std::memcpy(&words, shared.host + address, tile_row_bytes);
       std::memcpy(&to[i][line], shared.host + address, tile_row_bytes);
-      checksum = std::rotl(checksum, 7) + (words[0] + 0x9E3779B97F4A7C15 * words[1]);
+      checksum = std::rotl(5 * checksum, 7) + (words[0] + 0x9E3779B97F4A7C15 * words[1]);
     }
   }
   return checksum;
@@ -118,7 +117,7 @@ void negate(Tile& tile, unsigned element_bytes) {
 // the members. `offset` is the form.
 void run_wgmma(const Instruction& instruction, Warp& warp) {
   require_whole_warp(instruction, warp);
-  if ((warp.index() / group_warps + 1) * group_warps > warp.block().grid.warps_per_block)
+  if ((warp.index() / warpgroup_warps + 1) * warpgroup_warps > warp.block().grid.warps_per_block)
     warp.fault(instruction, 0, "trap", "needs all 128 threads of its warpgroup");
   const auto form = std::bit_cast<ProductForm>(instruction.offset);
   const auto options = std::bit_cast<Options>(instruction.mode);
@@ -178,7 +177,7 @@ void decode_product(Decoder& d) {
   const auto [m, n, k] = d.take_matrix_shape();
   ProductForm types{take_element(d), take_element(d), take_element(d)};
   types.c = types.d;
-  if (m != 16 * group_warps || n == 0 || n % tile_rows != 0 || n > tile_rows * most_panels ||
+  if (m != 16 * warpgroup_warps || n == 0 || n % tile_rows != 0 || n > tile_rows * most_panels ||
       k != depth * tile_row_bytes / size_of(types.a) || types.a == Element::f64)
     d.refuse("its type has no such shape");
   const ProductForm form = complete_form(d, types, Unit::wgmma, k);
@@ -214,6 +213,11 @@ void decode_wgmma(Decoder& d) {
   } else if (d.take("wait_group")) {
     const auto newest = static_cast<std::uint32_t>(d.immediate(0));
     emit_for_whole_warp(d, vectorised<run_wait>, {}).mode = newest;
+    // A product is complete only when it is for the whole warpgroup.
+    d.emit({do_nothing},
+           {d.constant(0, Type::u32), d.constant(warpgroup_warps * warp_size, Type::u32),
+            d.constant(0, Type::pred)})
+        .flow = Flow::warpgroup_barrier;
   } else {
     d.take_one({"mma_async"});
     decode_product(d);

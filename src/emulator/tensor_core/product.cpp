@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 namespace halfcheck::emulator {
@@ -36,52 +37,69 @@ double value_at(const std::byte* place, Element element) {
   return decode(code >> (8 * size_of(element) - format.bits()), format);
 }
 
-struct Position {
-  unsigned panel;
-  unsigned row;
-  unsigned column;
+// Computes single results of one panel with the plain model, decoding each row and column once.
+class PlainPanel {
+ public:
+  PlainPanel(const ProductForm& form, const ProductTiles& tiles, unsigned panel)
+      : form_(form), tiles_(tiles), panel_(panel) {}
 
-  unsigned tile(Element accumulator) const {
-    const unsigned half = 2 * panel + row / tile_rows;
-    return accumulator == Element::f16 ? half : 2 * half + column % 2;
+  [[gnu::noinline]] void compute(unsigned row, unsigned column) {
+    const std::uint32_t code = result(row, column);
+    const Place to = place(form_.d, row, column);
+    std::memcpy(&tiles_.d[to.tile][row % tile_rows][to.byte], &code, size_of(form_.d));
   }
-  unsigned byte(Element accumulator) const {
-    return accumulator == Element::f16 ? 2 * column : column / 2 * 4;
-  }
-};
 
-std::uint32_t plain_result(const ProductForm& form, const ProductTiles& tiles, Position at) {
-  const unsigned row = at.row % tile_rows;
-  const double c = value_at(&(*tiles.c[at.tile(form.c)])[row][at.byte(form.c)], form.c);
-  if (std::isnan(c)) return encode(c, format_of(form.d));
-  std::array<double, longest_dot> a;
-  std::array<double, longest_dot> b;
-  std::size_t count = 0;
-  for (unsigned step = 0; step < form.depth; ++step) {
-    for (unsigned byte = 0; byte < tile_row_bytes; byte += size_of(form.a), ++count) {
-      a[count] = value_at(&(*tiles.a[2 * step + at.row / tile_rows])[row][byte], form.a);
-      b[count] = value_at(&(*tiles.b[at.panel * form.depth + step])[at.column][byte], form.b);
+ private:
+  struct Place {
+    unsigned tile;
+    unsigned byte;
+  };
+
+  Place place(Element accumulator, unsigned row, unsigned column) const {
+    const unsigned half = 2 * panel_ + row / tile_rows;
+    if (accumulator == Element::f16) return {half, 2 * column};
+    return {2 * half + column % 2, column / 2 * 4};
+  }
+
+  // A row of A, or past those, a column of B.
+  std::span<const double> line(unsigned index) {
+    const bool is_a = index < product_rows;
+    const unsigned bytes = size_of(form_.a);
+    if (!std::exchange(is_decoded_[index], true)) {
+      double* next = lines_[index].data();
+      for (unsigned step = 0; step < form_.depth; ++step) {
+        const Tile& tile =
+            is_a ? *tiles_.a[2 * step + index / tile_rows] : *tiles_.b[panel_ * form_.depth + step];
+        for (unsigned byte = 0; byte < tile_row_bytes; byte += bytes)
+          *next++ = value_at(&tile[index % tile_rows][byte], is_a ? form_.a : form_.b);
+      }
     }
+    return {lines_[index].data(), form_.depth * tile_row_bytes / bytes};
   }
-  if (form.d == Element::s32) {
-    double sum = c;
-    for (std::size_t k = 0; k < count; ++k) sum += a[k] * b[k];
-    if (form.saturates) sum = std::clamp(sum, -0x1p31, 0x1p31 - 1);
-    return static_cast<std::uint32_t>(static_cast<std::int64_t>(sum));
-  }
-  return encode(
-      tensor_core_dot(arithmetics[form.arithmetic], {format_of(form.a), {a.data(), count}},
-                      {format_of(form.b), {b.data(), count}}, c,
-                      form.sums_in_f16() ? formats::f16 : formats::f32),
-      format_of(form.d));
-}
 
-[[gnu::noinline]] void compute_plainly(const ProductForm& form, const ProductTiles& tiles,
-                                       Position at) {
-  const std::uint32_t code = plain_result(form, tiles, at);
-  std::memcpy(&tiles.d[at.tile(form.d)][at.row % tile_rows][at.byte(form.d)], &code,
-              size_of(form.d));
-}
+  std::uint32_t result(unsigned row, unsigned column) {
+    const Place from = place(form_.c, row, column);
+    const double c = value_at(&(*tiles_.c[from.tile])[row % tile_rows][from.byte], form_.c);
+    if (std::isnan(c)) return encode(c, format_of(form_.d));
+    const std::span<const double> a = line(row);
+    const std::span<const double> b = line(product_rows + column);
+    if (form_.d == Element::s32) {
+      double sum = std::inner_product(a.begin(), a.end(), b.begin(), c);
+      if (form_.saturates) sum = std::clamp(sum, -0x1p31, 0x1p31 - 1);
+      return static_cast<std::uint32_t>(static_cast<std::int64_t>(sum));
+    }
+    return encode(tensor_core_dot(arithmetics[form_.arithmetic], {format_of(form_.a), a},
+                                  {format_of(form_.b), b}, c,
+                                  form_.sums_in_f16() ? formats::f16 : formats::f32),
+                  format_of(form_.d));
+  }
+
+  ProductForm form_;
+  ProductTiles tiles_;
+  unsigned panel_;
+  std::array<bool, product_rows + panel_columns> is_decoded_{};
+  std::array<std::array<double, longest_dot>, product_rows + panel_columns> lines_;
+};
 
 // What turns a code, in the high bits of a word, into an f32 and its exponent.
 struct Widening {
@@ -151,8 +169,9 @@ void multiply_tiles(const ProductForm& form, const ProductTiles& tiles) {
     case Path::plain: break;
   }
   for (unsigned panel = 0; panel < tiles.panels; ++panel) {
+    PlainPanel plain(form, tiles, panel);
     for (unsigned i = 0; i < product_rows * panel_columns; ++i)
-      compute_plainly(form, tiles, {panel, i / panel_columns, i % panel_columns});
+      plain.compute(i / panel_columns, i % panel_columns);
   }
 }
 

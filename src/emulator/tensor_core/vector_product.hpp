@@ -200,10 +200,10 @@ class Multiplier {
     std::int32_t any = 0;
     for (unsigned lane = 0; lane < width; ++lane) any |= doubts[lane];
     if (any >= 0) return;
+    PlainPanel plain(form_, tiles_, panel);
     for (unsigned n = 0; n < panel_columns; ++n) {
       for (unsigned lane = 0; lane < width; ++lane) {
-        if (columns[n].doubt[lane] < 0)
-          compute_plainly(form_, tiles_, {panel, row_in(pass, lane), n});
+        if (columns[n].doubt[lane] < 0) plain.compute(row_in(pass, lane), n);
       }
     }
   }
