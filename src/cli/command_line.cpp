@@ -264,6 +264,17 @@ class CommandLine {
         [this](const std::string& v) { check_.selection.attributes.merge(parse_values(v)); })
         ->take_all();
     add_device(launch, check_.device);
+
+    CLI::App& init = add_command("init", "Draft the manifest for a CUDA kernel",
+                                 [this] { return init_command(init_, check_.selection); });
+    init.add_option("source", init_.source, "A .cu file")->required();
+    add_ops(init, check_.selection);
+    init.add_option("--entry", init_.entry, "The kernel, where the file has several");
+    init.add_option("-I,--include", init_.include_paths, "A folder of headers")
+        ->allow_extra_args(false);
+    init.add_option("-D,--define", init_.defines, "A macro, as NAME=VALUE")
+        ->allow_extra_args(false);
+    init.add_option("--out", init_.out, "A new file to write; default: standard output");
   }
 
   void add_commands() {
@@ -308,6 +319,7 @@ class CommandLine {
   SelftestOptions selftest_;
   CompareOptions compare_;
   LaunchOptions launch_;
+  InitOptions init_;
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> case_files_;
   bool lists_cases_ = false;

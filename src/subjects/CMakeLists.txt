@@ -1,4 +1,6 @@
 halfcheck_library(subjects halfcheck_ops halfcheck_device)
+file(GLOB draft_sources CONFIGURE_DEPENDS draft/*.cpp)
+target_sources(halfcheck_subjects PRIVATE ${draft_sources})
 target_link_libraries(halfcheck_subjects PRIVATE TBB::tbb)
 set_source_files_properties(compiler.cpp PROPERTIES
   COMPILE_DEFINITIONS HALFCHECK_BUILD_NVCC="${HALFCHECK_NVCC}")

@@ -1,0 +1,75 @@
+"""init, and the guide's steps from a source to a verdict."""
+
+import json
+import shutil
+
+import pytest
+from conftest import ROOT
+
+SOURCES = ROOT / "tests/cli/sources"
+EXAMPLES = ROOT / "configs/examples"
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "expected"),
+    [
+        (
+            "training.cu",
+            ["--op", "layer_norm"],
+            {
+                "grid": ["cdiv(rows, 256)"],
+                "scratch": {"mean_buffer": "f32:rows", "rstd_buffer": "f32:rows"},
+                "requires": "has(weight) && has(bias)",
+            },
+        ),
+        (
+            "training.cu",
+            ["--op", "add", "--entry", "residual_kernel"],
+            {"dtypes": ["bf16"], "args": ["out", "x", "y", "u64:n"]},
+        ),
+        (
+            "training.cu",
+            ["--op", "matmul", "--entry", "sgemm"],
+            {"block": [32, 4], "args": ["a", "b", "out", "i32:m", "i32:n", "i32:k"]},
+        ),
+        (
+            "extension.cu",
+            ["--op", "rms_norm"],
+            {"dtypes": ["f16"], "requires": "(cols == 64 || cols == 256)"},
+        ),
+        ("extension.cu", ["--op", "add"], {"block": [128], "args": ["x", "y", "out", "i32:n"]}),
+    ],
+)
+def test_drafts_pass_as_they_are(halfcheck, check, tmp_path, source, flags, expected):
+    run = halfcheck("init", SOURCES / source, *flags, "--out", "k.json")
+    assert (run.code, run.out) == (0, ""), run.err
+    assert "the arguments are" in run.err
+    assert json.loads((tmp_path / "k.json").read_text()).items() >= expected.items()
+    run = check("--kernel", "k.json", "--size", "smoke")
+    assert run.code == 0, run.err
+
+
+def test_the_guide(halfcheck, check, tmp_path):
+    shutil.copy(EXAMPLES / "my_softmax.cu", tmp_path)
+    manifest = json.loads(halfcheck("init", "my_softmax.cu", "--op", "softmax").out)
+    assert manifest == json.loads((EXAMPLES / "my_softmax.json").read_text())
+    run = check("--kernel", EXAMPLES / "my_softmax.json")
+    assert [result["verdict"] for result in run.report["results"]] == ["pass", "fail", "fail"]
+    (tmp_path / "fixed.json").write_text(json.dumps(manifest | {"defines": {"SUM": "float"}}))
+    assert check("--kernel", "fixed.json").code == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("int x;", [], "defines no __global__ function"),
+        ("__global__ void total(float* y) {}", ["--entry", "totl"], "did you mean 'total'"),
+        ("\n__global__ void k(float* y) { oops; }", [], 'k.cu(2): error: identifier "oops"'),
+        ("__global__ void k(float* y) {}", ["--out", "k.cu"], "overwrites nothing"),
+    ],
+)
+def test_bad_input(halfcheck, tmp_path, text, flags, message):
+    (tmp_path / "k.cu").write_text(text)
+    run = halfcheck("init", "k.cu", "--op", "sum", *flags)
+    assert (run.code, run.out, message in run.err) == (2, "", True), run.err
+    assert (tmp_path / "k.cu").read_text() == text
