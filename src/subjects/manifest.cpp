@@ -278,10 +278,29 @@ void add_names(const Step& step, const Manifest& manifest, std::set<std::string>
   for (const Expression& expression : used) add_names(expression, manifest, names);
 }
 
+// A kernel that requires per_sample_weights has said that it sums, as no other mode takes them.
+bool required_inputs_settle_a_choice(const Manifest& manifest) {
+  Case trial(*manifest.op, manifest.dtypes.front(), "");
+  for (const Expression& part : manifest.requirement.conjuncts()) {
+    for (const Operand& input : manifest.op->inputs) {
+      if (input.optional && part.text() == "has(" + input.name + ")")
+        trial.optional_inputs.insert(input.name);
+    }
+  }
+  try {
+    trial.validate();
+    return false;
+  } catch (const InputError&) {
+    return true;
+  }
+}
+
 std::vector<std::string> never_named(const Manifest& manifest) {
   std::set<std::string> names;
+  const bool is_settled = required_inputs_settle_a_choice(manifest);
   for (const Attribute& attribute : manifest.op->attributes) {
-    if (attribute.always_varied) names.insert(attribute.name);
+    const bool is_choice = attribute.kind == Attribute::Kind::choice;
+    if (attribute.always_varied || (is_choice && is_settled)) names.insert(attribute.name);
   }
   add_names(manifest.requirement, manifest, names);
   for (const Step& step : manifest.steps) add_names(step, manifest, names);
