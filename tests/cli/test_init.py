@@ -51,12 +51,14 @@ def test_drafts_pass_as_they_are(halfcheck, check, tmp_path, source, flags, expe
 
 def test_the_guide(halfcheck, check, tmp_path):
     shutil.copy(EXAMPLES / "my_softmax.cu", tmp_path)
-    manifest = json.loads(halfcheck("init", "my_softmax.cu", "--op", "softmax").out)
+    run = halfcheck("init", "my_softmax.cu", "--op", "softmax")
+    assert run.err in (ROOT / "docs/own-kernels.md").read_text()
+    manifest = json.loads(run.out)
     assert manifest == json.loads((EXAMPLES / "my_softmax.json").read_text())
-    run = check("--kernel", EXAMPLES / "my_softmax.json")
-    assert [result["verdict"] for result in run.report["results"]] == ["pass", "fail", "fail"]
+    run = check("--kernel", EXAMPLES / "my_softmax.json", "--dtype", "bf16")
+    assert "narrow_accumulator" in {case["cause"] for case in run.failures}
     (tmp_path / "fixed.json").write_text(json.dumps(manifest | {"defines": {"SUM": "float"}}))
-    assert check("--kernel", "fixed.json").code == 0
+    assert check("--kernel", "fixed.json", "--dtype", "bf16").code == 0
 
 
 @pytest.mark.parametrize(

@@ -283,6 +283,14 @@ Arguments match_arguments(const Op& op, const KernelText& kernel, const LaunchSi
     if (cuda_text::spelled(passed) == "B*T")
       host.numbers.insert({{"B", "1"}, {"T", arguments.values[i]}});
   }
+  for (const Dimension& dimension : op.dimensions) {
+    host.likely[dimension.name] = dimension.name;
+    for (const auto& [name, others] : other_names) {
+      if (name != dimension.name) continue;
+      for (const std::string& other : split(others, ' ')) host.likely.emplace(other, name);
+    }
+  }
+  if (op.has_dimension("rows")) host.likely.insert({{"n", "rows"}, {"b", "1"}, {"t", "rows"}});
   return arguments;
 }
 

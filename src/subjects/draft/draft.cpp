@@ -202,8 +202,9 @@ class Drafter {
       call.condition = *subject + " == " + *label;
     if (call.condition.empty() && !calls_.empty()) return std::nullopt;
     guess("grid and block follow the <<<>>> launch in the file");
-    for (const auto& [name, value] : host.guessed)
-      guess(fmt::format("the launch's {} is {}", name, value));
+    for (const auto& [name, value] : host.guessed) {
+      if (name != value) guess(fmt::format("the launch's {} is {}", name, value));
+    }
     return call;
   }
 
@@ -263,6 +264,14 @@ class Drafter {
       });
       if (op_.has_dimension(name) && !is_used)
         require(fmt::format("{} == {}", name, otherwise), "nothing passes that dimension");
+    }
+    const std::string threads = product(calls_.front().block);
+    if (labels.empty() && calls_.front().block.size() == 1 &&
+        !Expression(threads).names().empty()) {
+      require(threads + " <= 1024", "a block has no more threads");
+    }
+    if (op_.name == "matmul" && !kernel_.says("if(") && !kernel_.says("?")) {
+      require("m % 128 == 0 && n % 128 == 0 && k % 32 == 0", "it checks no bounds");
     }
     if (op_.name == "gelu") {
       const bool is_tanh =

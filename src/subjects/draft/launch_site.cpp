@@ -203,6 +203,9 @@ std::optional<std::string> HostScope::member(Tokens tokens, std::size_t& at) {
 std::optional<std::string> HostScope::variable(std::string_view name) {
   if (const auto known = numbers.find(name); known != numbers.end()) return known->second;
   if (const std::optional<Tokens> value = definition(name)) return number(*value);
+  if (const auto meaning = likely.find(lowercase(name)); meaning != likely.end()) {
+    return guessed[std::string(name)] = meaning->second;
+  }
   if (!suggests(name, "block_size blocksize block_dim blockdim thread")) return std::nullopt;
   return guessed[std::string(name)] = suggests(name, "sqrt") ? "16" : "256";
 }

@@ -35,7 +35,9 @@ class HostScope {
   // Host variables whose meaning is known from what they are passed as.
   std::map<std::string, std::string, std::less<>> numbers;
   std::map<std::string, std::vector<std::string>, std::less<>> shapes;
-  std::map<std::string, std::string> guessed;  // Block sizes that the caller chooses.
+  // What the host function's own parameters would mean, by their names in lowercase.
+  std::map<std::string, std::string> likely;
+  std::map<std::string, std::string> guessed;  // Those that were needed, and block sizes.
 
   std::optional<std::string> number(Tokens tokens);
   // A number or a dim3.
