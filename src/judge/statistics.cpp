@@ -13,12 +13,11 @@ using Tile = Statistics::Tile;
 constexpr std::int64_t tile_side = 32;
 constexpr double unit = 256;       // Of the fixed-point sums.
 constexpr double excess_cap = 16;  // So that a few outliers cannot decide.
-constexpr double chop_chance = 0.8;
 
 void include(Tile& into, const Tile& other) {
-  for (const auto field :
-       {&Tile::count, &Tile::excess, &Tile::bias_count, &Tile::bias, &Tile::chop_count,
-        &Tile::chopped, &Tile::high, &Tile::low, &Tile::bare_count, &Tile::bare_excess}) {
+  for (const auto field : {&Tile::count, &Tile::excess, &Tile::bias_count, &Tile::bias,
+                           &Tile::chop_count, &Tile::chopped, &Tile::chop_chance, &Tile::high,
+                           &Tile::low, &Tile::bare_count, &Tile::bare_excess}) {
     into.*field += other.*field;
   }
   into.fingerprint |= other.fingerprint;
@@ -51,11 +50,13 @@ bool has_slack(const Batch& batch, const FloatFormat format) {
 //
 // Chopped: the output is the reference rounded toward zero. This tells a truncating store from a
 // drift that is allowed to be as large, as a drift that is not a steady half ulp matches that by
-// chance. So it leaves out sums whose drift is both large and steady.
+// chance, at most four times in five. A steady drift of d ulps matches it with a chance of 1/2 + d,
+// so sums whose drift is both large and steady are left out.
 //
 // A condition is a factor of 0 or 1, which keeps the loop free of branches.
 struct Measures {
-  BatchValues counts, excess, is_bare, shows_bias, bias, shows_chop, is_chopped, is_high, is_low;
+  BatchValues counts, excess, is_bare, shows_bias, bias, shows_chop, is_chopped, chop_chance,
+      is_high, is_low;
 
   void set(int i, const Estimate& expected, double got, const FloatFormat& format, double largest) {
     const double size = std::abs(expected.value);
@@ -79,8 +80,9 @@ struct Measures {
     bias[i] = nearest_integer(unit * std::min(1.0, std::max(-1.0, shortfall)));
 
     const double fraction = steps - nearest_integer(steps - 0.5);
-    shows_chop[i] = one_if((std::min(drift - 4 * noise, drift * per_ulp - 0.25) < 0) &
-                           (steps != nearest_integer(steps)));
+    const double steady = drift * per_ulp * one_if(drift >= 4 * noise);
+    shows_chop[i] = one_if((steady < 0.4) & (steps != nearest_integer(steps)));
+    chop_chance[i] = nearest_integer(unit * std::min(1.0, std::max(0.8, 0.55 + steady)));
     is_chopped[i] = one_if(std::abs(steps - got_steps - 0.5) <= 0.5);
     is_high[i] = one_if(fraction > 0.75);
     is_low[i] = one_if(fraction < 0.25);
@@ -111,13 +113,14 @@ Tile add_up(const Measures& each, const BatchValues& values, int first, int end)
   double bias = 0;
   double chop_count = 0;
   double chopped = 0;
+  double chop_chance = 0;
   double high = 0;
   double low = 0;
   double bare_count = 0;
   double bare_excess = 0;
   std::uint64_t fingerprint = 0;
 #pragma omp simd reduction(+ : count, excess, bias_count, bias, chop_count, chopped, high, low) \
-    reduction(+ : bare_count, bare_excess) reduction(| : fingerprint)
+    reduction(+ : chop_chance, bare_count, bare_excess) reduction(| : fingerprint)
   for (int i = first; i < end; ++i) {
     const double counts = each.counts[i];
     count += counts;
@@ -129,14 +132,15 @@ Tile add_up(const Measures& each, const BatchValues& values, int first, int end)
     const double shows_chop = counts * each.shows_chop[i];
     chop_count += shows_chop;
     chopped += shows_chop * each.is_chopped[i];
+    chop_chance += shows_chop * each.chop_chance[i];
     high += shows_chop * each.is_high[i];
     low += shows_chop * each.is_low[i];
     fingerprint |= fingerprint_of(values[i], counts);
   }
   const auto whole = [](double x) { return static_cast<std::int64_t>(x); };
-  return {whole(count),      whole(excess),      whole(bias_count), whole(bias),
-          whole(chop_count), whole(chopped),     whole(high),       whole(low),
-          whole(bare_count), whole(bare_excess), fingerprint};
+  return {whole(count),      whole(excess),     whole(bias_count),  whole(bias),
+          whole(chop_count), whole(chopped),    whole(chop_chance), whole(high),
+          whole(low),        whole(bare_count), whole(bare_excess), fingerprint};
 }
 
 // How many independent trials `count` outputs are worth. Equal outputs are one trial, and outputs
@@ -161,6 +165,7 @@ std::optional<Finding> find_in(const Tile& tile, bool has_final_rounding) {
   // Rounding to nearest takes the references that are high in their step up, so it misses a fifth.
   const bool is_spread = 5 * tile.high > tile.chop_count && 8 * tile.low > tile.chop_count;
   const double chopped = mean(tile.chopped, tile.chop_count);
+  const double chop_chance = mean(tile.chop_chance, tile.chop_count) / unit;
   if (has_final_rounding && is_spread &&
       is_implausible(chopped, chop_chance, trials(tile.chop_count, tile.fingerprint))) {
     return Finding{

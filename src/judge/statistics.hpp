@@ -21,6 +21,7 @@ class Statistics {
     std::int64_t bias = 0;
     std::int64_t chop_count = 0;
     std::int64_t chopped = 0;
+    std::int64_t chop_chance = 0;
     std::int64_t high = 0;
     std::int64_t low = 0;
     std::int64_t bare_count = 0;

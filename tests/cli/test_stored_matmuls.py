@@ -2,53 +2,66 @@
 
 import functools
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-SIDE = 32
 BLOCK = 16
+DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
 def chopped(x, dtype):
-    nearest = x.astype(dtype)
-    return np.where(abs(nearest) > abs(x), np.nextafter(nearest, dtype(0)), nearest)
+    spare = np.uint64(52 - ml_dtypes.finfo(dtype).nmant)
+    return (x.astype(np.float64).view(np.uint64) >> spare << spare).view(np.float64)
 
 
 def accumulate(blocks, narrow):
-    return functools.reduce(lambda total, block: narrow(total + block), blocks, np.zeros(1))
+    return functools.reduce(
+        lambda total, block: narrow(np.add(total, block, dtype=np.float64)), blocks, 0.0
+    )
 
 
 def in_f32(blocks):
     return accumulate(blocks, np.float32)
 
 
-def split_k(blocks, partial):
-    return in_f32([in_f32(part).astype(partial) for part in np.split(blocks, 16)])
+def split_k(blocks, parts, partial):
+    return in_f32([in_f32(part).astype(partial) for part in np.split(blocks, parts)])
 
 
-SOUND = {
-    "f32": in_f32,
-    "split_k": lambda blocks: split_k(blocks, np.float32),
-    "truncating_adds": lambda blocks: accumulate(blocks, lambda x: chopped(x, np.float32)),
-}
-FAULTY = {
-    "f16_accumulator": lambda blocks: accumulate(blocks, np.float16),
-    "f16_partials": lambda blocks: split_k(blocks, np.float16),
-    "truncating_store": lambda blocks: chopped(in_f32(blocks), np.float16),
-}
+def outputs(blocks, dtype, cancels):
+    """Each kernel's output, and the cause of its failure if it is faulty."""
+    partials = np.array([in_f32(part) for part in np.split(blocks, 16)])
+    narrow = "narrow_accumulator"
+    kernels = {
+        "f32": (in_f32(blocks), None),
+        "split_k": (in_f32(partials), None),
+        "tensor_cores": (accumulate(blocks, lambda x: chopped(x, np.float32)), None),
+        "accumulator": (accumulate(blocks, lambda x: x.astype(dtype)), narrow),
+        "atomic_partials": (accumulate(partials.astype(dtype), lambda x: x.astype(dtype)), narrow),
+        "store": (chopped(in_f32(blocks), dtype), "truncation"),
+    }
+    # Among terms of one sign, rounding a few partial sums costs less than legal truncation does.
+    if cancels:
+        kernels |= {f"{n}_partials": (split_k(blocks, n, dtype), narrow) for n in (4, 16)}
+    return kernels
 
 
-@pytest.mark.parametrize("k", [4096, 65536])
+# The first shape is screened by norms, and the second is summed term by term.
+@pytest.mark.parametrize("m, k, n", [(64, 4096, 64), (40, 1024, 56)])
 @pytest.mark.parametrize("data", ["standard_normal", "random"])
-def test_verdicts(halfcheck, tmp_path, data, k):
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_verdicts_and_causes(halfcheck, tmp_path, dtype, data, m, k, n):
     draw = getattr(np.random.default_rng(k), data)
-    a, b = draw((SIDE, k)).astype(np.float16), draw((k, SIDE)).astype(np.float16)
-    a_blocks = a.astype(np.float64).reshape(SIDE, -1, BLOCK).swapaxes(0, 1)
-    blocks = a_blocks @ b.astype(np.float64).reshape(-1, BLOCK, SIDE)
-    for name, kernel in (SOUND | FAULTY).items():
-        tensors = {"a": a, "b": b, "out": kernel(blocks).astype(np.float16)}
-        save_file(tensors, tmp_path / name, {"op": "matmul", "dtype": "f16"})
-    run = halfcheck("verify", *SOUND, *FAULTY, "--json", "-")
-    verdicts = {case["id"]: case["verdict"] for case in run.cases}
-    assert verdicts == dict.fromkeys(SOUND, "pass") | dict.fromkeys(FAULTY, "fail")
+    a, b = draw((m, k)).astype(DTYPES[dtype]), draw((k, n)).astype(DTYPES[dtype])
+    a_blocks = a.astype(np.float64).reshape(m, -1, BLOCK).swapaxes(0, 1)
+    blocks = a_blocks @ b.astype(np.float64).reshape(-1, BLOCK, n)
+    kernels = outputs(blocks, DTYPES[dtype], cancels=data == "standard_normal")
+    for name, (out, _) in kernels.items():
+        tensors = {"a": a, "b": b, "out": out.astype(a.dtype)}
+        save_file(tensors, tmp_path / name, {"op": "matmul", "dtype": dtype})
+    run = halfcheck("verify", *kernels, "--json", "-")
+    assert {case["id"]: (case["verdict"], case.get("cause")) for case in run.cases} == {
+        name: ("fail" if cause else "pass", cause) for name, (_, cause) in kernels.items()
+    }

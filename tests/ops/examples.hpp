@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <map>
 #include <string>
 #include <vector>
@@ -34,6 +36,11 @@ inline Verdict verdict_on(const Problem& problem, const Numbers& values) {
   Tensor out(problem.output_type());
   for (std::int64_t i = 0; i < out.size(); ++i) out.set(i, values[i % values.size()]);
   return assess(problem, out, {}).verdict;
+}
+
+inline void expect_caught(const Problem& problem, const Numbers& wrong, const Numbers& right) {
+  EXPECT_EQ(verdict_on(problem, wrong), Verdict::fail) << problem.id();
+  EXPECT_EQ(verdict_on(problem, right), Verdict::pass) << problem.id();
 }
 
 }  // namespace halfcheck

@@ -8,11 +8,6 @@ namespace {
 
 using enum DType;
 
-void expect_caught(const Problem& problem, const Numbers& wrong, const Numbers& right) {
-  EXPECT_EQ(verdict_on(problem, wrong), Verdict::fail) << problem.id();
-  EXPECT_EQ(verdict_on(problem, right), Verdict::pass) << problem.id();
-}
-
 TEST(KnownFaults, NarrowAccumulator) {
   expect_caught(
       example("embedding_backward", bf16, "vocab=1,dim=1,n=258", {{"grad", {1}}, {"indices", {0}}}),

@@ -13,7 +13,7 @@
 namespace halfcheck {
 namespace {
 
-constexpr double most_terms_of_small_product = 0x1p25;
+constexpr double most_terms_of_small_product = 0x1p23;
 constexpr std::int64_t depth_chunk = 256;
 constexpr std::int64_t tile_cols = 15 * widest_strip;
 
@@ -138,7 +138,7 @@ enum class Of : std::uint8_t { values, magnitudes };
 // A row of a tile's sums, and what their running totals did from one chunk of terms to the next.
 struct Paths {
   RowValues value;
-  RowValues distances;  // From zero, added up.
+  RowValues running;  // The totals after each chunk, added up.
   RowValues step_squares;
   double per_chunk;
 };
@@ -177,7 +177,7 @@ class TileSums {
     for (std::int64_t col = 0; col < count; col += width_) {
       const double* place = totals_.data() + col * rows_ + row * width_;
       std::copy_n(place, width_, &paths.value[col]);
-      std::copy_n(place + size_, width_, &paths.distances[col]);
+      std::copy_n(place + size_, width_, &paths.running[col]);
       std::copy_n(place + 2 * size_, width_, &paths.step_squares[col]);
     }
     paths.per_chunk = 1 / chunks_;
@@ -201,7 +201,7 @@ class TileSums {
 #pragma omp simd
     for (std::int64_t i = 0; i < count; ++i) {
       totals[i] += steps[i];
-      totals[size + i] += std::abs(totals[i]);
+      totals[size + i] += totals[i];
       totals[2 * size + i] += steps[i] * steps[i];
     }
   }
@@ -214,11 +214,14 @@ class TileSums {
 };
 
 // Sum::total() allows the drift of adding in order, and on top the noise of another order. One
-// kernel has only one order, so the distance that the noise already covers is taken off.
+// kernel has only one order, so the distance that the noise already covers is taken off. That
+// noise comes from a total that wanders across binades, where an ulp averages under 3/4 of its
+// most.
 //
 // Scales may be applied to the factors, to partial sums or to the total. Unless they are powers of
 // two, each then rounds every term once more, and no sum is exact.
 Estimate unscaled_total(Sum sum, const SumRules::Resolved& rules, double scale_roundings) {
+  sum.squares *= rules.errors_are_random > 0 ? 1 : 0.75 * 0.75;
   const double half = std::abs(sum.value) / 2;
   const double lead = std::abs(sum.travel / std::max(sum.count, 1.0) - half);
   sum.travel = sum.count * (half + std::max(lead - std::sqrt(sum.squares * (1.0 / 12)), 0.0));
@@ -236,13 +239,16 @@ Estimate loosest_total(const Paths& paths, int i, double magnitude, const LineFa
   const double unrelated = a.squares * b.squares / std::max(std::max(a.count, b.count), 1.0);
   const double shown = paths.step_squares[i];
   const double most = std::sqrt(a.squares * b.squares);
+  // Truncation's losses cancel where the running total changes its sign.
+  const double half = paths.value[i] / 2;
+  const double lead = (paths.running[i] - half) * paths.per_chunk - half;
   return unscaled_total(
       {.value = paths.value[i],
        .magnitude = magnitude > 0 ? magnitude : most,
        .quantum = a.quantum * b.quantum,
        .count = count,
        .squares = std::min(std::max(unrelated, shown), std::sqrt(a.fourths * b.fourths)),
-       .travel = count * (paths.distances[i] - std::abs(paths.value[i]) / 2) * paths.per_chunk},
+       .travel = count * (std::abs(half) + std::abs(lead))},
       rules, roundings);
 }
 
@@ -312,6 +318,7 @@ class Product {
         open = undecided();
       }
       if (!open.empty()) sum_terms(band, cols, open, found);
+      if (rules_.errors_are_random && output_ != nullptr) sharpen_hypothesis(band, cols, found);
       for (std::int64_t row = 0; row < band.count; ++row) {
         results.seek(output_index(band, row, cols));
         results.push_each(cols.count,
@@ -334,6 +341,27 @@ class Product {
 
   Estimate scaled(const Estimate& total, double a_scale, double b_scale) const {
     return a_.scales == nullptr ? total : total * (exact(a_scale) * exact(b_scale));
+  }
+
+  // A long sum in a narrow accumulator may be off by its whole size, so that any output would fit
+  // that hypothesis. It then gets only those that keep most of the answer, or have stalled at a
+  // power of two below it.
+  void sharpen_hypothesis(const Lines& band, const Lines& cols, std::span<Estimate> found) const {
+    found = found.first(band.count * cols.count);
+    double squares = 0;
+    for (const Estimate& each : found) {
+      if (!(each.smallest() == 0) || each.is_unjudged()) return;
+      squares += each.value * each.value;
+    }
+    const double typical = std::sqrt(squares / static_cast<double>(found.size()));
+    for (std::int64_t i = 0; i < std::ssize(found); ++i) {
+      const double value = found[i].value;
+      const double got = output_->at(output_index(band, i / cols.count, cols) + i % cols.count);
+      const bool has_stalled = is_power_of_two(got) && value / got > 1;
+      const double most =
+          has_stalled ? std::abs(value - got) : std::max(std::abs(value), typical) / 3;
+      found[i] = {value, std::min(most, found[i].error)};
+    }
   }
 
   void sum_terms(const Lines& rows, const Lines& cols, std::vector<Spot>& spots,

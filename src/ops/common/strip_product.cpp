@@ -8,12 +8,18 @@
 namespace halfcheck {
 namespace {
 
-using Four = double __attribute__((vector_size(32)));
-using Eight = double __attribute__((vector_size(64)));
+struct Doubles {
+  using Four = double __attribute__((vector_size(32)));
+  using Eight = double __attribute__((vector_size(64)));
+};
+struct Pairs {
+  using Four = float __attribute__((vector_size(32)));
+  using Eight = float __attribute__((vector_size(64)));
+};
 
 // Keeps Rows x Vectors sums in registers. Past the last row it repeats that row, and stores
 // nothing.
-template <class Vector, int Rows, int Vectors>
+template <class Vector, class Stored, int Rows, int Vectors>
 void multiply_block(const MatrixView& a, std::int64_t first, const double* strip,
                     std::int64_t width, double* out, Into into) {
   constexpr std::int64_t lanes = sizeof(Vector) / sizeof(double);
@@ -28,7 +34,8 @@ void multiply_block(const MatrixView& a, std::int64_t first, const double* strip
       for (int v = 0; v < Vectors; ++v) {
         Vector factors;
         std::memcpy(&factors, strip + i * width + v * lanes, sizeof factors);
-        sums[r][v] += rows[r][i * a.depth_step] * factors;
+        const Stored copies = rows[r][i * a.depth_step] - Stored{};
+        sums[r][v] += reinterpret_cast<Vector>(copies) * factors;
       }
     }
   }
@@ -46,13 +53,13 @@ void multiply_block(const MatrixView& a, std::int64_t first, const double* strip
   }
 }
 
-template <class Vector, int Rows, int Vectors>
+template <class Vector, class Stored, int Rows, int Vectors>
 void multiply_blocks(const MatrixView& a, const double* strip, std::int64_t width, double* out,
                      Into into) {
   constexpr std::int64_t columns = Vectors * sizeof(Vector) / sizeof(double);
   for (std::int64_t first = 0; first < a.rows; first += Rows) {
     for (std::int64_t col = 0; col < width; col += columns) {
-      multiply_block<Vector, Rows, Vectors>(a, first, strip + col, width, out + col, into);
+      multiply_block<Vector, Stored, Rows, Vectors>(a, first, strip + col, width, out + col, into);
     }
   }
 }
@@ -65,12 +72,29 @@ bool has_wide_registers() {
 #endif
 }
 
+template <class Kind>
+void multiply_as(const MatrixView& a, const double* strip, std::int64_t width, double* out,
+                 Into into) {
+  using Four = typename Kind::Four;
+  using Eight = typename Kind::Eight;
+  if (!has_wide_registers()) {
+    multiply_blocks<Four, Doubles::Four, 6, 2>(a, strip, width, out, into);
+  } else if (width == widest_strip) {
+    multiply_blocks<Eight, Doubles::Eight, 8, 3>(a, strip, width, out, into);
+  } else {
+    multiply_blocks<Eight, Doubles::Eight, 8, 1>(a, strip, width, out, into);
+  }
+}
+
 HALFCHECK_VECTORISED
 void multiply_strip(const MatrixView a, const double* strip, std::int64_t width, double* out,
                     Into into) {
-  if (!has_wide_registers()) return multiply_blocks<Four, 6, 2>(a, strip, width, out, into);
-  if (width == widest_strip) return multiply_blocks<Eight, 8, 3>(a, strip, width, out, into);
-  multiply_blocks<Eight, 8, 1>(a, strip, width, out, into);
+  multiply_as<Doubles>(a, strip, width, out, into);
+}
+
+HALFCHECK_VECTORISED
+void multiply_pair_strip(const MatrixView a, const double* strip, std::int64_t width, double* out) {
+  multiply_as<Pairs>(a, strip, width, out, Into::add);
 }
 
 HALFCHECK_VECTORISED
@@ -83,6 +107,10 @@ void align_each(const double* x, std::int64_t size, const FloatFormat format, do
 }
 
 }  // namespace
+
+void multiply_pairs(const MatrixView& a, const double* strip, std::int64_t width, double* out) {
+  multiply_pair_strip(a, strip, width, out);
+}
 
 void aligned_magnitudes(std::span<const double> factors, const FloatFormat& format, double* out) {
   align_each(factors.data(), std::ssize(factors), format, out);

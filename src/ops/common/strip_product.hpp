@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -45,6 +46,22 @@ enum class Into : std::uint8_t { replace, add };
 
 // out[a.rows, width] from a times strip[a.depth, width].
 void multiply(const MatrixView& a, const double* strip, std::int64_t width, double* out, Into into);
+
+// Two f32 values in the place of one f64.
+inline double pair_of(double first, double second) {
+  const auto bits = [](double x) -> std::uint64_t {
+    return std::bit_cast<std::uint32_t>(static_cast<float>(x));
+  };
+  return std::bit_cast<double>(bits(first) | bits(second) << 32);
+}
+
+inline double part_of(double pair, int which) {
+  return std::bit_cast<float>(
+      static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(pair) >> 32 * which));
+}
+
+// Adds two f32 products to `out` at the cost of one in f64. Every element is a pair.
+void multiply_pairs(const MatrixView& a, const double* strip, std::int64_t width, double* out);
 
 // Each factor's magnitude as tensor cores align it, and zero for zero. `out` may be the factors.
 void aligned_magnitudes(std::span<const double> factors, const FloatFormat& format, double* out);

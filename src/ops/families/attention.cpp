@@ -172,13 +172,17 @@ void add_mask_cases(CaseList& list, bool is_causal) {
   }
   for (const int dim : {1, 7, 33, 80, 128, 256}) add("peaked", shape(1, 1, 9, 13, dim));
   for (const int len : {1, 2, 63, 64, 65, 128, 257}) add("diagonal", shape(1, 1, len, len, 16));
-  // Every narrow format rounds the first scale by nearly as much as it can.
-  for (const std::string_view more : {",scale=0.2511", ",scale=-0.25", ",offset=1"}) {
+  // Every narrow format rounds this scale by nearly as much as it can.
+  for (const std::string_view more : {",scale=0.2511", ",offset=1"}) {
     for (const std::string_view pattern : {"shifted", "cancelling", "rising", "small_weights"}) {
       add(pattern, shape(1, 1, is_causal ? 72 : 16, is_causal ? 72 : 200, 16) + std::string(more));
     }
   }
-  add("positive", shape(1, 1, 24, 24, 16) + ",scale=0");
+  add("normal", shape(1, 1, 24, 24, 16) + ",scale=2.5");
+  // Most kernels mask or take the maximum before they scale, which only a positive scale allows.
+  for (const std::string more : {",scale=-0.25", ",scale=0"}) {
+    add("rising", shape(1, 1, 72, 72, 16) + more, Size::full);
+  }
   for (const std::string_view pattern : {"cancelling", "shifted", "rising"}) {
     add(pattern, shape(1, 1, is_causal ? 128 : 64, 128, 64));
     add(pattern, shape(6, 2, is_causal ? 40 : 4, is_causal ? 40 : 200, 8));
@@ -197,9 +201,10 @@ void cases(CaseList& list) {
   add_mask_cases(list, false);
   add_mask_cases(list, true);
   for (const std::string_view pattern :
-       {"positive", "cancelling", "flat", "creeping", "dominant", "special_values"}) {
-    list.standard(pattern, "{}", shape(1, 1, 12, 4099, 16));
+       {"cancelling", "flat", "creeping", "dominant", "special_values"}) {
+    list.standard(pattern, "{}", shape(1, 1, 8, 4099, 16));
   }
+  list.standard("positive", "{}", shape(1, 1, 64, 1024, 32));
   for (const std::string_view pattern : {"shifted", "rising", "needles"}) {
     list.standard(pattern, "{}", shape(2, 2, 1, 2048, 16));
   }

@@ -46,8 +46,10 @@ struct Memory {
   std::vector<double> keys;
   std::vector<double> values;  // With zeros for the specials.
   std::vector<double> key_norms;
-  std::vector<double> copies;          // Of each key: at most the keys that have its norm.
-  std::vector<double> largest_values;  // Of each column.
+  std::vector<double> copies;           // Of each key: at most the keys that have its norm.
+  std::vector<double> largest_values;   // Of each column.
+  std::vector<double> inverse_largest;  // Aligned as a factor.
+  std::vector<double> value_pairs;      // Kept only if that takes less room than the queries.
   std::vector<Special> specials;
   bool has_special_key = false;
 };
@@ -97,10 +99,30 @@ double norm_of(const double* x, std::int64_t size, const FloatFormat format) {
   return std::sqrt(squares);
 }
 
+// Sums of w |v| and of noise^2 v^2 need few bits, so they are found together in f32. Each factor is
+// scaled so that its natural limit is `pair_unit`, and a nonzero one is raised to where no product
+// is subnormal. That only adds to the bound.
+constexpr double pair_unit = 0x1p28;
+
+double bound_pair(double size, double square) {
+  const auto held = [](double x) { return std::min(0x1p62, std::max(0x1p-62, x)); };
+  const double pair = pair_of(held(size * pair_unit), held(square * (pair_unit * pair_unit)));
+  return size != 0 ? pair : 0;
+}
+
 HALFCHECK_VECTORISED
-void square_each(double* x, std::int64_t size) {
+void pair_values(const double* values, std::int64_t keys, std::span<const double> inverse_largest,
+                 const FloatFormat format, double* out) {
+  const std::int64_t dim = std::ssize(inverse_largest);
+  const auto pair_at = [&](std::int64_t at, std::int64_t col) {
+    const double size = Sum::aligned(values[at], format) * inverse_largest[col];
+    const double kept = values[at] != 0 ? size : 0;
+    return bound_pair(kept, size * size);
+  };
+  for (std::int64_t start = 0; start < keys * dim; start += dim) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < size; ++i) x[i] *= x[i];
+    for (std::int64_t col = 0; col < dim; ++col) out[start + col] = pair_at(start + col, col);
+  }
 }
 
 // Unlike std::max it takes values, as a vectorised loop needs.
@@ -147,6 +169,14 @@ Memory memory_of(const Setting& setting, std::int64_t head) {
       }
     }
     track_peaks(row, dim, memory.largest_values.data());
+  }
+  for (const double largest : memory.largest_values) {
+    memory.inverse_largest.push_back(1 / Sum::aligned(largest, setting.format));
+  }
+  if (setting.q_len >= setting.kv_len) {
+    memory.value_pairs.resize(size);
+    pair_values(memory.values.data(), setting.kv_len, memory.inverse_largest, setting.format,
+                memory.value_pairs.data());
   }
   memory.copies = count_equal(memory.key_norms);
   return memory;
@@ -197,7 +227,6 @@ class Block {
         query_magnitudes_(s_.dim * width_),
         weights_((s_.kv_len + 2) * width_),
         errors_(key_chunk * width_),
-        variances_(key_chunk * width_),
         sums_(4 * s_.dim * width_),
         scratch_(std::max(std::min(key_chunk, s_.kv_len), width_) * s_.dim) {}
 
@@ -216,7 +245,7 @@ class Block {
     if (s_.output == nullptr || !passes_with_exact_scores(start)) estimate(true);
     results.seek(start);
     for (std::int64_t lane = 0; lane < count_; ++lane) {
-      for (std::int64_t col = 0; col < s_.dim; ++col) results.push(found(lane, col));
+      results.push_each(s_.dim, [&](std::int64_t col) { return found(lane, col); });
     }
   }
 
@@ -305,7 +334,7 @@ class Block {
              errors_.data(), Into::replace);
   }
 
-  // Sets errors_ to w, and variances_ to the square of each weight's noise.
+  // Sets errors_ to pairs of w and the square of the weight's noise.
   HALFCHECK_VECTORISED
   void weigh(std::int64_t first, std::int64_t count, bool is_exact, Totals& totals) {
     const std::int64_t width = width_;
@@ -314,7 +343,6 @@ class Block {
     for (std::int64_t key = 0; key < count; ++key) {
       const double* row = weights(first + key);
       double* errors = errors_.data() + key * width;
-      double* variances = variances_.data() + key * width;
       const double* m = is_exact ? errors : rows_.norm.data();
       const double per_m =
           s_.score_error * std::abs(s_.scale) * (is_exact ? 1 : memory_->key_norms[first + key]);
@@ -324,8 +352,7 @@ class Block {
                             row[i] * rows_.inverse_sum[i], per_m * m[i], rows_.shared_error[i],
                             alignment * rows_.seen[i]);
         const double variance = copies * weight.noise * weight.noise;
-        errors[i] = weight.error;
-        variances[i] = variance;
+        errors[i] = bound_pair(weight.error, variance);
         totals.error[i] += weight.error;
         totals.variance[i] += variance;
         totals.lost[i] += weight.lost;
@@ -337,7 +364,14 @@ class Block {
     }
   }
 
-  // Sums 0 to 3 are of p v, w |v| and noise^2 v^2, and the largest running total of the first.
+  const double* value_pairs(std::int64_t first, std::int64_t count) {
+    if (!memory_->value_pairs.empty()) return &memory_->value_pairs[first * s_.dim];
+    pair_values(&memory_->values[first * s_.dim], count, memory_->inverse_largest, s_.format,
+                scratch_.data());
+    return scratch_.data();
+  }
+
+  // Sum 0 is of p v, and 3 its largest running total. Sum 1 holds pairs of w |v| and noise^2 v^2.
   void estimate(bool is_exact) {
     const std::size_t size = s_.dim * width_;
     if (is_exact) aligned_magnitudes({queries_.data(), size}, s_.format, query_magnitudes_.data());
@@ -350,14 +384,11 @@ class Block {
     for (std::int64_t first = 0; first < keys_; first += key_chunk) {
       const std::int64_t count = std::min(key_chunk, keys_ - first);
       const double* values = &memory_->values[first * s_.dim];
-      const MatrixView derived{scratch_.data(), s_.dim, count, 1, s_.dim};
       if (is_exact) find_score_magnitudes(first, count);
       weigh(first, count, is_exact, totals);
       multiply({values, s_.dim, count, 1, s_.dim}, weights(first), width_, sums(0), Into::add);
-      aligned_magnitudes({values, values + count * s_.dim}, s_.format, scratch_.data());
-      multiply(derived, errors_.data(), width_, sums(1), Into::add);
-      square_each(scratch_.data(), count * s_.dim);
-      multiply(derived, variances_.data(), width_, sums(2), Into::add);
+      multiply_pairs({value_pairs(first, count), s_.dim, count, 1, s_.dim}, errors_.data(), width_,
+                     sums(1));
       track_peaks(sums(0), s_.dim * width_, sums(3));
     }
     for (std::int64_t lane = 0; lane < count_; ++lane) conclude(lane, totals);
@@ -367,6 +398,7 @@ class Block {
     return s_.score_error * std::abs(s_.scale) * rows_.largest_m[lane];
   }
 
+  HALFCHECK_VECTORISED
   void conclude(std::int64_t lane, const Totals& totals) {
     const double raw_score = rows_.largest_m[lane] * std::max(std::abs(s_.scale), 1.0);
     const bool is_open = memory_->has_special_key || !(raw_score < s_.rules.largest);
@@ -375,24 +407,29 @@ class Block {
     const double inverse_sum = rows_.inverse_sum[lane];
     const bool rounds_alike = inverse_sum > 0.5 || totals.tied[lane] > 0.125;
     const double truncation = rows_.seen[lane] * s_.rules.epsilon / 2;
+    // Each weight was compared with two others, so half of the tied share is the chance of a tie.
     const double variance =
-        totals.variance[lane] + totals.tied[lane] * s_.rounding * s_.rounding / 3;
+        totals.variance[lane] + totals.tied[lane] / 2 * s_.rounding * s_.rounding / 3;
     const double shared =
         (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4;
     const double walk_share = truncation * std::numbers::sqrt3 / s_.rounding / 2;
+    // The pairs' own roundings are made up for.
+    const double per_pair = (1 + (rows_.seen[lane] + 2) * f32_ulp) / (pair_unit * pair_unit);
     const double flushed = rows_.seen[lane] * s_.rules.underflow;
     for (std::int64_t col = 0; col < s_.dim; ++col) {
       const std::int64_t at = col * width_ + lane;
       const double value = sums(0)[at] * inverse_sum;
       const double largest = memory_->largest_values[col];
       const double size = std::abs(value);
-      const double error = growth * (sums(1)[at] + size * totals.error[lane]) + flushed;
-      const double own = std::sqrt(sums(2)[at]);
+      const double unit = Sum::aligned(largest, s_.format) * per_pair;
+      const double error =
+          growth * (part_of(sums(1)[at], 0) * unit + size * totals.error[lane]) + flushed;
+      const double own = std::sqrt(part_of(sums(1)[at], 1)) * unit;
       const double peak = sums(3)[at] * inverse_sum;
       const double steady = truncation * peak + 6 * f32_ulp * size + flushed +
                             totals.lost[lane] * (largest + size) + s_.narrowing * size;
       const double drift = steady + (rounds_alike ? shared * (2 * peak - size) + 2 * own : 0);
-      const double spread = std::sqrt(sums(2)[at] + shared * shared * size * size);
+      const double spread = std::sqrt(own * own + shared * shared * size * size);
       // In another order the running total is a random walk, whose steps `own` also measures.
       const double noise = std::min(walk_share * own, error) + (rounds_alike ? 0 : spread);
       const bool overflows = !(error < infinity) || largest > s_.rules.largest * inverse_sum;
@@ -418,19 +455,25 @@ class Block {
   }
 
   // Whether each output would pass even if scores were allowed no error of their own.
+  HALFCHECK_VECTORISED
   bool passes_with_exact_scores(std::int64_t start) {
     s_.output->read(start, std::span(scratch_).first(count_ * s_.dim));
+    const std::int64_t dim = s_.dim;
+    const FloatFormat format = s_.format;
+    double doubts = 0;
     for (std::int64_t lane = 0; lane < count_; ++lane) {
       const double rest = s_.rounding + rows_.shared_error[lane];
       const double share = rest / (rest + worst_score_error(lane));
-      for (std::int64_t col = 0; col < s_.dim; ++col) {
-        const double got = scratch_[lane * s_.dim + col];
+      const auto doubt = [&](std::int64_t col) {
+        const double got = scratch_[lane * dim + col];
         const Estimate expected = found(lane, col);
-        const double reach = ElementRule::rounding_reach(expected.value, got, s_.format);
-        if (!(std::abs(got - expected.value) <= reach + share * expected.error)) return false;
-      }
+        const double reach = ElementRule::rounding_reach(expected.value, got, format);
+        return std::abs(got - expected.value) <= reach + share * expected.error ? 0.0 : 1.0;
+      };
+#pragma omp simd reduction(+ : doubts)
+      for (std::int64_t col = 0; col < dim; ++col) doubts += doubt(col);
     }
-    return true;
+    return doubts == 0;
   }
 
   const Setting& s_;
@@ -439,7 +482,6 @@ class Block {
   Strip query_magnitudes_;
   Strip weights_;
   Strip errors_;
-  Strip variances_;
   Strip sums_;
   std::vector<double> scratch_;
   const Memory* memory_ = nullptr;
