@@ -190,6 +190,8 @@ def names_for(recipe: Json, variants: list[Json], archs: list[int]) -> Json:
 def build(recipe_path: Path, archs: list[int]) -> dict[str, str]:
     """The text of each file to write."""
     recipe = json.loads(recipe_path.read_bytes())
+    if not isinstance(recipe, dict):
+        raise RecipeError("expected a JSON object")
     copied = COPIED_KEYS + COPIED_KEYS_OF_TYPES
     require_known("key", recipe, REQUIRED_KEYS + OWN_KEYS + copied)
     if missing := [key for key in REQUIRED_KEYS if key not in recipe]:

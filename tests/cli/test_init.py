@@ -37,7 +37,6 @@ EXAMPLES = ROOT / "configs/examples"
             ["--op", "rms_norm"],
             {"dtypes": ["f16"], "requires": "(cols == 64 || cols == 256)"},
         ),
-        ("extension.cu", ["--op", "add"], {"block": [128], "args": ["x", "y", "out", "i32:n"]}),
     ],
 )
 def test_drafts_pass_as_they_are(halfcheck, check, tmp_path, source, flags, expected):

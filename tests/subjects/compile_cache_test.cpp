@@ -41,6 +41,13 @@ TEST_F(Cache, KnowsAResultByItsCommandAndTheContentsOfItsFiles) {
   EXPECT_EQ(slot().find(), std::nullopt);
 }
 
+TEST_F(Cache, TrustsTheStampOnlyOfAFileThatHasSettled) {
+  write_text(project / "a.h", "new");
+  EXPECT_EQ(file_stamp(project / "a.h"), "");
+  EXPECT_NE(file_stamp("/bin/sh"), "");
+  EXPECT_NE(file_stamp("/bin/sh"), file_stamp("/usr/bin/env"));
+}
+
 TEST_F(Cache, ServesACopyOfTheProject) {
   slot().store("result", {"a.h"});
   fs::rename(project, folder.path() / "moved");

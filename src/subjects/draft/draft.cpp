@@ -294,7 +294,7 @@ class Drafter {
       meanings.push_back(
           fmt::format("{} = {}", p.name.empty() ? spelled(p.tokens) : p.name, value));
       const std::string type = p.is_generic ? "T" : name_of(p.dtype.value_or(DType::i32));
-      args_.push_back(p.is_pointer ? value : type + ":" + value);
+      args_.push_back(p.is_pointer ? value : fmt::format("{}:{}", type, value));
       const Operand* tensor = value == "out" ? &op_.output : op_.find_input(value);
       if (!p.is_pointer || tensor == nullptr || p.is_generic || !p.dtype) continue;
       if (p.lanes > 1 && value == "out")
@@ -362,7 +362,8 @@ class Drafter {
       other_keys_["requires"] = quoted_text(join(arguments_.conditions, " && "));
     if (!arguments_.out_starts_as.empty())
       other_keys_["out_starts_as"] = quoted_text(arguments_.out_starts_as);
-    for (const auto& [key, json] : other_keys_) members.push_back(quoted_text(key) + ": " + json);
+    for (const auto& [key, json] : other_keys_)
+      members.push_back(fmt::format("{:?}: {}", key, json));
     return "{\n  " + join(members, ",\n  ") + "\n}\n";
   }
 

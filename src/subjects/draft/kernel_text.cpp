@@ -47,7 +47,7 @@ void Parameter::read_type(const std::string& declared) {
   is_const = std::erase(words, "const") > 0;
   std::erase(words, "volatile");
   if (words.size() > 1) std::erase(words, "int");
-  words.erase(std::unique(words.begin(), words.end()), words.end());  // long long
+  words.erase(std::ranges::unique(words).begin(), words.end());  // long long
   std::string type = join(words, " ");
   if (type.starts_with("std::")) type.erase(0, 5);
   for (const DTypeInfo& row : all_dtypes()) {

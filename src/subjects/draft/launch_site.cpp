@@ -117,7 +117,7 @@ std::optional<std::string> HostScope::number(Tokens tokens) {
     if (token == "(" && dtype_spelled(inside(tokens, at))) {
       at = closer(tokens, at);  // A cast.
     } else if (token == "(" || is_name(token) || std::isdigit(token[0]) != 0) {
-      const std::optional<std::string> piece = operand(tokens, at);
+      std::optional<std::string> piece = operand(tokens, at);
       if (!piece) return std::nullopt;
       if (pieces.empty() && at + 1 == tokens.size()) return piece;
       pieces.push_back(grouped_if_compound(*piece));
@@ -182,7 +182,8 @@ std::optional<std::string> HostScope::call(std::string_view function, Tokens arg
 // block.x, or a PyTorch tensor's size(1) or numel().
 std::optional<std::string> HostScope::member(Tokens tokens, std::size_t& at) {
   const Tokens object = tokens.subspan(at, 1);
-  if ((at += 2) >= tokens.size()) return std::nullopt;
+  at += 2;
+  if (at >= tokens.size()) return std::nullopt;
   const std::string_view name = tokens[at];
   std::optional<std::vector<std::string>> axes;
   std::int64_t axis = name[0] - 'x';
