@@ -1,6 +1,7 @@
 // The ops that work along rows: known faults with their right values, and properties.
 #include <gtest/gtest.h>
 
+#include <numbers>
 #include <numeric>
 
 #include "ops/examples.hpp"
@@ -56,7 +57,7 @@ TEST(RowFaults, EpsOutsideTheRoot) {
 
 TEST(RowFaults, IgnoredRowCounted) {
   expect_caught(example("cross_entropy", f16, "rows=2,cols=2", {{"x", {0}}, {"target", {1, -100}}}),
-                {0.34657}, {0.69315});
+                {std::numbers::ln2 / 2}, {std::numbers::ln2});
 }
 
 TEST(RowFaults, RaggedRowCorruptsTheNext) {

@@ -140,8 +140,8 @@ Floats cumsum(const Kernel& k, FloatSpan row) {
   const Arithmetic& math = k.switches.math;
   Floats out(row.begin(), row.end());
   if (k.switches.form == Form::exclusive && !out.empty()) {
-    std::shift_right(out.begin(), out.end(), 1);
-    out.front() = 0;
+    out.insert(out.begin(), 0);
+    out.pop_back();
   }
   const std::size_t width = math.block > 0 ? math.block : row.size();
   float carry = k.switches.form == Form::carry_crosses_rows ? k.last_output : 0;
