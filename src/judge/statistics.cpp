@@ -13,11 +13,13 @@ using Tile = Statistics::Tile;
 constexpr std::int64_t tile_side = 32;
 constexpr double unit = 256;       // Of the fixed-point sums.
 constexpr double excess_cap = 16;  // So that a few outliers cannot decide.
+constexpr double barest_cap = 10;  // Needs fewer trials where most outputs are a little off.
 
 void include(Tile& into, const Tile& other) {
-  for (const auto field : {&Tile::count, &Tile::excess, &Tile::bias_count, &Tile::bias,
-                           &Tile::chop_count, &Tile::chopped, &Tile::chop_chance, &Tile::high,
-                           &Tile::low, &Tile::bare_count, &Tile::bare_excess}) {
+  for (const auto field :
+       {&Tile::count, &Tile::excess, &Tile::bias_count, &Tile::bias, &Tile::chop_count,
+        &Tile::chopped, &Tile::chop_chance, &Tile::high, &Tile::low, &Tile::bare_count,
+        &Tile::bare_excess, &Tile::barest_count, &Tile::barest_excess}) {
     into.*field += other.*field;
   }
   into.fingerprint |= other.fingerprint;
@@ -41,7 +43,8 @@ bool has_slack(const Batch& batch, const FloatFormat format) {
 //
 // Excess: the least error before the last rounding that explains the output, over drift + noise,
 // squared. A legal kernel's mean is at most 1. It is taken again over the bare outputs, whose steps
-// are too fine to hide that much error, since the others dilute it.
+// are too fine to hide that much error, since the others dilute it, and over the barest, whose
+// steps are half as wide again.
 //
 // Bias: how many ulps the output is below the reference less its drift, rounded or not, whichever
 // is lower. Rounding x plus symmetric noise gives a mean between x and round(x), so a legal
@@ -55,8 +58,8 @@ bool has_slack(const Batch& batch, const FloatFormat format) {
 //
 // A condition is a factor of 0 or 1, which keeps the loop free of branches.
 struct Measures {
-  BatchValues counts, excess, is_bare, shows_bias, bias, shows_chop, is_chopped, chop_chance,
-      is_high, is_low;
+  BatchValues counts, excess, barest_excess, is_bare, is_barest, shows_bias, bias, shows_chop,
+      is_chopped, chop_chance, is_high, is_low;
 
   void set(int i, const Estimate& expected, double got, const FloatFormat& format, double largest) {
     const double size = std::abs(expected.value);
@@ -69,6 +72,8 @@ struct Measures {
         std::abs(got - expected.value) - ElementRule::rounding_reach(expected.value, got, format);
     const double ratio = std::max(beyond, 0.0) / (drift + noise);
     excess[i] = nearest_integer(unit * std::min(excess_cap, ratio * ratio));
+    barest_excess[i] = std::min(excess[i], unit * barest_cap);
+    is_barest[i] = one_if(format.ulp(size) < drift + noise);
     is_bare[i] = one_if(format.ulp(size) < 2 * (drift + noise));
 
     const double per_ulp = format.per_ulp(size);
@@ -118,15 +123,20 @@ Tile add_up(const Measures& each, const BatchValues& values, int first, int end)
   double low = 0;
   double bare_count = 0;
   double bare_excess = 0;
+  double barest_count = 0;
+  double barest_excess = 0;
   std::uint64_t fingerprint = 0;
 #pragma omp simd reduction(+ : count, excess, bias_count, bias, chop_count, chopped, high, low) \
-    reduction(+ : chop_chance, bare_count, bare_excess) reduction(| : fingerprint)
+    reduction(+ : chop_chance, bare_count, bare_excess, barest_count, barest_excess)            \
+    reduction(| : fingerprint)
   for (int i = first; i < end; ++i) {
     const double counts = each.counts[i];
     count += counts;
     excess += counts * each.excess[i];
     bare_count += counts * each.is_bare[i];
     bare_excess += counts * each.is_bare[i] * each.excess[i];
+    barest_count += counts * each.is_barest[i];
+    barest_excess += counts * each.is_barest[i] * each.barest_excess[i];
     bias_count += counts * each.shows_bias[i];
     bias += counts * each.shows_bias[i] * each.bias[i];
     const double shows_chop = counts * each.shows_chop[i];
@@ -138,9 +148,10 @@ Tile add_up(const Measures& each, const BatchValues& values, int first, int end)
     fingerprint |= fingerprint_of(values[i], counts);
   }
   const auto whole = [](double x) { return static_cast<std::int64_t>(x); };
-  return {whole(count),      whole(excess),     whole(bias_count),  whole(bias),
-          whole(chop_count), whole(chopped),    whole(chop_chance), whole(high),
-          whole(low),        whole(bare_count), whole(bare_excess), fingerprint};
+  return {whole(count),         whole(excess),     whole(bias_count),  whole(bias),
+          whole(chop_count),    whole(chopped),    whole(chop_chance), whole(high),
+          whole(low),           whole(bare_count), whole(bare_excess), whole(barest_count),
+          whole(barest_excess), fingerprint};
 }
 
 // How many independent trials `count` outputs are worth. Equal outputs are one trial, and outputs
@@ -172,11 +183,12 @@ std::optional<Finding> find_in(const Tile& tile, bool has_final_rounding) {
         "truncation",
         fmt::format("{:.0f}% of the outputs are the reference rounded toward zero", 100 * chopped)};
   }
-  for (const auto& [sum, count] :
-       {std::pair(tile.excess, tile.count), std::pair(tile.bare_excess, tile.bare_count)}) {
+  for (const auto& [sum, count, cap] :
+       {std::tuple(tile.excess, tile.count, excess_cap),
+        std::tuple(tile.bare_excess, tile.bare_count, excess_cap),
+        std::tuple(tile.barest_excess, tile.barest_count, barest_cap)}) {
     const double excess = mean(sum, count) / unit;
-    if (!is_implausible(excess / excess_cap, 1 / excess_cap, trials(count, tile.fingerprint)))
-      continue;
+    if (!is_implausible(excess / cap, 1 / cap, trials(count, tile.fingerprint))) continue;
     return Finding{
         "unknown",
         fmt::format(

@@ -26,6 +26,8 @@ class Statistics {
     std::int64_t low = 0;
     std::int64_t bare_count = 0;
     std::int64_t bare_excess = 0;
+    std::int64_t barest_count = 0;
+    std::int64_t barest_excess = 0;
     std::uint64_t fingerprint =
         0;  // A bit for each reference value's hash, to count distinct ones.
   };

@@ -76,16 +76,19 @@ struct LineFacts {
   double fourths = 0;
   double count = 0;
   double quantum = infinity;
+  double end = 0;  // No factor from here on is nonzero.
 };
 
 HALFCHECK_VECTORISED
-void add_facts(LineFacts& facts, std::span<const double> line, const FloatFormat format) {
+void add_facts(LineFacts& facts, std::int64_t position, std::span<const double> line,
+               const FloatFormat format) {
   double second = facts.squares;
   double fourth = facts.fourths;
   double nonzero = facts.count;
   double least = facts.quantum;
+  const std::int64_t size = std::ssize(line);
 #pragma omp simd reduction(+ : second, fourth, nonzero) reduction(min : least)
-  for (std::size_t i = 0; i < line.size(); ++i) {
+  for (std::int64_t i = 0; i < size; ++i) {
     const double aligned = Sum::aligned(line[i], format);
     const double bit = lowest_bit(std::abs(line[i]));
     const double square = line[i] != 0 ? aligned * aligned : 0;
@@ -94,15 +97,18 @@ void add_facts(LineFacts& facts, std::span<const double> line, const FloatFormat
     nonzero += line[i] != 0 ? 1 : 0;
     least = std::min(least, line[i] != 0 ? bit : infinity);
   }
-  facts = {second, fourth, nonzero, least};
+  const auto last =
+      std::ranges::find_if(line.rbegin(), line.rend(), [](double x) { return x != 0; });
+  const auto end = static_cast<double>(position + (line.rend() - last));
+  facts = {second, fourth, nonzero, least, last != line.rend() ? end : facts.end};
 }
 
 // The same for all lines of all batches, laid out for vectorised loops.
 struct Facts {
-  std::vector<double> squares, fourths, count, quantum;
+  std::vector<double> squares, fourths, count, quantum, end;
 
   LineFacts operator[](std::int64_t i) const {
-    return {squares[i], fourths[i], count[i], quantum[i]};
+    return {squares[i], fourths[i], count[i], quantum[i], end[i]};
   }
 };
 
@@ -111,7 +117,7 @@ Facts facts_of(std::int64_t batches, const Factors& factors) {
   constexpr std::int64_t chunk = 500;
   const std::int64_t groups = pieces(factors.lines, group);
   const std::vector<double> zeros(batches * factors.lines);
-  Facts facts{zeros, zeros, zeros, zeros};
+  Facts facts{zeros, zeros, zeros, zeros, zeros};
   parallel_for(batches * groups, [&](std::int64_t part) {
     const Lines lines =
         Lines{factors, part / groups, 0, factors.lines}.piece(part % groups * group, group);
@@ -120,7 +126,7 @@ Facts facts_of(std::int64_t batches, const Factors& factors) {
     for (std::int64_t at = 0; at < factors.depth; at += chunk) {
       const MatrixView view = lines.read_along(at, std::min(chunk, factors.depth - at), buffer);
       for (std::int64_t i = 0; i < lines.count; ++i) {
-        add_facts(found[i], line_of(view, i), format_of(factors.tensor.dtype()));
+        add_facts(found[i], at, line_of(view, i), format_of(factors.tensor.dtype()));
       }
     }
     for (std::int64_t i = 0; i < lines.count; ++i) {
@@ -128,6 +134,7 @@ Facts facts_of(std::int64_t batches, const Factors& factors) {
       facts.fourths[lines.index() + i] = found[i].fourths;
       facts.count[lines.index() + i] = found[i].count;
       facts.quantum[lines.index() + i] = found[i].quantum;
+      facts.end[lines.index() + i] = found[i].end;
     }
   });
   return facts;
@@ -236,7 +243,8 @@ Estimate unscaled_total(Sum sum, const SumRules::Resolved& rules, double scale_r
 Estimate loosest_total(const Paths& paths, int i, double magnitude, const LineFacts& a,
                        const LineFacts& b, const SumRules::Resolved& rules, double roundings) {
   const double count = std::min(a.count, b.count);
-  const double unrelated = a.squares * b.squares / std::max(std::max(a.count, b.count), 1.0);
+  const double longer = std::max(a.count, b.count);
+  const double unrelated = a.squares * b.squares / std::max(longer, 1.0);
   const double shown = paths.step_squares[i];
   const double most = std::sqrt(a.squares * b.squares);
   // Truncation's losses cancel where the running total changes its sign.
@@ -313,7 +321,7 @@ class Product {
         return open;
       };
       std::vector<Spot> open = undecided();
-      if (sums && !magnitudes && 16 * std::ssize(open) > band.count * cols.count) {
+      if (sums && !magnitudes && 64 * std::ssize(open) > band.count * cols.count) {
         magnitudes.emplace(rows, cols, Of::magnitudes);
         open = undecided();
       }
@@ -399,13 +407,14 @@ class Product {
   void enclose(const Paths& paths, const RowValues& magnitudes, const RowValues& roundings,
                const LineFacts a, const Lines& cols, Batch& loosest, RowValues& least) const {
     const SumRules::Resolved rules = rules_.resolve(&format_);
-    const auto depth = static_cast<double>(a_.depth);
+
     const std::int64_t first = cols.index();
     const int size = static_cast<int>(cols.count);
     const auto enclose_one = [&](int i) {
       const LineFacts b = b_facts_[first + i];
       loosest.set(i, loosest_total(paths, i, magnitudes[i], a, b, rules, roundings[i]));
-      least[i] = least_error(paths, i, magnitudes[i], a.count + b.count - depth, rules.epsilon);
+      const double least_count = a.count + b.count - std::max(a.end, b.end);
+      least[i] = least_error(paths, i, magnitudes[i], least_count, rules.epsilon);
     };
 #pragma omp simd
     for (int i = 0; i < size; ++i) enclose_one(i);

@@ -269,7 +269,8 @@ std::vector<OpVariants> attention_variants() {
               {.splits = 4, .split_logs = Narrow::half});
   list.faulty("narrow accumulator", narrow_sum, {.math = {.block = 16, .carry = Narrow::half}});
   list.faulty("small weights dropped", special_value, {.least_weight = 0x1p-14});
-  list.add(only(sum_faults(), {"flushed inputs", "skipped NaN", "lost tail"}));
+  list.add(only(sum_faults(), {"flushed inputs", "skipped NaN"}));
+  list.faulty("lost tail", tail, {.math = {.terms = Terms::tail_lost}});
   list.add(only(store_faults(), {"flushing store", "saturating store"}));
   list.faulty("bf16 probabilities", narrow_operand, {.probabilities = Narrow::bf16},
               {{DType::f32, DType::f16}});
