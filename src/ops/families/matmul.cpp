@@ -51,7 +51,7 @@ void add_ladder(CaseList& list, Settings settings, const std::string& layout = "
   add_sum_cases(list, [&](const SumCase& sum) { return settings(sum) + layout; });
   for (const std::int64_t length : {8, 131, 4104, 65544}) {
     if (length > 131 && list.dtype() != DType::e4m3) break;
-    list.standard("huge_products", "{}{}", settings({length, 3, 1}), layout);
+    list.standard("huge_products", "{}{}", settings({length, length > 131 ? 3 : 35, 1}), layout);
   }
 }
 
