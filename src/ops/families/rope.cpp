@@ -56,11 +56,15 @@ struct Rotations {
     return is_open ? unjudged(value) : exact(value);
   }
 
-  // Each product may underflow.
+  // Each product may underflow. One may overflow too, since a cosine or sine may come out above 1.
   Estimate finite(std::int64_t i, double x, double partner) const {
-    return {x * cosine[i] + partner * sine[i], std::abs(x) * cosine_error[i] +
-                                                   std::abs(partner) * sine_error[i] +
-                                                   2 * formats::f32.min_subnormal()};
+    const double own = std::abs(x) * cosine_error[i];
+    const double other = std::abs(partner) * sine_error[i];
+    const double largest =
+        std::max(std::abs(x * cosine[i]) + own, std::abs(partner * sine[i]) + other);
+    const double error = own + other + 2 * formats::f32.min_subnormal();
+    constexpr double f32_max = formats::f32.max();
+    return {x * cosine[i] + partner * sine[i], largest > f32_max ? infinity : error};
   }
 };
 
