@@ -28,7 +28,7 @@ include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects
-                        subjects/cublas spec report run selftest cli)
+                        subjects/cublas own_ops spec report run selftest cli)
   add_subdirectory(src/${folder})
 endforeach()
 

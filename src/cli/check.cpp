@@ -15,19 +15,17 @@ void agree(std::optional<T>& so_far, const std::optional<T>& next, const std::st
   if (next) so_far = next;
 }
 
-// Also fills in the device settings that the flags left open.
-std::vector<Check> read_specs(CheckOptions& options) {
+// Fills in the device settings that the flags left open.
+void take_device_from_specs(CheckOptions& options) {
   Spec all;
-  for (const std::filesystem::path& path : options.specs) {
-    const Spec spec = read_spec(path);
-    all.checks = joined(all.checks, spec.checks);
-    const std::string differs = path.string() + " asks for another device than an earlier spec";
+  for (const Spec& spec : options.specs) {
+    const std::string differs =
+        spec.path.string() + " asks for another device than an earlier spec";
     if (!options.device.backend) agree(all.backend, spec.backend, differs);
     if (!options.device.arch) agree(all.arch, spec.arch, differs);
   }
   if (all.backend) options.device.backend = all.backend;
   if (all.arch) options.device.arch = all.arch;
-  return all.checks;
 }
 
 // All that a case's replay needs but its id. A spec's settings become flags, so it stands alone.
@@ -40,19 +38,25 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
     constexpr std::array flags = {"--impl", "--kernel", "--exec"};
     add(flags.at(static_cast<std::size_t>(group.choice.kind)), group.choice.text);
   }
-  words = joined(words, contract_flags(group.contract));
+  words = joined(words, judging_flags(*group.op, group.contract));
   add("--seed", group.seed);
   return shell_command(words) + " --case ";
 }
 
 }  // namespace
 
+std::vector<Check> CheckOptions::checks() const {
+  std::vector<Check> all;
+  for (const Spec& spec : specs) all = joined(std::move(all), spec.checks);
+  return all;
+}
+
 Exit check_command(CheckOptions options) {
-  const std::vector<Check> checks = read_specs(options);
+  take_device_from_specs(options);
   return with_reports(options.report, [&](Report& report, Console& console) {
     Workbench bench(options.device);
     const Plan plan =
-        make_plan(checks, options.selection,
+        make_plan(options.checks(), options.selection,
                   [&](const SubjectChoice& choice) -> Subject& { return bench.subject(choice); });
     report.backend = bench.backend();
     if (!options.failure_folder.empty())

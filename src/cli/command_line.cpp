@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/kernel_commands.hpp"
+#include "own_ops/declaration.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -51,7 +52,15 @@ Values parse_values(const std::string& text) {
   return values;
 }
 
+// Options are read in the order that they were added, and later ones may name these ops.
+void add_declarations(CLI::App& app) {
+  add(app, "--ops", "SPEC.json", "Know the ops that this file declares, but run none of its checks",
+      [](const std::string& v) { declare_ops(JsonInput::read_file(v), v); })
+      ->take_all();
+}
+
 void add_ops(CLI::App& app, Selection& into) {
+  add_declarations(app);
   add_list(app, "--op", "Ops to check",
            [&](const std::string& v) { into.ops.push_back(&find_op(v)); });
   add_list(app, "--dtype", "Dtypes to check: f16, bf16, f32, e4m3, ...",
@@ -194,10 +203,7 @@ class CommandLine {
       throw InputError(std::string(error.what()) + "; see halfcheck --help");
     }
     refuse_extras(app_);
-    if (app_.get_subcommands().empty()) {
-      refuse_mistyped_command();
-      return check_command(check_);
-    }
+    if (app_.get_subcommands().empty()) return check_command(check_);
     const CLI::App& command = *app_.get_subcommands().front();
     if (!app_.parse_order().empty()) {
       throw InputError("put the command first: halfcheck " + command.get_name() + " ...");
@@ -213,9 +219,16 @@ class CommandLine {
     return *app_.add_subcommand(name, help)->footer("");
   }
 
+  void add_specs(CLI::App& app, const std::string& help) {
+    const auto read = [this](const std::vector<std::string>& paths) {
+      refuse_mistyped_command(paths.front());
+      for (const std::string& path : paths) check_.specs.push_back(read_spec(path));
+    };
+    app.add_option_function<std::vector<std::string>>("specs", read, help)->type_name("SPEC.json");
+  }
+
   void add_check(CLI::App& app) {
-    app.add_option("specs", check_.specs, "Specs to run; with none, each op's standard cases")
-        ->type_name("SPEC.json");
+    add_specs(app, "Specs to run; with none, each op's standard cases");
     add_selection(app, check_.selection);
     add_subject(app, check_.selection.subject);
     add_device(app, check_.device);
@@ -228,7 +241,7 @@ class CommandLine {
   void add_file_commands() {
     CLI::App& exporter = add_command("export", "Write the selected cases' inputs as case files",
                                      [this] { return export_command(check_, folder_); });
-    exporter.add_option("specs", check_.specs, "Specs to export")->type_name("SPEC.json");
+    add_specs(exporter, "Specs to export");
     add_selection(exporter, check_.selection);
     add(exporter, "--out", "DIR", "The folder to write to", [this](const std::string& v) {
       folder_ = v;
@@ -279,13 +292,15 @@ class CommandLine {
 
   void add_commands() {
     CLI::App& list = add_command("list", "List the ops, or their cases",
-                                 [this] { return list_command(check_.selection, lists_cases_); });
+                                 [this] { return list_command(check_, lists_cases_); });
+    add_specs(list, "List just what these specs check");
     add_selection(list, check_.selection);
     list.add_flag("--cases", lists_cases_, "Print each case's id");
 
     CLI::App& explain =
         add_command("explain", "Describe an op: its tensors, its bound and its cases",
                     [this] { return explain_command(find_op(op_name_)); });
+    add_declarations(explain);
     explain.add_option("op", op_name_, "The op")->required();
 
     add_command("doctor", "Show what this machine can run", doctor_command);
@@ -297,9 +312,7 @@ class CommandLine {
     add_reports(selftest, check_.report);
   }
 
-  void refuse_mistyped_command() const {
-    if (check_.specs.empty()) return;
-    const std::filesystem::path& first = check_.specs.front();
+  void refuse_mistyped_command(const std::filesystem::path& first) const {
     std::error_code ignored;
     if (first.has_extension() || first.has_parent_path() || exists(first, ignored)) return;
     if (std::ranges::count(all_ops(), first.string(), &Op::name) > 0) {

@@ -25,11 +25,13 @@ struct ReportOptions {
 };
 
 struct CheckOptions {
-  std::vector<std::filesystem::path> specs;
+  std::vector<Spec> specs;
   Selection selection;
   DeviceOptions device;
   ReportOptions report;
   std::filesystem::path failure_folder;
+
+  std::vector<Check> checks() const;
 };
 
 struct SelftestOptions {
@@ -51,7 +53,7 @@ Exit verify_command(const std::vector<std::filesystem::path>& paths, const Selec
                     const ReportOptions& reports);
 Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
                      const ReportOptions& reports);
-Exit list_command(const Selection& selection, bool lists_cases);
+Exit list_command(const CheckOptions& options, bool lists_cases);
 Exit explain_command(const Op& op);
 Exit doctor_command();
 Exit selftest_command(const SelftestOptions& options, const ReportOptions& reports);

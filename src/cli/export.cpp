@@ -117,10 +117,8 @@ void print_next_steps(const std::string& program, const Plan& plan, const fs::pa
 }  // namespace
 
 Exit export_command(const CheckOptions& options, const fs::path& folder) {
-  std::vector<Check> checks;
-  for (const fs::path& path : options.specs) checks = joined(checks, read_spec(path).checks);
   AnySubject subject;
-  const Plan plan = make_plan(checks, options.selection,
+  const Plan plan = make_plan(options.checks(), options.selection,
                               [&](const SubjectChoice&) -> Subject& { return subject; });
   const Files files = files_for(plan, folder);
   refuse_to_lose_results(files);

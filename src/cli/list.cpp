@@ -8,9 +8,10 @@
 namespace halfcheck {
 namespace {
 
-std::vector<DType> selected_dtypes(const Op& op, const Selection& selection) {
-  std::vector<DType> dtypes = selection.dtypes.empty() ? op.dtypes : selection.dtypes;
-  std::erase_if(dtypes, [&](DType dtype) { return !op.supports(dtype); });
+std::vector<DType> selected_dtypes(const Check& check, const Selection& selection) {
+  std::vector<DType> dtypes = check.dtypes.empty() ? selection.dtypes : check.dtypes;
+  if (dtypes.empty()) dtypes = check.op->dtypes;
+  std::erase_if(dtypes, [&](DType dtype) { return !check.op->supports(dtype); });
   return dtypes;
 }
 
@@ -24,12 +25,14 @@ void print_cases(const Check& check, DType dtype) {
 
 }  // namespace
 
-Exit list_command(const Selection& selection, bool lists_cases) {
-  const std::vector<Check> checks = select_checks({}, selection, [](const Op&) { return true; });
+Exit list_command(const CheckOptions& options, bool lists_cases) {
+  const Selection& selection = options.selection;
+  const std::vector<Check> checks =
+      select_checks(options.checks(), selection, [](const Op&) { return true; });
   std::size_t width = 0;
   for (const Check& check : checks) width = std::max(width, check.op->name.size());
   for (const Check& check : checks) {
-    const std::vector<DType> dtypes = selected_dtypes(*check.op, selection);
+    const std::vector<DType> dtypes = selected_dtypes(check, selection);
     if (lists_cases) {
       for (const DType dtype : dtypes) print_cases(check, dtype);
     } else if (!dtypes.empty()) {

@@ -22,6 +22,11 @@ std::vector<std::string> contract_flags(const Contract& contract) {
   return words;
 }
 
+std::vector<std::string> judging_flags(const Op& op, const Contract& contract) {
+  if (op.declared_in.empty()) return contract_flags(contract);
+  return joined({"--ops", path_word(op.declared_in)}, contract_flags(contract));
+}
+
 std::string path_word(const std::filesystem::path& path) {
   return (path.string().starts_with('-') ? "./" : "") + path.string();
 }

@@ -105,7 +105,7 @@ std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& con
       report.results.push_back({.op = entry.op->name,
                                 .dtype = name_of(entry.dtype),
                                 .subject = "file",
-                                .contract = contract.describe()});
+                                .contract = describe_contract(*entry.op, contract)});
     }
     std::vector<CaseResult>& cases = report.results.back().cases;
     if (entry.has_out) {
@@ -118,7 +118,7 @@ std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& con
         {.id = entry.path.string(),
          .judgement = Judgement::skipped("the file has no tensor 'out'"),
          .replay = shell_command(joined({report.command.front(), "verify", path_word(entry.path)},
-                                        contract_flags(contract)))});
+                                        judging_flags(*entry.op, contract)))});
   }
   if (!without_out.empty()) {
     report.obstacles.emplace(

@@ -71,6 +71,11 @@ Judgement assess(const Problem& problem, const Tensor& out, const Contract& cont
                  : compare(out, contract, reference_of(problem));
 }
 
+std::string describe_contract(const Op& op, const Contract& contract) {
+  const bool is_estimate = !op.declared_in.empty() && !contract.tolerance.is_given();
+  return contract.describe() + (is_estimate ? "; the bound of " + op.name + " is an estimate" : "");
+}
+
 std::vector<Estimate> estimates(const Problem& problem, const Contract& contract) {
   return collect(problem.output_type().element_count(), contract, reference_of(problem)).estimates;
 }

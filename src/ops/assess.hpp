@@ -11,4 +11,7 @@ Judgement assess(const Problem& problem, const Tensor& out, const Contract& cont
 // The reference's value and bound for each element of a small output.
 std::vector<Estimate> estimates(const Problem& problem, const Contract& contract = {});
 
+// For reports. It labels a bound that is only an estimate.
+std::string describe_contract(const Op& op, const Contract& contract);
+
 }  // namespace halfcheck

@@ -113,7 +113,7 @@ void explain_failure(const Problem& problem, const Tensor& out, const Contract& 
   if (judgement.verdict != Verdict::fail || !judgement.errors || !problem.op->reference) return;
   if ((judgement.cause != "unknown" && !judgement.is_tentative) || contract.tolerance.is_given())
     return;
-  if (problem.byte_count() > most_bytes) return;
+  if (problem.byte_count() > most_bytes || !problem.op->declared_in.empty()) return;
 
   std::optional<Finding> finding = lost_tail(problem, out, contract);
   // One step of error is as well explained by the rounding that was named already.

@@ -1,6 +1,7 @@
 #include "ops/op.hpp"
 
 #include <algorithm>
+#include <list>
 
 #include "ops/families/families.hpp"
 #include "support/errors.hpp"
@@ -13,6 +14,11 @@ template <class Item>
 const Item* find_named(const std::vector<Item>& items, std::string_view name) {
   const auto found = std::ranges::find(items, name, &Item::name);
   return found == items.end() ? nullptr : &*found;
+}
+
+std::list<Op>& declared_ops() {
+  static std::list<Op> ops;
+  return ops;
 }
 
 }  // namespace
@@ -67,8 +73,24 @@ const std::vector<Op>& all_ops() {
 }
 
 const Op& find_op(std::string_view name) {
-  if (const Op* op = find_named(all_ops(), lowercase(name))) return *op;
-  throw InputError(unknown_name("op", name, names_of(all_ops())));
+  std::vector<std::string> names;
+  for (const Op* op : known_ops()) {
+    if (names.emplace_back(op->name) == lowercase(name)) return *op;
+  }
+  throw InputError(unknown_name("op", name, names));
+}
+
+std::vector<const Op*> known_ops() {
+  std::vector<const Op*> known;
+  for (const Op& op : all_ops()) known.push_back(&op);
+  for (const Op& op : declared_ops()) known.push_back(&op);
+  return known;
+}
+
+void declare_op(Op op) {
+  if (std::ranges::count(known_ops(), op.name, &Op::name) > 0)
+    throw InputError("there is an op named '" + op.name + "' already");
+  declared_ops().push_back(std::move(op));
 }
 
 }  // namespace halfcheck

@@ -82,6 +82,9 @@ struct Op {
   // Further cases, each of which must give another output.
   std::function<std::vector<Case>(const Case&)> must_differ_from;
 
+  // The file, for an op that a user declared. Its bound is an estimate.
+  std::string declared_in;
+
   const Attribute* find_attribute(std::string_view attribute_name) const;
   const Operand* find_input(std::string_view input_name) const;
   const Pattern& pattern(std::string_view pattern_name) const;  // Throws InputError.
@@ -104,7 +107,12 @@ std::vector<Item> joined(std::vector<Item> first, const std::vector<Item>& secon
   return first;
 }
 
+// Those that halfcheck comes with.
 const std::vector<Op>& all_ops();
+// Those, and then the declared ones.
+std::vector<const Op*> known_ops();
+// Call it before any thread starts. Throws InputError if the name is taken.
+void declare_op(Op op);
 
 // In any letter case. Throws InputError, naming the nearest op.
 const Op& find_op(std::string_view name);

@@ -30,7 +30,7 @@ bool has_pattern(const Op& op, std::string_view name) {
 // Where terms cannot cancel, as in a norm or a softmax, the last rounding hides most bits of the
 // sum. But over many short rows a narrow sum tips some of those roundings, and a wide one does not.
 std::optional<Accumulator> from_short_rows(Case recipe, Subject& subject, std::uint64_t seed) try {
-  if (!recipe.op->has_dimension("cols") || !recipe.op->reference) return std::nullopt;
+  if (!recipe.op->has_dimension("cols") || !recipe.op->declared_in.empty()) return std::nullopt;
   recipe.apply("rows=4096,cols=8");
   recipe.validate();
   const Problem problem = generate(subject.fit(recipe), seed);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ops/assess.hpp"
 #include "run/accumulator_probe.hpp"
 #include "run/diagnosis.hpp"
 #include "run/memory.hpp"
@@ -18,7 +19,7 @@ void add_row(const Group& group, const RunOptions& options, Report& report,
   OpResult row{.op = group.op->name,
                .dtype = name_of(group.dtype),
                .subject = group.subject->name(),
-               .contract = group.contract.describe(),
+               .contract = describe_contract(*group.op, group.contract),
                .seed = group.seed,
                .why_no_cases = group.why_no_cases,
                .replaced = group.replaced};

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "own_ops/declaration.hpp"
+#include "subjects/command_subject.hpp"
 #include "support/json_input.hpp"
 #include "support/text.hpp"
 
@@ -94,8 +96,9 @@ Spec read_spec(const std::filesystem::path& path) {
   const JsonInput root = JsonInput::read_file(path);
   if (root.find("source"))
     root.fail("this is a kernel manifest, not a spec; pass it with --kernel");
-  root.allow_keys(joined({"checks", "backend", "arch", "$schema"}, shared_keys));
-  Spec spec;
+  root.allow_keys(joined({"checks", "ops", "backend", "arch", "$schema"}, shared_keys));
+  if (root.find("ops")) declare_ops(root, path);
+  Spec spec{.path = path};
   if_given(root, "backend", [&](const JsonInput& v) { spec.backend = parse_backend(v.text()); });
   if_given(root, "arch", [&](const JsonInput& v) { spec.arch = parse_arch(to_text(v.scalar())); });
   Check defaults;
@@ -134,13 +137,7 @@ SubjectChoice parse_impl(std::string_view text) {
 }
 
 SubjectChoice parse_exec(const std::string& command, const std::filesystem::path& folder) {
-  if (command.find_first_not_of(" \t\r\n") == std::string::npos) {
-    throw InputError("the command is empty");
-  }
-  if (folder.empty()) return {SubjectChoice::Kind::exec, command};
-  // With the folder in its text, a replay of the command stands alone.
-  return {SubjectChoice::Kind::exec,
-          fmt::format("cd {} && {}", shell_word(("." / folder).string()), command)};
+  return {SubjectChoice::Kind::exec, command_in(folder, command)};
 }
 
 std::uint64_t parse_seed(const Value& value) {

@@ -34,11 +34,13 @@ struct Check {
 };
 
 struct Spec {
+  std::filesystem::path path;
   std::vector<Check> checks;
   std::optional<std::string> backend;
   std::optional<int> arch;
 };
 
+// Reading a spec also declares its ops.
 // Each of these takes any letter case, and throws InputError that names the nearest valid value.
 Spec read_spec(const std::filesystem::path& path);
 DType parse_tested_dtype(std::string_view text);

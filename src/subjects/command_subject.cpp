@@ -99,6 +99,14 @@ Tensor read_output(const fs::path& path, DType wanted) {
 
 }  // namespace
 
+std::string command_in(const fs::path& folder, const std::string& command) {
+  if (command.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw InputError("the command is empty");
+  }
+  if (folder.empty()) return command;
+  return fmt::format("cd {} && {}", shell_word(("." / folder).string()), command);
+}
+
 CommandSubject::CommandSubject(std::string command, Limits limits)
     : command_(std::move(command)), limits_(limits) {}
 

@@ -13,6 +13,10 @@
 
 namespace halfcheck {
 
+// The command with its folder in its text, so that a replay of it stands alone. Throws InputError
+// if it is empty.
+std::string command_in(const std::filesystem::path& folder, const std::string& command);
+
 // A user's shell command that answers one JSON line for each case, as docs/frameworks.md describes.
 // Only the exchange of lines is serial, so other threads write inputs and judge outputs meanwhile.
 class CommandSubject : public Subject {

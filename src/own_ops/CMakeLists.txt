@@ -1,0 +1,1 @@
+halfcheck_library(own_ops halfcheck_subjects)

@@ -1,0 +1,93 @@
+#include "own_ops/own_cases.hpp"
+
+#include <algorithm>
+
+#include "ops/case_list.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+constexpr double usual_bytes = 1 << 17;
+constexpr double most_bytes = 1 << 24;
+
+std::vector<NamedDistributions> stock_patterns(const Op& op, const Distributions& usual) {
+  std::vector<NamedDistributions> patterns = {{"normal", {}}};
+  Distributions ones;
+  for (const Operand& input : op.inputs) {
+    if (usual.contains(input.name)) continue;
+    ones[input.name] = {Distribution::Kind::constant, "1"};
+    const auto add = [&](const std::string& prefix, const char* mean, const char* deviation) {
+      patterns.push_back(
+          {prefix + input.name, {{input.name, {Distribution::Kind::normal, mean, deviation}}}});
+    };
+    add("shifted_", "30", "1");
+    add("large_", "0", "300");  // Squares overflow f16.
+    add("small_", "0", "0.001");
+  }
+  if (!ones.empty()) patterns.insert(patterns.begin() + 1, {"ones", ones});
+  return patterns;
+}
+
+bool is_valid(const Case& recipe) {
+  try {
+    recipe.validate();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+// The first valid case from this extent up, with the other dimensions halved until it is small.
+std::optional<Case> with_extent(Case recipe, const std::string& varied, std::int64_t extent) {
+  const std::int64_t last = extent + 256;
+  for (recipe.set(varied, extent); !is_valid(recipe); recipe.set(varied, extent)) {
+    if (++extent > last) return std::nullopt;
+  }
+  for (bool has_shrunk = true; has_shrunk;) {
+    has_shrunk = false;
+    for (const Dimension& other : recipe.op->dimensions) {
+      if (other.name == varied || recipe.byte_count() <= usual_bytes) continue;
+      Case smaller = recipe;
+      smaller.set(other.name, recipe.integer(other.name) / 2);
+      if (smaller.integer(other.name) < 2 || !is_valid(smaller)) continue;
+      recipe = smaller;
+      has_shrunk = true;
+    }
+  }
+  return recipe.byte_count() <= most_bytes ? std::optional(recipe) : std::nullopt;
+}
+
+void list_cases(const Op& op, CaseList& list) {
+  const Case typical(op, list.dtype(), "");
+  const auto add = [&](Size size, const std::string& pattern, const std::optional<Case>& recipe) {
+    if (recipe) list.add(size, pattern, split(recipe->id(), '/').back());
+  };
+  for (const Pattern& pattern : op.patterns) add(Size::smoke, pattern.name, typical);
+  for (const Dimension& dimension : op.dimensions) {
+    for (const int extent : {1, 7, 33, 256, 257, 1025, 4099, 70001})
+      add(Size::standard, "normal", with_extent(typical, dimension.name, extent));
+    for (const int extent : {264, 2056, 66000}) {
+      if (std::ranges::count(op.patterns, "ones", &Pattern::name) > 0)
+        add(Size::standard, "ones", with_extent(typical, dimension.name, extent));
+    }
+  }
+}
+
+}  // namespace
+
+void add_own_cases(Op& op, const Distributions& usual,
+                   const std::vector<NamedDistributions>& declared) {
+  for (NamedDistributions each : joined(stock_patterns(op, usual), declared)) {
+    each.inputs.insert(usual.begin(), usual.end());
+    for (const Operand& input : op.inputs) each.inputs.try_emplace(input.name);
+    std::erase_if(op.patterns, [&](const Pattern& stock) { return stock.name == each.pattern; });
+    op.patterns.push_back({each.pattern, [inputs = each.inputs](InputBuilder& in) {
+                             for (const auto& [name, values] : inputs) values.fill(in, name);
+                           }});
+  }
+  op.cases = [name = op.name](CaseList& list) { list_cases(find_op(name), list); };
+}
+
+}  // namespace halfcheck
