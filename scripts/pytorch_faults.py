@@ -82,6 +82,14 @@ def element_findings() -> Iterator[Finding]:
 def row_findings() -> Iterator[Finding]:
     logits = torch.zeros(65520, dtype=f16)
     yield "log_softmax, f16: 65,520 zeros", torch.log_softmax(logits, -1)[0], -11.09375
+    two = torch.tensor([0, -8], dtype=f16)
+    yield "log_softmax, f16: the first of 0, -8", two.log_softmax(-1)[0], -1407 * 2**-22
+    logits = torch.tensor([[0, -33]] * 2100, dtype=f16)
+    loss = F.cross_entropy(logits, torch.ones(2100, dtype=torch.int64))
+    yield "cross_entropy, f16: 2,100 losses of 33", loss, 33
+    x = torch.tensor([128, 128, 129], dtype=bf16, requires_grad=True)
+    last = torch.autograd.grad(F.layer_norm(x, (3,))[2], x)[0][2]
+    yield "layer_norm backward, bf16: 128, 128, 129", round(float(last), 2), 0
 
 
 if __name__ == "__main__":

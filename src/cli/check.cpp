@@ -3,6 +3,7 @@
 #include "cli/reporter.hpp"
 #include "cli/workbench.hpp"
 #include "run/check_run.hpp"
+#include "run/sharding.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -39,6 +40,7 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
     add(flags.at(static_cast<std::size_t>(group.choice.kind)), group.choice.text);
   }
   words = joined(words, judging_flags(*group.op, group.contract));
+  if (group.policy.deterministic) words.emplace_back("--deterministic");
   add("--seed", group.seed);
   return shell_command(words) + " --case ";
 }
@@ -55,16 +57,21 @@ Exit check_command(CheckOptions options) {
   take_device_from_specs(options);
   return with_reports(options.report, [&](Report& report, Console& console) {
     Workbench bench(options.device);
-    const Plan plan =
+    Plan plan =
         make_plan(options.checks(), options.selection,
                   [&](const SubjectChoice& choice) -> Subject& { return bench.subject(choice); });
     report.backend = bench.backend();
+    if (const std::optional<Shard>& wanted = options.shard) {
+      const std::string settings =
+          fmt::format("{} {}", options.device.unfused, options.device.worst_approximations);
+      report.shard = keep_shard(plan, wanted->index, wanted->count, settings);
+    }
     if (!options.failure_folder.empty())
       std::filesystem::create_directories(options.failure_folder);
     const auto replay = [&](const Group& group) {
       return replay_prefix(report.command.front(), group, bench);
     };
-    run_plan(plan, {replay, options.failure_folder}, report, console);
+    run_plan(plan, {replay, options.failure_folder, options.traces_all}, report, console);
     report.backend = bench.backend();  // A command names its framework only in its answers.
   });
 }

@@ -142,9 +142,23 @@ void add_device(CLI::App& app, DeviceOptions& into) {
 }
 
 void add_reports(CLI::App& app, ReportOptions& into) {
-  add(app, "--json", "FILE", "Write a JSON report; - is standard output",
-      [&](const std::string& v) { into.json = v; });
+  for (const ReportFormat& format : report_formats()) {
+    add(app, format.flag, "FILE", format.help,
+        [&](const std::string& v) { into.files.emplace_back(&format, v); });
+  }
+  add(app, "--baseline", "REPORT.json",
+      "Fail where accuracy or a check has been lost since this report",
+      [&](const std::string& v) { into.baseline = v; });
   app.add_flag("-v,--verbose", into.verbose, "List every case");
+}
+
+Shard parse_shard(const std::string& text) {
+  const std::vector<std::string> parts = split(text, '/');
+  if (parts.size() != 2) throw InputError("expected I/N, such as 1/4");
+  Shard shard{to_integer(parse_value(parts[0])), to_integer(parse_value(parts[1]))};
+  if (shard.index < 1 || shard.index > shard.count || shard.count > Shard::most)
+    throw InputError("shards count from 1 to N, and N is at most 100,000");
+  return shard;
 }
 
 void add_selftest(CLI::App& app, SelftestOptions& into) {
@@ -234,6 +248,11 @@ class CommandLine {
     add_device(app, check_.device);
     add_contract(app, check_.selection.contract);
     add_reports(app, check_.report);
+    add(app, "--shard", "I/N", "Run the I-th of N equal parts; merge joins their reports",
+        [this](const std::string& v) { check_.shard = parse_shard(v); });
+    app.add_flag("--deterministic", check_.selection.deterministic,
+                 "Fail a case whose repeated runs give other bits");
+    app.add_flag("--trace", check_.traces_all, "Emulator: trace precision in passing cases too");
     add(app, "--save-failures", "DIR", "Save each failed case, with its output, as a case file",
         [this](const std::string& v) { check_.failure_folder = v; });
   }
@@ -248,9 +267,9 @@ class CommandLine {
     })->required();
 
     CLI::App& verify = add_command("verify", "Judge the outputs stored in case files", [this] {
-      return verify_command(case_files_, check_.selection, check_.report);
+      return verify_command(files_, check_.selection, check_.report);
     });
-    verify.add_option("files", case_files_, "Case files, or folders of them")->required();
+    verify.add_option("files", files_, "Case files, or folders of them")->required();
     add_ops(verify, check_.selection);
     add_contract(verify, check_.selection.contract);
     add_reports(verify, check_.report);
@@ -303,6 +322,12 @@ class CommandLine {
     add_declarations(explain);
     explain.add_option("op", op_name_, "The op")->required();
 
+    CLI::App& merge =
+        add_command("merge", "Join the reports of a run's shards, or convert a report",
+                    [this] { return merge_command(files_, check_.report); });
+    merge.add_option("reports", files_, "A JSON report of each shard")->required();
+    add_reports(merge, check_.report);
+
     add_command("doctor", "Show what this machine can run", doctor_command);
 
     CLI::App& selftest =
@@ -334,7 +359,7 @@ class CommandLine {
   LaunchOptions launch_;
   InitOptions init_;
   std::filesystem::path folder_;
-  std::vector<std::filesystem::path> case_files_;
+  std::vector<std::filesystem::path> files_;
   bool lists_cases_ = false;
   std::string op_name_;
 };

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "report/results.hpp"
+#include "report/formats.hpp"
 #include "spec/selection.hpp"
 
 namespace halfcheck {
@@ -20,7 +20,8 @@ struct DeviceOptions {
 
 struct ReportOptions {
   std::vector<std::string> command;  // As it was typed.
-  std::string json;
+  std::vector<std::pair<const ReportFormat*, std::string>> files;
+  std::string baseline;
   bool verbose = false;
 };
 
@@ -30,6 +31,8 @@ struct CheckOptions {
   DeviceOptions device;
   ReportOptions report;
   std::filesystem::path failure_folder;
+  std::optional<Shard> shard;  // Its index and count.
+  bool traces_all = false;
 
   std::vector<Check> checks() const;
 };
@@ -53,6 +56,7 @@ Exit verify_command(const std::vector<std::filesystem::path>& paths, const Selec
                     const ReportOptions& reports);
 Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
                      const ReportOptions& reports);
+Exit merge_command(const std::vector<std::filesystem::path>& paths, const ReportOptions& reports);
 Exit list_command(const CheckOptions& options, bool lists_cases);
 Exit explain_command(const Op& op);
 Exit doctor_command();

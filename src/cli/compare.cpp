@@ -141,6 +141,7 @@ Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
       const bool is_only = got.tensors.size() == 1 && want.tensors.size() == 1;
       row.cases.push_back(
           {.id = is_only ? got.name : pair.name,
+           .judgement = Judgement::skipped(not_run),
            .replay = shell_command(is_only ? replay : joined(replay, {"--tensor=" + pair.name}))});
     }
     run_jobs(jobs, report, console);

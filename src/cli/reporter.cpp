@@ -2,22 +2,17 @@
 
 #include <algorithm>
 #include <list>
+#include <mutex>
+#include <set>
+#include <utility>
 
-#include "report/json_report.hpp"
+#include "report/baseline.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
-
-struct Destination {
-  Destination(const std::string& path, std::string (*format)(const Report&))
-      : file(path), writer(format) {}
-
-  OutputFile file;
-  std::string (*writer)(const Report&);
-};
 
 void refuse_to_overwrite_input(const std::string& path, const std::vector<std::string>& command) {
   const auto is_same_file = [&](const std::string& word) {
@@ -31,34 +26,82 @@ void refuse_to_overwrite_input(const std::string& path, const std::vector<std::s
   }
 }
 
+// They are written once: at the end of the run, or from another thread when a signal cuts it short.
+class ReportFiles {
+ public:
+  explicit ReportFiles(const ReportOptions& options) {
+    std::set<std::filesystem::path> paths;
+    for (const auto& [format, path] : options.files) {
+      refuse_to_overwrite_input(path, options.command);
+      const auto place = std::filesystem::absolute(path).lexically_normal();
+      if (!paths.insert(place).second && path != "/dev/null")
+        throw InputError("two reports cannot both go to " + path);
+    }
+    for (const auto& [format, path] : options.files) files_.emplace_back(path, format);
+  }
+
+  // Returns false, and says why, if one could not be written. The others still are.
+  bool write(const Report& report) {
+    const std::scoped_lock lock(mutex_);
+    bool succeeded = true;
+    if (std::exchange(is_written_, true)) return succeeded;
+    for (auto& [file, format] : files_) {
+      try {
+        file.write(format->write(report));
+        file.commit();
+      } catch (const CannotRun& error) {
+        complain(error.what());
+        succeeded = false;
+      }
+    }
+    return succeeded;
+  }
+
+  void write_incomplete(Report so_far) {
+    so_far.is_incomplete = true;
+    so_far.obstacles.emplace("the run was interrupted", Exit::cannot_run);
+    write(so_far);
+  }
+
+ private:
+  std::list<std::pair<OutputFile, const ReportFormat*>> files_;
+  std::recursive_mutex mutex_;  // SIGPIPE arrives on the thread that writes.
+  bool is_written_ = false;
+};
+
 }  // namespace
 
 Exit with_reports(const ReportOptions& options,
                   const std::function<void(Report&, Console&)>& work) {
-  refuse_to_overwrite_input(options.json, options.command);
-  std::list<Destination> destinations;
-  if (!options.json.empty()) destinations.emplace_back(options.json, json_report);
-  Console console(options.json == "-" ? stderr : stdout, options.verbose);
+  std::optional<Baseline> baseline;
+  if (!options.baseline.empty()) baseline.emplace(options.baseline);
+  ReportFiles files(options);
+  const Report blank{.backend = {"none", "no device", ""}, .command = options.command};
+  const OnInterrupt before_any_case([&] { files.write_incomplete(blank); });
 
-  Report report{.backend = {"none", "no device", ""}, .command = options.command};
+  const bool takes_output =
+      std::ranges::any_of(options.files, [](const auto& entry) { return entry.second == "-"; });
+  Console console(takes_output ? stderr : stdout,
+                  {.lists_cases = options.verbose,
+                   .holds_rows = baseline.has_value(),
+                   .on_begin =
+                       [&](const Report& planned) {
+                         if (baseline) baseline->admit(planned.backend);
+                       },
+                   .on_interrupt = [&](const Report& so_far) { files.write_incomplete(so_far); }});
+  Report report = blank;
   try {
     work(report, console);
+    if (baseline && !report.is_incomplete) baseline->judge(report);
+    const OnInterrupt after_all_cases([&] { files.write_incomplete(report); });
     console.end(report);
   } catch (const CannotRun& error) {
     complain(error.what());
     report.obstacles.emplace(error.what(), Exit::cannot_run);
   }
   const Exit code = report.exit_code();
-  try {
-    for (Destination& destination : destinations) {
-      destination.file.write(destination.writer(report));
-      destination.file.commit();
-    }
-  } catch (const CannotRun& error) {
-    complain(error.what());
-    return code == Exit::passed ? Exit::cannot_run : std::min(code, Exit::cannot_run);
-  }
-  return code;
+  if (files.write(report)) return code;
+  return code == Exit::passed ? Exit::cannot_run : std::min(code, Exit::cannot_run);
 }
 
 std::string first_few(const std::vector<std::string>& names) {

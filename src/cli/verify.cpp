@@ -9,7 +9,10 @@
 #include "ops/assess.hpp"
 #include "ops/case_file.hpp"
 #include "ops/hypotheses.hpp"
-#include "run/demands.hpp"
+#include "ops/workload.hpp"
+#include "report/demands.hpp"
+#include "run/error_curve.hpp"
+#include "run/plan.hpp"
 #include "run/runner.hpp"
 #include "support/errors.hpp"
 #include "support/parallel.hpp"
@@ -91,7 +94,9 @@ CaseResult judge_file(const fs::path& path, const Contract& contract) {
   if (!out) throw InputError(path.string() + ": changed while it was read");
   Judgement judgement = assess(problem, *out, contract);
   explain_failure(problem, *out, contract, judgement);
-  return {.judgement = judgement};
+  return {.judgement = judgement,
+          .length = summed_length(problem),
+          .error_by_input = error_by_input(problem, *out, contract)};
 }
 
 // The entries are sorted, and each op and dtype gets a row.
@@ -116,7 +121,7 @@ std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& con
     }
     cases.push_back(
         {.id = entry.path.string(),
-         .judgement = Judgement::skipped("the file has no tensor 'out'"),
+         .judgement = Judgement::skipped(entry.has_out ? not_run : "the file has no tensor 'out'"),
          .replay = shell_command(joined({report.command.front(), "verify", path_word(entry.path)},
                                         judging_flags(*entry.op, contract)))});
   }

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <utility>
 
 #include "judge/element_rule.hpp"
 #include "judge/statistics.hpp"
 #include "judge/symptoms.hpp"
+#include "judge/wrong_places.hpp"
 #include "support/text.hpp"
 #include "support/vectorised.hpp"
 
@@ -22,6 +24,7 @@ struct Worst {
 struct Tally {
   Errors errors;
   Counts counts;
+  Histogram histogram;
   Symptoms symptoms;
   Worst worst;
   bool expects_nonzero = false;
@@ -29,17 +32,34 @@ struct Tally {
   void include(const Tally& other) {
     errors.include(other.errors);
     counts.include(other.counts);
+    histogram.include(other.histogram);
     symptoms.include(other.symptoms);
     if (other.worst.over_bound > worst.over_bound) worst = other.worst;
     expects_nonzero |= other.expects_nonzero;
   }
 };
 
+// Leaves out elements with a negative error.
+HALFCHECK_VECTORISED
+void add_to_histogram(const BatchValues& ulps, int size, double largest, Histogram& histogram) {
+  const int last = Histogram::bin_of(largest);
+  std::int64_t below = 0;
+  double limit = 0.5;
+  for (int bin = 0; bin <= last; ++bin, limit *= 2) {
+    const double top = bin < last ? limit : infinity;
+    std::int64_t within = 0;
+#pragma omp simd reduction(+ : within)
+    for (int i = 0; i < size; ++i) within += ulps[i] >= 0 && ulps[i] <= top ? 1 : 0;
+    histogram.counts.at(bin) += within - std::exchange(below, within);
+  }
+}
+
 // Most elements are finite and plainly inside their bound. This measures those without branching,
 // and marks each of the rest with a 1 in `doubtful`.
 HALFCHECK_VECTORISED
 bool screen(const Batch& batch, const BatchValues& gots, const FloatFormat format, bool exact_bits,
-            Errors& errors, BatchValues& doubtful) {
+            Tally& tally, BatchValues& doubtful) {
+  BatchValues ulps;
   const double largest = format.max();
   const double least_nonzero = format.min_subnormal() / 2;
   const double zero_is_sure = exact_bits ? 0 : 1;  // The sign of zero needs a closer look.
@@ -60,12 +80,14 @@ bool screen(const Batch& batch, const BatchValues& gots, const FloatFormat forma
     const double sure_of_zero = std::abs(value) < least_nonzero ? zero_is_sure : 0;
     sure = got != 0 ? sure : sure * sure_of_zero;
     doubtful[i] = 1 - sure;
+    ulps[i] = sure != 0 ? found.max_ulp : -1;
     any_doubt = std::max(any_doubt, 1 - sure);
     ulp = std::max(ulp, sure != 0 ? found.max_ulp : 0.0);
     relative = std::max(relative, sure != 0 ? found.max_relative : 0.0);
     over_bound = std::max(over_bound, sure != 0 ? found.over_bound : 0.0);
   }
-  errors.include({ulp, relative, over_bound});
+  tally.errors.include({ulp, relative, over_bound});
+  add_to_histogram(ulps, size, ulp, tally.histogram);
   return any_doubt != 0;
 }
 
@@ -83,6 +105,7 @@ class Comparison : public Expectation {
     Tally all;
     for (const Tally& tally : tallies_) all.include(tally);
     Judgement judgement{.errors = all.errors, .counts = all.counts};
+    if (!is_boolean()) judgement.histogram = all.histogram;
     if (all.counts.wrong > 0) {
       auto [cause, evidence] = all.symptoms.finding();
       if (const auto finding = statistics_.finding(); finding && cause == "unknown") {
@@ -94,6 +117,7 @@ class Comparison : public Expectation {
                                      counted(all.counts.elements, "element"),
                                      evidence.empty() ? "" : ": ", evidence);
       judgement.worst = describe(all.worst);
+      judgement.wrong_map = wrong_places_.map();
       judgement.is_tentative =
           all.counts.wrong < Judgement::fewest_telling &&
           (cause == "truncation" || cause == "wrong_rounding" || cause == "flush_to_zero");
@@ -136,8 +160,7 @@ class Comparison : public Expectation {
     if (rule.is_plain_bound()) statistics_.take(batch, gots, rule.format());
     if (!rule.is_plain_bound()) {
       doubtful.fill(1);
-    } else if (!screen(batch, gots, rule.format(), rule.wants_exact_bits(), tally.errors,
-                       doubtful)) {
+    } else if (!screen(batch, gots, rule.format(), rule.wants_exact_bits(), tally, doubtful)) {
       return;
     }
     for (int i = 0; i < batch.size; ++i) {
@@ -152,7 +175,7 @@ class Comparison : public Expectation {
   }
 
   void examine(std::int64_t index, const Estimate& expected, double got, const ElementRule& rule,
-               Tally& tally) const {
+               Tally& tally) {
     count_specials(expected, got, rule, tally.counts);
     if (!rule.judges(expected)) {
       ++tally.counts.unjudged;
@@ -160,7 +183,9 @@ class Comparison : public Expectation {
     }
     const Errors errors = rule.errors(expected, got);
     if (!is_boolean()) tally.errors.include(errors);
+    ++tally.histogram.counts.at(Histogram::bin_of(errors.max_ulp));
     if (rule.accepts(expected, got)) return;
+    wrong_places_.add(index);
     ++tally.counts.wrong;
     tally.symptoms.add(got_.is_poison(index) ? Symptom::unwritten
                                              : symptom_of(expected, got, rule));
@@ -200,6 +225,7 @@ class Comparison : public Expectation {
   std::vector<Tally> tallies_;
   std::atomic<bool> rejects_zero_ = false;
   Statistics statistics_;
+  WrongPlaces wrong_places_{got_};
 };
 
 class Collector : public Expectation {
@@ -227,7 +253,8 @@ Judgement compare(const Tensor& got, const Contract& contract, const Reference& 
     Comparison control(zeros, contract);
     reference(control);
     if (control.conclude().verdict == Verdict::fail)
-      judgement = {.errors = judgement.errors, .counts = judgement.counts};
+      judgement = {
+          .errors = judgement.errors, .counts = judgement.counts, .histogram = judgement.histogram};
   }
   if (judgement.counts.elements != got.size())
     throw std::logic_error("a reference has the wrong size");

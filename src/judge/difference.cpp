@@ -95,7 +95,7 @@ Judgement judge_difference(const Tensor& got, const Tensor& want, const Toleranc
   if (tolerance.is_given()) return judgement;
   Errors errors = judgement.errors.value_or(Errors{});
   errors.over_bound = 0;  // There is no bound.
-  return {.errors = errors, .counts = counts};
+  return {.errors = errors, .counts = counts, .histogram = judgement.histogram};
 }
 
 }  // namespace halfcheck

@@ -1,6 +1,7 @@
 #include "judge/judgement.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace halfcheck {
 
@@ -21,6 +22,18 @@ void Errors::include(const Errors& other) {
 
 void Counts::include(const Counts& other) {
   for (const auto& field : fields) this->*field.second += other.*field.second;
+}
+
+int Histogram::bin_of(double ulp) {
+  int bin = 0;
+  for (double limit = 0.5; bin < bins - 1 && !(ulp <= limit); limit *= 2) ++bin;
+  return bin;
+}
+
+std::int64_t Histogram::total() const { return std::reduce(counts.begin(), counts.end()); }
+
+void Histogram::include(const Histogram& other) {
+  std::ranges::transform(counts, other.counts, counts.begin(), std::plus());
 }
 
 void Judgement::explain(const Finding& finding) {

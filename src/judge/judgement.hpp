@@ -49,6 +49,27 @@ struct Counts {
        {"ties_away", &Counts::ties_away}});
 };
 
+// How many judged elements lie within 0.5, 1, 2, 4, ... ULP. The last bin holds all the rest.
+struct Histogram {
+  static constexpr int bins = 20;
+
+  std::array<std::int64_t, bins> counts{};
+
+  static int bin_of(double ulp);
+  std::int64_t total() const;
+  void include(const Histogram& other);
+};
+
+// A tensor as rows of its last dimension, cut into a coarse grid. Each digit is the share of a
+// cell's elements that are wrong, in ninths, rounded up.
+struct WrongMap {
+  static constexpr std::int64_t most_rows = 16;
+  static constexpr std::int64_t most_cols = 48;
+
+  Shape shape;
+  std::vector<std::string> cells;
+};
+
 struct WrongElement {
   Shape index;
   double expected = 0;  // Unrounded.
@@ -71,7 +92,9 @@ struct Judgement {
   std::string cause;   // For a failure.
   std::optional<Errors> errors;
   Counts counts;
+  Histogram histogram;
   std::optional<WrongElement> worst;
+  std::optional<WrongMap> wrong_map;
   bool was_refused = false;  // Rightly.
 
   // Whether the cause rests on so few elements, each a step or so off, that it may be chance.

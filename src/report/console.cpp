@@ -45,13 +45,19 @@ std::string shouted(Verdict verdict) {
 
 }  // namespace
 
-Console::Console(std::FILE* stream, bool lists_cases)
+Console::Console(std::FILE* stream, Options options)
     : stream_(stream),
-      lists_cases_(lists_cases),
+      options_(std::move(options)),
       uses_colour_(is_terminal(stream) && environment("NO_COLOR").empty()),
       uses_bar_(is_terminal(stderr)) {}
 
 void Console::begin(const Report& report) {
+  options_.on_begin(report);
+  has_table_ = true;
+  if (!options_.holds_rows) start_table(report);
+}
+
+void Console::start_table(const Report& report) {
   if (report.results.empty()) return;
   for (const OpResult& result : report.results) {
     op_width_ = std::max(op_width_, result.op.size());
@@ -73,6 +79,10 @@ void Console::show_progress(std::int64_t done, std::int64_t total) {
 }
 
 void Console::show_row(const OpResult& result) {
+  if (!options_.holds_rows) print_row(result);
+}
+
+void Console::print_row(const OpResult& result) {
   const auto verdict_with = [&](Verdict verdict, const std::string& notes) {
     const std::string first_line = printable(notes.substr(0, notes.find('\n')));
     return coloured(verdict, name_of(verdict)) + (notes.empty() ? "" : "  " + first_line);
@@ -80,17 +90,22 @@ void Console::show_row(const OpResult& result) {
   print(label(result.op, result.dtype, result.subject) +
         figures(grouped(std::ssize(result.cases)), result.errors()) +
         verdict_with(result.verdict(), join(remarks(result), "; ")) + "\n");
-  if (!lists_cases_) return;
+  if (!options_.lists_cases) return;
   for (const CaseResult& each : result.cases) {
     const Judgement& judgement = each.judgement;
     print(label("", "", "") + figures("", judgement.errors) +
           verdict_with(judgement.verdict,
                        each.id + (judgement.reason.empty() ? "" : ": ") + judgement.reason) +
           "\n");
+    for (const std::string& line : each.trace) print(label("", "", "") + indented(line));
   }
 }
 
 void Console::end(const Report& report) {
+  if (options_.holds_rows && has_table_) {
+    start_table(report);
+    for (const OpResult& result : report.results) print_row(result);
+  }
   std::set<std::string> contracts;
   for (const OpResult& result : report.results) {
     if (!result.cases.empty()) contracts.insert(result.contract);
@@ -99,14 +114,15 @@ void Console::end(const Report& report) {
       print(fmt::format("\n{} {}\n", coloured(Verdict::fail, "FAIL"), printable(failure->id)));
       for (const std::string& line : failure_lines(*failure)) print(indented(line));
     }
-    const std::int64_t unseen = result.count(Verdict::fail) - std::ssize(failures);
-    if (unseen > 0 && !lists_cases_) {
+    const std::int64_t unseen =
+        result.count(Verdict::fail) - result.known_failures() - std::ssize(failures);
+    if (unseen > 0 && !options_.lists_cases) {
       print(fmt::format("\n... and {} more in {} {}; --verbose lists them\n", grouped(unseen),
-                        result.op, result.dtype));
+                        printable(result.op), printable(result.dtype)));
     }
   }
   print("\n");
-  for (const std::string& contract : contracts) print("contract: " + contract + "\n");
+  for (const std::string& contract : contracts) print("contract: " + printable(contract) + "\n");
   for (const auto& obstacle : report.obstacles)
     print("halfcheck: " + printable(obstacle.first) + "\n");
   const Verdict verdict = report.verdict();
@@ -130,8 +146,8 @@ std::string Console::coloured(Verdict verdict, const std::string& text) const {
 
 std::string Console::label(std::string_view op, std::string_view dtype,
                            std::string_view subject) const {
-  return fmt::format("{:<{}}  {:<{}}  {:<{}}", op, op_width_, dtype, dtype_width_, subject,
-                     subject_width_);
+  return fmt::format("{:<{}}  {:<{}}  {:<{}}", printable(op), op_width_, printable(dtype),
+                     dtype_width_, printable(subject), subject_width_);
 }
 
 }  // namespace halfcheck

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <functional>
 
 #include "report/results.hpp"
 
@@ -11,23 +12,35 @@ namespace halfcheck {
 // where standard error is a terminal. Used from one thread at a time.
 class Console {
  public:
-  Console(std::FILE* stream, bool lists_cases);
+  struct Options {
+    bool lists_cases = false;
+    bool holds_rows = false;  // Until the end, as their verdicts may still change.
+    std::function<void(const Report&)> on_begin;
+    std::function<void(const Report&)> on_interrupt;
+  };
+
+  Console(std::FILE* stream, Options options);
 
   // `report` has every row and case, without verdicts yet.
   void begin(const Report& report);
   void show_progress(std::int64_t done, std::int64_t total);
   void show_row(const OpResult& result);
   void end(const Report& report);
+  // In place of end(), when a signal cuts the run short.
+  void interrupt(const Report& so_far) const { options_.on_interrupt(so_far); }
   void print(const std::string& text);
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  void start_table(const Report& report);
+  void print_row(const OpResult& result);
   std::string coloured(Verdict verdict, const std::string& text) const;
   std::string label(std::string_view op, std::string_view dtype, std::string_view subject) const;
 
   std::FILE* stream_;
-  bool lists_cases_;
+  Options options_;
+  bool has_table_ = false;
   bool uses_colour_;
   bool uses_bar_;
   bool bar_is_shown_ = false;

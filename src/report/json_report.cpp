@@ -9,8 +9,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int schema_version = 1;
-
 Json number(double x) {
   if (std::isfinite(x)) return x;
   return std::isnan(x) ? "nan" : x > 0 ? "inf" : "-inf";
@@ -21,7 +19,7 @@ void put_text(Json& object, const char* key, const std::string& text) {
 }
 
 void put_measurements(Json& object, const std::optional<Errors>& errors, const Counts& counts,
-                      std::optional<bool> deterministic) {
+                      const Histogram& histogram, std::optional<bool> deterministic) {
   if (deterministic) object["deterministic"] = *deterministic;
   if (!errors) return;
   object["max_ulp"] = number(errors->max_ulp);
@@ -29,6 +27,9 @@ void put_measurements(Json& object, const std::optional<Errors>& errors, const C
   object["error_over_bound"] = number(errors->over_bound);
   Json& all = object["counts"];
   for (const auto& [name, member] : Counts::fields) all[name] = counts.*member;
+  std::vector<std::int64_t> bins(histogram.counts.begin(), histogram.counts.end());
+  while (!bins.empty() && bins.back() == 0) bins.pop_back();
+  if (!bins.empty()) object["ulp_histogram"] = bins;
 }
 
 Json describe(const WrongElement& element) {
@@ -46,8 +47,19 @@ Json describe(const CaseResult& result) {
   Json object = {{"id", result.id}, {"verdict", name_of(judgement.verdict)}};
   put_text(object, "reason", judgement.reason);
   put_text(object, "cause", judgement.cause);
-  put_measurements(object, judgement.errors, judgement.counts, result.deterministic);
+  put_measurements(object, judgement.errors, judgement.counts, judgement.histogram,
+                   result.deterministic);
   if (judgement.worst) object["worst"] = describe(*judgement.worst);
+  if (const auto& map = judgement.wrong_map)
+    object["wrong_map"] = {{"shape", map->shape}, {"cells", map->cells}};
+  if (!result.trace.empty()) object["trace"] = result.trace;
+  put_text(object, "known_failure", result.known_failure);
+  if (result.length > 0) object["length"] = result.length;
+  for (const auto& [input, ulp] : result.error_by_input)
+    object["error_by_input"].push_back(Json::array({number(input), number(ulp)}));
+  if (const auto& time = result.timing)
+    object["time"] = {{"seconds", time->seconds}, {"bytes", time->bytes}, {"flops", time->flops}};
+  if (result.position) object["position"] = *result.position;
   if (judgement.was_refused) object["refused"] = true;
   put_text(object, "smallest_failing", result.smallest_failing);
   put_text(object, "saved_as", result.saved_as);
@@ -78,11 +90,47 @@ Json describe(const OpResult& result) {
                              {"kind", kinds.at(static_cast<std::size_t>(found->kind))},
                              {"text", found->describe()}};
   }
+  put_text(object, "known_failure", result.known_failure);
+  if (result.passed_unexpectedly()) object["unexpected_pass"] = true;
+  if (result.position) object["position"] = *result.position;
   object["case_counts"] = case_counts(result);
-  put_measurements(object, result.errors(), result.counts(), result.deterministic());
-  Json& cases = object["cases"] = Json::array();
-  for (const CaseResult& each : result.cases) cases.push_back(describe(each));
+  put_measurements(object, result.errors(), result.counts(), result.histogram(),
+                   result.deterministic());
   return object;
+}
+
+Json describe(const Shard& shard) {
+  Json demands = Json::array();
+  for (const Demand& demand : shard.demands) {
+    Json& object = demands.emplace_back(Json::object());
+    put_text(object, "op", demand.op);
+    put_text(object, "dtype", demand.dtype);
+    if (demand.row) object["result"] = *demand.row;
+  }
+  return {{"index", shard.index},
+          {"count", shard.count},
+          {"plan", shard.plan},
+          {"planned_cases", shard.planned_cases},
+          {"demands", demands}};
+}
+
+std::string one_line(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// Adds a last member to an object's text: a list with an item on each line, which suits diff and
+// grep. No tree of all the cases is ever built.
+template <class Item, class Append>
+void append_with_list(const Json& object, const char* key, const std::vector<Item>& items,
+                      std::string& text, Append append) {
+  text += one_line(object);
+  text.back() = ',';
+  text += fmt::format("\"{}\":[", key);
+  for (const Item& item : items) {
+    text += &item == items.data() ? "\n" : ",\n";
+    append(item);
+  }
+  text += "]}";
 }
 
 }  // namespace
@@ -91,7 +139,10 @@ std::string json_report(const Report& report) {
   Json root = {{"schema_version", schema_version}, {"verdict", name_of(report.verdict())}};
   put_text(root, "reason", report.reason());
   root["exit_code"] = static_cast<int>(report.exit_code());
-  root["halfcheck_version"] = HALFCHECK_VERSION;
+  root["incomplete"] = report.is_incomplete;
+  root["halfcheck_version"] = report.version;
+  if (report.shard) root["shard"] = describe(*report.shard);
+  put_text(root, "baseline", report.baseline);
   root["command"] = report.command;
   root["backend"] = {{"kind", report.backend.kind}, {"name", report.backend.name}};
   put_text(root["backend"], "arch", report.backend.arch);
@@ -106,9 +157,13 @@ std::string json_report(const Report& report) {
   for (const auto& [message, code] : report.obstacles) {
     root["obstacles"].push_back({{"message", message}, {"exit_code", static_cast<int>(code)}});
   }
-  root["results"] = Json::array();
-  for (const OpResult& result : report.results) root["results"].push_back(describe(result));
-  return root.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string text;
+  append_with_list(root, "results", report.results, text, [&](const OpResult& result) {
+    append_with_list(describe(result), "cases", result.cases, text,
+                     [&](const CaseResult& each) { text += " " + one_line(describe(each)); });
+  });
+  text += "\n";
+  return text;
 }
 
 }  // namespace halfcheck

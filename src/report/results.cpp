@@ -21,6 +21,13 @@ Verdict overall(const Group& group) {
 
 }  // namespace
 
+bool Accumulator::tells_more_than(const Accumulator& other) const {
+  const auto rank = [](const Accumulator& found) {
+    return found.kind == Kind::at_least ? 100 - found.bits : found.bits;
+  };
+  return rank(*this) < rank(other);
+}
+
 std::string Accumulator::describe() const {
   if (kind == Kind::at_least) {
     const char* wider_than = bits > 24 ? "f32" : bits > 11 ? "f16" : "bf16";
@@ -71,6 +78,22 @@ Counts OpResult::counts() const {
   return all;
 }
 
+Histogram OpResult::histogram() const {
+  Histogram all;
+  for (const CaseResult& result : cases) all.include(result.judgement.histogram);
+  return all;
+}
+
+std::int64_t OpResult::known_failures() const {
+  return count(Verdict::fail) - std::ranges::count_if(cases, &CaseResult::is_new_failure);
+}
+
+bool OpResult::passed_unexpectedly() const {
+  const auto has_run = [](const CaseResult& each) { return each.judgement.reason != not_run; };
+  return !known_failure.empty() && !position && verdict() == Verdict::pass &&
+         std::ranges::all_of(cases, has_run);
+}
+
 std::optional<bool> OpResult::deterministic() const {
   std::optional<bool> all;
   for (const CaseResult& result : cases) {
@@ -98,21 +121,31 @@ std::int64_t Report::count(Verdict verdict) const {
   return total;
 }
 
+std::string Report::halfcheck_version() { return HALFCHECK_VERSION; }
+
+std::int64_t Report::known_failures() const {
+  std::int64_t total = 0;
+  for (const OpResult& result : results) total += result.known_failures();
+  return total;
+}
+
 Exit Report::exit_code() const {
-  if (count(Verdict::fail) > 0) return Exit::failed;
+  if (count(Verdict::fail) > known_failures()) return Exit::failed;
   Exit lowest = Exit::nothing_judged;
   for (const auto& obstacle : obstacles) lowest = std::min(lowest, obstacle.second);
-  return obstacles.empty() && count(Verdict::pass) > 0 ? Exit::passed : lowest;
+  return obstacles.empty() && count(Verdict::pass) + known_failures() > 0 ? Exit::passed : lowest;
 }
 
 Verdict Report::verdict() const {
-  const Verdict outcome = overall(*this);
+  Verdict outcome = overall(*this);
+  if (outcome == Verdict::fail && exit_code() != Exit::failed) outcome = Verdict::pass;
   return outcome == Verdict::pass && !obstacles.empty() ? Verdict::inconclusive : outcome;
 }
 
 std::string Report::reason() const {
   if (exit_code() == Exit::passed) return "";
-  if (exit_code() == Exit::failed) return counted(count(Verdict::fail), "case") + " failed";
+  if (exit_code() == Exit::failed)
+    return counted(count(Verdict::fail) - known_failures(), "case") + " failed";
   const auto worst =
       std::ranges::min_element(obstacles, {}, [](const auto& entry) { return entry.second; });
   return worst == obstacles.end() ? "nothing was judged" : worst->first;

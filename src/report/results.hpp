@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,18 @@ namespace halfcheck {
 // Where several apply, the lowest that is not `passed` wins.
 enum class Exit : std::uint8_t { passed, failed, bad_input, cannot_run, nothing_judged };
 
+// The reason of a case that is waiting for its turn.
+inline constexpr const char* not_run = "not run";
+
+using CurvePoint = std::array<double, 2>;  // An input, and the largest ULP error up to twice that.
+
+// A kernel's time on a GPU, and the least that it had to move and compute.
+struct Timing {
+  double seconds = 0;
+  double bytes = 0;
+  double flops = 0;  // 0 for an op that memory limits.
+};
+
 struct CaseResult {
   std::string id;
   Judgement judgement;
@@ -21,6 +34,16 @@ struct CaseResult {
   std::string replay;            // A shell command.
   std::string smallest_failing;  // The id that shrinking led to.
   std::string saved_as;
+  std::vector<std::string> trace;  // What the emulator saw, a line each.
+  std::string known_failure;       // The reason, if it failed as its spec said that it would.
+  std::int64_t length = 0;         // Of the op's sums, if it has any.
+  std::vector<CurvePoint> error_by_input;
+  std::optional<Timing> timing;
+  std::optional<std::int64_t> position;  // In a shard: among all shards' cases.
+
+  bool is_new_failure() const {
+    return judgement.verdict == Verdict::fail && known_failure.empty();
+  }
 };
 
 // The significand of a kernel's sums, as probes found it.
@@ -30,6 +53,8 @@ struct Accumulator {
   int bits;
   Kind kind;
 
+  // A measured width beats a lower limit. Then the narrowest width, or the highest limit.
+  bool tells_more_than(const Accumulator& other) const;
   // "accumulates in 24 bits: f32"
   std::string describe() const;
 };
@@ -45,13 +70,19 @@ struct OpResult {
   std::string why_no_cases;
   std::int64_t replaced = 0;
   std::optional<Accumulator> accumulator;
+  std::string known_failure;             // The reason, if its spec expects it to fail.
+  std::optional<std::int64_t> position;  // In a shard: among all shards' results.
 
   Verdict verdict() const;
   std::string reason() const;
   std::int64_t count(Verdict verdict) const;
   std::optional<Errors> errors() const;
   Counts counts() const;
+  Histogram histogram() const;
   std::optional<bool> deterministic() const;
+  std::int64_t known_failures() const;
+  // A shard cannot tell, since the failures may be another's.
+  bool passed_unexpectedly() const;
 };
 
 // A command that was checked, and what it said of itself, if anything.
@@ -75,14 +106,38 @@ struct Backend {
   std::string describe() const;
 };
 
+// Something that the user named, so that leaving it unjudged is no success.
+struct Demand {
+  std::string op;                   // Empty for any.
+  std::string dtype;                // Empty for any.
+  std::optional<std::int64_t> row;  // Where only this result can meet it.
+};
+
+struct Shard {
+  static constexpr std::int64_t most = 100000;
+
+  std::int64_t index = 1;
+  std::int64_t count = 1;
+  std::string plan;  // A hash of what all the shards check.
+  std::int64_t planned_cases = 0;
+  std::vector<Demand> demands;
+  std::set<std::string> ids_elsewhere;  // Not stored in reports.
+};
+
 struct Report {
   Backend backend;
   std::vector<std::string> command;
   std::vector<OpResult> results;
   // What kept the run from checking all that was asked, each with the exit code that it calls for.
   std::map<std::string, Exit> obstacles;
+  std::string version = halfcheck_version();
+  bool is_incomplete = false;  // A signal cut it short.
+  std::optional<Shard> shard;
+  std::string baseline;  // The file that it was held to, if any.
 
+  static std::string halfcheck_version();
   std::int64_t count(Verdict verdict) const;
+  std::int64_t known_failures() const;
   Exit exit_code() const;
   Verdict verdict() const;
   std::string reason() const;

@@ -28,6 +28,10 @@ std::vector<std::string> remarks(const OpResult& result) {
   std::vector<std::string> parts;
   if (result.verdict() != Verdict::pass) parts.push_back(result.reason());
   if (result.verdict() != Verdict::skip) add_unjudged_cases(result, parts);
+  if (const auto known = result.known_failures())
+    parts.push_back(fmt::format("{} known: {}", grouped(known), result.known_failure));
+  if (result.passed_unexpectedly())
+    parts.push_back("UNEXPECTED PASS of a known failure: " + result.known_failure);
   const auto refusals = std::ranges::count_if(
       result.cases, [](const CaseResult& each) { return each.judgement.was_refused; });
   if (refusals > 0) parts.push_back(grouped(refusals) + " rightly refused");
@@ -52,6 +56,7 @@ std::vector<std::string> failure_lines(const CaseResult& result) {
         has_range ? fmt::format("{:.9g} to {:.9g}", worst->lowest_allowed, worst->highest_allowed)
                   : fmt::format("exactly {:.9g}", worst->lowest_allowed)));
   }
+  for (const std::string& line : result.trace) lines.push_back("trace: " + line);
   if (!result.smallest_failing.empty()) lines.push_back("smallest: " + result.smallest_failing);
   if (!result.saved_as.empty()) lines.push_back("saved: " + result.saved_as);
   if (!result.replay.empty()) lines.push_back("replay: " + result.replay);
@@ -62,7 +67,7 @@ std::vector<const CaseResult*> telling_failures(const OpResult& result) {
   std::set<std::string> causes;
   std::vector<const CaseResult*> failures;
   for (const CaseResult& each : result.cases) {
-    if (each.judgement.verdict == Verdict::fail && causes.insert(each.judgement.cause).second) {
+    if (each.is_new_failure() && causes.insert(each.judgement.cause).second) {
       failures.push_back(&each);
     }
   }
@@ -70,12 +75,20 @@ std::vector<const CaseResult*> telling_failures(const OpResult& result) {
 }
 
 std::string summary(const Report& report) {
-  const std::int64_t failed = report.count(Verdict::fail);
+  const std::int64_t known = report.known_failures();
+  const std::int64_t failed = report.count(Verdict::fail) - known;
   const std::int64_t judged = failed + report.count(Verdict::pass);
   std::vector<std::string> parts = {
       failed > 0 ? fmt::format("{} of {} failed", grouped(failed), counted(judged, "case"))
                  : counted(judged, "case") + " passed"};
+  if (known > 0) parts.push_back(counted(known, "known failure"));
+  if (const auto n = std::ranges::count_if(report.results, &OpResult::passed_unexpectedly))
+    parts.push_back(counted(n, "known failure") + " passed unexpectedly");
   add_unjudged_cases(report, parts);
+  if (report.shard)
+    parts.push_back(fmt::format("in shard {} of {}", report.shard->index, report.shard->count));
+  if (!report.baseline.empty()) parts.push_back("against the baseline " + report.baseline);
+  if (report.is_incomplete) parts.emplace_back("incomplete");
   parts.push_back(report.backend.describe());
   return join(parts);
 }

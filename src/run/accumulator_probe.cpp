@@ -182,14 +182,12 @@ std::optional<Accumulator> measure_accumulator(const std::vector<Case>& cases, S
   std::ranges::stable_sort(shapes, {}, [](const Case* recipe) { return recipe->byte_count(); });
   while (shapes.size() > 1 && shapes.back()->byte_count() > 1 << 17) shapes.pop_back();
   std::optional<Accumulator> narrowest;
-  const auto rank = [](const Accumulator& found) {
-    return found.kind == Accumulator::Kind::at_least ? 100 - found.bits : found.bits;
-  };
+
   for (std::size_t left = shapes.size(); left > 0;
        left -= std::min(left, (shapes.size() + most_probes - 1) / most_probes)) {
     const std::optional<Accumulator> found =
         SumProbe(*shapes[left - 1], subject, seed).accumulator();
-    if (found && (!narrowest || rank(*found) < rank(*narrowest))) narrowest = found;
+    if (found && (!narrowest || found->tells_more_than(*narrowest))) narrowest = found;
   }
   const auto plain = std::ranges::find(cases, "normal", &Case::pattern);
   return narrowest || plain == cases.end() ? narrowest : from_short_rows(*plain, subject, seed);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "ops/assess.hpp"
+#include "report/demands.hpp"
 #include "run/accumulator_probe.hpp"
 #include "run/diagnosis.hpp"
 #include "run/memory.hpp"
@@ -22,11 +23,13 @@ void add_row(const Group& group, const RunOptions& options, Report& report,
                .contract = describe_contract(*group.op, group.contract),
                .seed = group.seed,
                .why_no_cases = group.why_no_cases,
-               .replaced = group.replaced};
+               .replaced = group.replaced,
+               .known_failure = group.policy.known_failure.reason,
+               .position = group.position};
   for (const PlannedCase& planned : group.cases) {
     const auto run = [&] {
       return try_case(planned.recipe, *group.subject, group.contract, group.seed,
-                      options.failure_folder);
+                      {options.failure_folder, group.policy.deterministic});
     };
     if (planned.skip_reason.empty()) {
       jobs.push_back(
@@ -34,8 +37,10 @@ void add_row(const Group& group, const RunOptions& options, Report& report,
     }
     const std::string id = planned.recipe.id();
     row.cases.push_back({.id = id,
-                         .judgement = Judgement::skipped(planned.skip_reason),
-                         .replay = replay + shell_word(id)});
+                         .judgement = Judgement::skipped(
+                             planned.skip_reason.empty() ? not_run : planned.skip_reason),
+                         .replay = replay + shell_word(id),
+                         .position = planned.position});
   }
   report.results.push_back(std::move(row));
 }
@@ -68,8 +73,11 @@ void investigate(const Group& group, OpResult& row) {
     const Case& recipe = group.cases[i].recipe;
     CaseResult& result = row.cases[i];
     if (result.judgement.errors && !result.judgement.was_refused) completed.push_back(recipe);
-    if (result.judgement.verdict != Verdict::fail || !causes.insert(result.judgement.cause).second)
-      continue;
+    if (result.judgement.verdict != Verdict::fail) continue;
+    if (const KnownFailure& known = group.policy.known_failure;
+        known.covers(result.id, result.judgement.cause))
+      result.known_failure = known.reason;
+    if (!result.is_new_failure() || !causes.insert(result.judgement.cause).second) continue;
     if (is_slow_to_repeat(result.judgement) || recipe.must_be_refused() ||
         recipe.byte_count() > 1 << 24)
       continue;
@@ -85,7 +93,7 @@ void run_plan(const Plan& plan, const RunOptions& options, Report& report, Conso
   std::vector<Job> jobs;
   for (const Group& group : plan.groups) add_row(group, options, report, jobs);
   run_jobs(jobs, report, console,
-           [&](std::size_t row) { investigate(plan.groups[row], report.results[row]); });
+           [&](std::size_t group, OpResult& row) { investigate(plan.groups[group], row); });
   note_unmet(plan.demands, report);
 }
 

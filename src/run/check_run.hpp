@@ -12,6 +12,7 @@ struct RunOptions {
   // A shell command that runs a group's case, up to the id.
   std::function<std::string(const Group&)> replay_prefix;
   std::filesystem::path failure_folder;  // Where to save failed cases, if anywhere.
+  bool traces_all = false;               // On the emulator, passing cases too.
 };
 
 // Runs every case of the plan into the report. For each row it then measures the accumulator, and

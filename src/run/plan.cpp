@@ -85,11 +85,12 @@ class Planner {
   std::size_t group_for(const Check& check, DType dtype) {
     const auto found = std::ranges::find_if(plan_.groups, [&](const Group& group) {
       return group.op == check.op && group.dtype == dtype && group.choice == check.subject &&
-             group.contract == check.contract && group.seed == check.seed;
+             group.contract == check.contract && group.seed == check.seed &&
+             group.policy == check.policy;
     });
     if (found != plan_.groups.end()) return found - plan_.groups.begin();
     plan_.groups.push_back({check.op, dtype, check.subject, &open_subject_(check.subject),
-                            check.contract, check.seed});
+                            check.contract, check.seed, check.policy});
     return plan_.groups.size() - 1;
   }
 
@@ -135,6 +136,17 @@ Check check_for(const Case& recipe, const std::vector<Check>& from_specs, Select
 }
 
 }  // namespace
+
+std::vector<Demand> named_by_flags(const Selection& selection) {
+  std::vector<Demand> demands;
+  demands.reserve(selection.ops.size());
+  for (const Op* op : selection.ops) demands.push_back({op->name});
+  for (const DType dtype : selection.dtypes) {
+    demands.push_back({.dtype = name_of(dtype)});
+    for (const Op* op : selection.ops) demands.push_back({op->name, name_of(dtype)});
+  }
+  return demands;
+}
 
 Plan make_plan(const std::vector<Check>& from_specs, const Selection& selection,
                const OpenSubject& open_subject) {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "run/demands.hpp"
+#include "report/results.hpp"
 #include "spec/selection.hpp"
 #include "subjects/subject.hpp"
 
@@ -10,7 +10,8 @@ namespace halfcheck {
 
 struct PlannedCase {
   Case recipe;
-  std::string skip_reason;  // Empty for a case that runs.
+  std::string skip_reason;               // Empty for a case that runs.
+  std::optional<std::int64_t> position;  // Once the plan is sharded.
 };
 
 // The cases behind one row of the report.
@@ -21,15 +22,20 @@ struct Group {
   Subject* subject;
   Contract contract;
   std::uint64_t seed;
+  Policy policy;
   std::vector<PlannedCase> cases;
   std::string why_no_cases;
   std::int64_t replaced = 0;  // Standard cases that the subject takes only at another shape.
+  std::optional<std::int64_t> position;  // Once the plan is sharded.
 };
 
 struct Plan {
   std::vector<Group> groups;
   std::vector<Demand> demands;
 };
+
+// Each op and dtype that a flag names, and each pair of them.
+std::vector<Demand> named_by_flags(const Selection& selection);
 
 using OpenSubject = std::function<Subject&(const SubjectChoice&)>;
 

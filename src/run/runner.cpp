@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "support/errors.hpp"
+#include "support/interrupt.hpp"
 #include "support/parallel.hpp"
 
 namespace halfcheck {
@@ -57,11 +58,14 @@ class Runner {
     CaseResult& slot = report_.results[job.row].cases[job.slot];
     result.id = std::move(slot.id);
     result.replay = std::move(slot.replay);
+    result.position = slot.position;
     slot = std::move(result);
     if (pending_[job.row] == 1 && finish_row_) {
+      OpResult row = report_.results[job.row];
       lock.unlock();
-      finish_row_(job.row);
+      finish_row_(job.row, row);
       lock.lock();
+      report_.results[job.row] = std::move(row);
     }
     --pending_[job.row];
     show_finished_rows();
@@ -77,10 +81,14 @@ class Runner {
   std::int64_t total_;
   Report& report_;
   Console& console_;
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;  // SIGPIPE arrives on the thread that prints.
   std::vector<std::int64_t> pending_;
   std::size_t shown_ = 0;
   std::int64_t done_ = 0;
+  OnInterrupt on_interrupt_{[this] {
+    const std::scoped_lock lock(mutex_);
+    console_.interrupt(report_);
+  }};
 };
 
 }  // namespace

@@ -17,8 +17,9 @@ struct Job {
 
 // Runs the jobs on all cores, and shows each row once it and those above it are done. A job that
 // cannot run becomes a skip and one of the report's obstacles.
-// `finish_row` may add to a row after its last job, before it is shown.
-using FinishRow = std::function<void(std::size_t row)>;
+// `finish_row` may add to a row after its last job, before it is shown. A signal gives the console
+// the report as it stands.
+using FinishRow = std::function<void(std::size_t row, OpResult&)>;
 void run_jobs(const std::vector<Job>& jobs, Report& report, Console& console,
               const FinishRow& finish_row = {});
 

@@ -4,7 +4,9 @@
 
 #include "ops/assess.hpp"
 #include "ops/case_file.hpp"
+#include "ops/workload.hpp"
 #include "run/diagnosis.hpp"
+#include "run/error_curve.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -18,22 +20,30 @@ std::string_view bytes_of(const Tensor& tensor) {
 }
 
 void run_and_judge(const Problem& problem, Subject& subject, const Contract& contract,
-                   std::uint64_t seed, CaseResult& result, std::optional<Tensor>& last_output) {
+                   std::uint64_t seed, bool demands_determinism, CaseResult& result,
+                   std::optional<Tensor>& last_output) {
   const Case& recipe = problem;
   const Tensor out = last_output.emplace(subject.run(problem, seed));
   result.judgement = assess(problem, out, contract);
+  result.error_by_input = error_by_input(problem, out, contract);
   result.output_hash = fmt::format("{:016x}", std::hash<std::string_view>()(bytes_of(out)));
   if (result.judgement.verdict == Verdict::fail) {
     return diagnose(problem, out, subject, contract, seed, result.judgement);
   }
 
-  if (recipe.byte_count() <= most_bytes_repeated) {
-    const Tensor& again = last_output.emplace(subject.run(problem, seed + 1));
+  const int repeats = demands_determinism ? 3 : recipe.byte_count() <= most_bytes_repeated ? 1 : 0;
+  for (int repeat = 1; repeat <= repeats && result.deterministic.value_or(true); ++repeat) {
+    const Tensor& again = last_output.emplace(subject.run(problem, seed + repeat));
     result.deterministic = again.type() == out.type() && bytes_of(again) == bytes_of(out);
-    if (!*result.deterministic) {
-      Judgement second = assess(problem, again, contract);
-      second.reason = "on a second run, " + second.reason;
-      if (second.verdict == Verdict::fail) result.judgement = second;
+    if (*result.deterministic) continue;
+    Judgement second = assess(problem, again, contract);
+    second.reason = "on another run, " + second.reason;
+    if (second.verdict == Verdict::fail) {
+      result.judgement = second;
+    } else if (demands_determinism) {
+      result.judgement.verdict = Verdict::fail;
+      result.judgement.cause = "not_deterministic";
+      result.judgement.reason = "another run on the same inputs gave other bits";
     }
   }
   const Op& op = *recipe.op;
@@ -49,12 +59,12 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
 }  // namespace
 
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
-                    std::uint64_t seed, const std::filesystem::path& failure_folder) {
-  CaseResult result{.id = recipe.id()};
+                    std::uint64_t seed, const TrialOptions& options) {
+  CaseResult result{.id = recipe.id(), .length = summed_length(recipe)};
   const Problem problem = generate(recipe, seed);
   std::optional<Tensor> out;
   try {
-    run_and_judge(problem, subject, contract, seed, result, out);
+    run_and_judge(problem, subject, contract, seed, options.demands_determinism, result, out);
   } catch (const Unsupported& why) {
     result.judgement = Judgement::skipped(why.what());
   } catch (const KernelFault& fault) {
@@ -65,8 +75,8 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
             ? Judgement{.errors = Errors{}, .was_refused = true}
             : Judgement::failure("error", fmt::format("refused a valid input: {}", refusal.what()));
   }
-  if (result.judgement.verdict == Verdict::fail && !failure_folder.empty()) {
-    result.saved_as = failure_folder / case_file_name(recipe, seed);
+  if (result.judgement.verdict == Verdict::fail && !options.failure_folder.empty()) {
+    result.saved_as = options.failure_folder / case_file_name(recipe, seed);
     write_case_file(result.saved_as, problem, out,
                     {{"id", result.id}, {"seed", std::to_string(seed)}});
   }

@@ -8,9 +8,14 @@
 
 namespace halfcheck {
 
+struct TrialOptions {
+  std::filesystem::path failure_folder;  // Where to save a failed case, if anywhere.
+  bool demands_determinism = false;
+};
+
 // Runs one case and judges it. What the subject does wrong becomes a verdict; what keeps halfcheck
 // from running it is thrown, as InputError or CannotRun.
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
-                    std::uint64_t seed, const std::filesystem::path& failure_folder = {});
+                    std::uint64_t seed, const TrialOptions& options = {});
 
 }  // namespace halfcheck

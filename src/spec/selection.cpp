@@ -59,6 +59,7 @@ bool apply(const Selection& selection, Check& check) {
   check.size = selection.size.value_or(check.size);
   check.seed = selection.seed.value_or(check.seed);
   check.contract.include(selection.contract);
+  check.policy.deterministic |= selection.deterministic;
   return true;
 }
 

@@ -18,6 +18,7 @@ struct Selection {
   std::optional<Size> size;
   std::optional<std::uint64_t> seed;
   Contract contract;
+  bool deterministic = false;
 };
 
 // An empty filter admits everything.

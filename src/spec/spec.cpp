@@ -45,9 +45,22 @@ Tolerance read_tolerance(const JsonInput& object) {
   return limits;
 }
 
+KnownFailure read_known_failure(const JsonInput& json) {
+  KnownFailure known{(json.is_object() ? json.at("reason") : json).text()};
+  if (split(known.reason, '\n').empty()) json.fail("give the reason");
+  if (!json.is_object()) return known;
+  json.allow_keys({"reason", "cases", "causes"});
+  for (const auto& [key, list] : {std::pair{"cases", &known.cases}, {"causes", &known.causes}}) {
+    if (!json.find(key)) continue;
+    for (const JsonInput& item : nonempty_items(json.at(key)))
+      list->push_back(lowercase(item.text()));
+  }
+  return known;
+}
+
 // The keys that a spec sets for all its checks, and a check for itself.
-const std::vector<std::string> shared_keys = {"seed", "size",     "impl",     "kernel",
-                                              "exec", "contract", "tolerance"};
+const std::vector<std::string> shared_keys = {"seed", "size",     "impl",          "kernel",
+                                              "exec", "contract", "deterministic", "tolerance"};
 
 void read_shared(const JsonInput& object, const std::filesystem::path& folder, Check& check) {
   const auto is_given = [&](const char* key) { return object.find(key).has_value(); };
@@ -56,6 +69,8 @@ void read_shared(const JsonInput& object, const std::filesystem::path& folder, C
   }
   if_given(object, "seed", [&](const JsonInput& v) { check.seed = parse_seed(v.integer()); });
   if_given(object, "size", [&](const JsonInput& v) { check.size = parse_size(v.text()); });
+  if_given(object, "deterministic",
+           [&](const JsonInput& v) { check.policy.deterministic = v.flag(); });
   if_given(object, "impl", [&](const JsonInput& v) { check.subject = parse_impl(v.text()); });
   if_given(object, "kernel", [&](const JsonInput& v) {
     check.subject = {SubjectChoice::Kind::kernel, (folder / v.text()).lexically_normal()};
@@ -71,7 +86,7 @@ void read_shared(const JsonInput& object, const std::filesystem::path& folder, C
 }
 
 Check read_check(const JsonInput& object, const std::filesystem::path& folder, Check check) {
-  object.allow_keys(joined({"op", "dtypes", "shapes", "attrs"}, shared_keys));
+  object.allow_keys(joined({"op", "dtypes", "shapes", "attrs", "known_failure"}, shared_keys));
   read_shared(object, folder, check);
   check.place = object.place();
   const JsonInput op = object.at("op");
@@ -85,6 +100,8 @@ Check read_check(const JsonInput& object, const std::filesystem::path& folder, C
     for (const JsonInput& item : nonempty_items(list))
       check.shapes.push_back(read_values(item, *check.op));
   });
+  if_given(object, "known_failure",
+           [&](const JsonInput& v) { check.policy.known_failure = read_known_failure(v); });
   if_given(object, "attrs",
            [&](const JsonInput& v) { check.attributes = read_values(v, *check.op); });
   return check;

@@ -7,6 +7,7 @@
 
 #include "judge/contract.hpp"
 #include "ops/case_list.hpp"
+#include "spec/policy.hpp"
 
 namespace halfcheck {
 
@@ -30,6 +31,7 @@ struct Check {
   SubjectChoice subject;
   Size size = Size::standard;
   std::uint64_t seed = 1;
+  Policy policy;
   std::string place;  // Where the user asked for it, for messages.
 };
 

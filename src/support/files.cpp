@@ -9,6 +9,7 @@
 #include <cstring>
 #include <fstream>
 #include <random>
+#include <utility>
 
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -21,11 +22,15 @@ std::string read_text_file(const fs::path& path, std::size_t largest) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::array<char, 1 << 16> chunk{};
-  while (file && text.size() <= largest) {
+  std::error_code is_a_stream;
+  const std::size_t size = fs::file_size(path, is_a_stream);
+  const bool is_too_large = !is_a_stream && size > largest;
+  if (!is_a_stream && !is_too_large) text.reserve(size);
+  while (file && !is_too_large && text.size() <= largest) {
     file.read(chunk.data(), chunk.size());
     text.append(chunk.data(), file.gcount());
   }
-  if (text.size() > largest) {
+  if (is_too_large || text.size() > largest) {
     throw InputError(fmt::format("{}: larger than the limit of {}", path.string(),
                                  counted(static_cast<std::int64_t>(largest), "byte")));
   }
@@ -44,9 +49,19 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
     if (fs::exists(status)) path_ = fs::canonical(path_);  // Keeps a symbolic link in place.
     draft_ = fmt::format("{}.{:08x}.part", path_.string(), std::random_device()());
     on_interrupt_.emplace([draft = draft_] { unlink(draft.c_str()); });
-    const auto mode = fs::exists(status) ? static_cast<mode_t>(status.permissions()) : 0666;
-    descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fs::exists(status)) mode_ = static_cast<unsigned>(status.permissions());
+    // Only a trial, so that a kill before the first write leaves nothing behind.
+    open_draft();
+    close(std::exchange(descriptor_, -1));
+    unlink(draft_.c_str());
+    return;
   }
+  check(descriptor_ >= 0);
+}
+
+void OutputFile::open_draft() {
+  if (descriptor_ < 0)
+    descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_);
   check(descriptor_ >= 0);
 }
 
@@ -56,6 +71,7 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::string_view bytes) {
+  open_draft();
   while (!bytes.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
     check(written > 0);
@@ -65,6 +81,9 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::commit() {
   if (draft_.empty()) return;
+  open_draft();
+  check(close(std::exchange(descriptor_, -1)) ==
+        0);  // A network disk reports that it is full here.
   check(rename(draft_.c_str(), path_.c_str()) == 0);
   draft_.clear();
 }

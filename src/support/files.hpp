@@ -26,11 +26,13 @@ class OutputFile {
   void commit();
 
  private:
+  void open_draft();
   void check(bool succeeded) const;
 
   std::filesystem::path path_;
   std::string draft_;  // Empty when writing in place.
   int descriptor_ = -1;
+  unsigned mode_ = 0666;
   std::optional<OnInterrupt> on_interrupt_;
 };
 

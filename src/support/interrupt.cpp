@@ -47,6 +47,7 @@ void clean_up_on_interrupt() {
   std::thread([awaited] {
     if (int number = 0; sigwait(&awaited, &number) == 0) clean_up_and_die(number);
   }).detach();
+  std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, as on a full disk.
   // It arises only inside a write, where the thread holds no lock that an action needs.
   if (!is_ignored(SIGPIPE)) std::signal(SIGPIPE, clean_up_and_die);
 }

@@ -1,4 +1,4 @@
-#include "run/demands.hpp"
+#include "report/demands.hpp"
 
 #include <fmt/format.h>
 
@@ -6,6 +6,8 @@
 
 namespace halfcheck {
 namespace {
+
+constexpr std::string_view unmet = "nothing was judged";
 
 // An empty output or a refusal shows nothing of a kernel's results, so those count only where they
 // are all that was asked for.
@@ -28,39 +30,34 @@ std::string why_unjudged(const OpResult& result) {
 
 }  // namespace
 
-std::vector<Demand> named_by_flags(const Selection& selection) {
-  std::vector<Demand> demands;
-  demands.reserve(selection.ops.size());
-  for (const Op* op : selection.ops) demands.push_back({op->name});
-  for (const DType dtype : selection.dtypes) {
-    demands.push_back({.dtype = name_of(dtype)});
-    for (const Op* op : selection.ops) demands.push_back({op->name, name_of(dtype)});
-  }
-  return demands;
-}
-
 void note_unmet(const std::vector<Demand>& demands, Report& report) {
   for (const Demand& demand : demands) {
     std::vector<const OpResult*> candidates;
     for (std::size_t row = 0; row < report.results.size(); ++row) {
       const OpResult& result = report.results[row];
-      if (demand.row.value_or(row) == row && (demand.op.empty() || demand.op == result.op) &&
+      const std::int64_t position = result.position.value_or(row);
+      if (demand.row.value_or(position) == position &&
+          (demand.op.empty() || demand.op == result.op) &&
           (demand.dtype.empty() || demand.dtype == result.dtype)) {
         candidates.push_back(&result);
       }
     }
     if (std::ranges::any_of(candidates, [](const OpResult* result) { return was_judged(*result); }))
       continue;
+    if (candidates.empty() && report.shard) continue;
     const auto note = [&](const std::string& op, const std::string& dtype, const std::string& why) {
-      report.obstacles.emplace(
-          fmt::format("nothing was judged{}{}{}{}: {}", op.empty() ? "" : " for ", op,
-                      dtype.empty() ? "" : " in ", dtype, why),
-          Exit::nothing_judged);
+      report.obstacles.emplace(fmt::format("{}{}{}{}{}: {}", unmet, op.empty() ? "" : " for ", op,
+                                           dtype.empty() ? "" : " in ", dtype, why),
+                               Exit::nothing_judged);
     };
     if (candidates.empty()) note(demand.op, demand.dtype, "no case was selected");
     for (const OpResult* result : candidates)
       note(result->op, result->dtype, why_unjudged(*result));
   }
+}
+
+void forget_unmet(Report& report) {
+  std::erase_if(report.obstacles, [](const auto& entry) { return entry.first.starts_with(unmet); });
 }
 
 }  // namespace halfcheck

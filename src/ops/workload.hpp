@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ops/case.hpp"
+
+// The size of a case's work, read from the names that ops give their dimensions.
+namespace halfcheck {
+
+// The extent that the op sums or scans along, or 0 if there is none.
+std::int64_t summed_length(const Case& recipe);
+
+// Those of a matrix product or attention; 0 for an op that memory limits.
+double multiply_adds(const Case& recipe);
+
+}  // namespace halfcheck

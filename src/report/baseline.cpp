@@ -1,0 +1,206 @@
+#include "report/baseline.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "report/read_report.hpp"
+#include "report/wording.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+// A histogram's bin is the number of bits lost beyond correct rounding.
+struct BitsLost {
+  explicit BitsLost(const Histogram& histogram) : count(static_cast<double>(histogram.total())) {
+    for (int bin = 0; bin < Histogram::bins; ++bin) {
+      const double share = static_cast<double>(histogram.counts.at(bin)) / std::max(count, 1.0);
+      mean += bin * share;
+      variance += bin * bin * share;
+    }
+    variance -= mean * mean;
+  }
+
+  double count;
+  double mean = 0;
+  double variance = 0;
+};
+
+struct Pair {
+  const CaseResult* before;
+  CaseResult* now;
+
+  double change() const {
+    return BitsLost(now->judgement.histogram).mean - BitsLost(before->judgement.histogram).mean;
+  }
+};
+
+void fail(CaseResult& result, std::string cause, std::string reason) {
+  result.judgement.verdict = Verdict::fail;
+  result.judgement.cause = std::move(cause);
+  result.judgement.reason = std::move(reason);
+}
+
+// Each bin holds errors of up to 2^(bin - 1) ULP.
+std::string describe_change(const Pair& pair) {
+  return fmt::format("{:.2f} more bits lost on average than in the baseline; max ULP {}, from {}",
+                     pair.change(), brief(pair.now->judgement.errors->max_ulp),
+                     brief(pair.before->judgement.errors->max_ulp));
+}
+
+// Another order of additions draws each element's error anew, so a mean must rise by six standard
+// errors. Elements may also share one sum's error, which can move them all by two bits. That needs
+// outputs as fine as the sum, so it is not allowed where the baseline was correctly rounded.
+bool mean_has_risen(const Pair& pair) {
+  const BitsLost before(pair.before->judgement.histogram);
+  const BitsLost now(pair.now->judgement.histogram);
+  if (before.count == 0 || now.count == 0) return false;
+  const double chance = std::sqrt((before.variance + now.variance + 4 / now.count) / now.count);
+  return now.mean - before.mean > 6 * chance + std::min(2.0, 0.05 + 4 * before.mean);
+}
+
+// A loss in a small part of the input, such as one tail of a function. By chance, 16 elements of
+// one run exceed every element of another once in 65,536 times, and these must do so by a factor
+// of 8.
+bool tail_has_grown(const Pair& pair) {
+  const auto& counts = pair.now->judgement.histogram.counts;
+  std::int64_t beyond = 0;
+  for (int bin = Histogram::bin_of(8 * std::max(pair.before->judgement.errors->max_ulp, 0.5)) + 1;
+       bin < Histogram::bins; ++bin) {
+    beyond += counts.at(bin);
+  }
+  return beyond >= 16;
+}
+
+// Noise makes a case better as often as worse, however its elements hang together. By Hoeffding's
+// bound, it gives such a majority less than once in a million runs.
+bool most_have_worsened(const std::vector<Pair>& pairs) {
+  double worse = 0;
+  double better = 0;
+  for (const Pair& pair : pairs) {
+    worse += pair.change() > 0.02 ? 1 : 0;
+    better += pair.change() < -0.02 ? 1 : 0;
+  }
+  return worse > better && (worse - better) * (worse - better) > 2 * 13.9 * (worse + better);
+}
+
+void judge_accuracy(const OpResult& before, const OpResult& now, const std::vector<Pair>& pairs) {
+  bool has_failed = false;
+  for (const Pair& pair : pairs) {
+    if (!mean_has_risen(pair) && !tail_has_grown(pair)) continue;
+    fail(*pair.now, "accuracy_loss", describe_change(pair));
+    has_failed = true;
+  }
+  if (has_failed || pairs.empty()) return;
+  const Pair& worst = *std::ranges::max_element(pairs, {}, &Pair::change);
+  // Each shard probes other shapes than a whole run.
+  const bool has_narrowed = before.accumulator && now.accumulator && !now.position &&
+                            now.accumulator->kind != Accumulator::Kind::at_least &&
+                            now.accumulator->bits + 2 < before.accumulator->bits;
+  if (has_narrowed) {
+    fail(*worst.now, "accuracy_loss",
+         fmt::format("it {}, and in the baseline it {}", now.accumulator->describe(),
+                     before.accumulator->describe()));
+  } else if (most_have_worsened(pairs)) {
+    fail(*worst.now, "accuracy_loss",
+         "far more cases have worsened than improved, this one most: " + describe_change(worst));
+  }
+}
+
+bool was_judged(const CaseResult& result) {
+  return result.judgement.verdict == Verdict::pass ||
+         (result.judgement.verdict == Verdict::fail && result.judgement.cause != "vanished");
+}
+
+using Ids = std::unordered_map<std::string_view, std::size_t>;
+
+Ids index_by_id(const OpResult& row) {
+  Ids ids;
+  for (std::size_t i = 0; i < row.cases.size(); ++i) ids.emplace(row.cases[i].id, i);
+  return ids;
+}
+
+void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
+  const Ids ids = index_by_id(now);
+  std::vector<Pair> pairs;
+  std::vector<CaseResult> vanished;
+  for (const CaseResult& earlier : before.cases) {
+    if (!was_judged(earlier)) continue;
+    const auto found = ids.find(earlier.id);
+    if (found == ids.end()) {
+      // The first shard speaks for what no shard holds.
+      if (shard != nullptr && (shard->index > 1 || shard->ids_elsewhere.contains(earlier.id)))
+        continue;
+      fail(vanished.emplace_back(CaseResult{.id = earlier.id}), "vanished",
+           "the baseline judged this case, and this run does not have it");
+      continue;
+    }
+    CaseResult& result = now.cases[found->second];
+    const Judgement& judgement = result.judgement;
+    if (judgement.verdict == Verdict::skip || judgement.verdict == Verdict::inconclusive) {
+      fail(result, "vanished",
+           fmt::format("the baseline judged this case, and now it is {}: {}",
+                       judgement.verdict == Verdict::skip ? "a skip" : "inconclusive",
+                       judgement.reason));
+    } else if (judgement.verdict == Verdict::pass && judgement.errors && earlier.judgement.errors) {
+      pairs.push_back({&earlier, &result});
+    }
+  }
+  judge_accuracy(before, now, pairs);
+  std::ranges::move(vanished, std::back_inserter(now.cases));
+}
+
+// Of the unclaimed rows of its op and dtype, the one that is most like it.
+std::optional<std::size_t> counterpart(const OpResult& before, const std::vector<OpResult>& rows,
+                                       const std::vector<bool>& claimed) {
+  std::optional<std::size_t> best;
+  const auto likeness = [&](std::size_t i) {
+    return std::tuple(rows[i].subject == before.subject, rows[i].contract == before.contract,
+                      rows[i].seed == before.seed);
+  };
+  for (std::size_t i = 0; i < claimed.size(); ++i) {
+    if (claimed[i] || rows[i].op != before.op || rows[i].dtype != before.dtype) continue;
+    if (!best || likeness(i) > likeness(*best)) best = i;
+  }
+  return best;
+}
+
+}  // namespace
+
+Baseline::Baseline(const std::filesystem::path& path)
+    : name_(path.string()), earlier_(read_report(path)) {
+  const auto refuse = [&](const std::string& why) {
+    throw InputError(fmt::format("{} cannot be a baseline: {}", name_, why));
+  };
+  if (earlier_.is_incomplete) refuse("its run was cut short");
+  if (earlier_.count(Verdict::pass) + earlier_.count(Verdict::fail) == 0)
+    refuse("it judged nothing");
+}
+
+void Baseline::admit(const Backend& backend) const {
+  if (earlier_.backend.kind != "cuda" || backend.kind == "cuda") return;
+  throw InputError(fmt::format("the baseline {} ran on a GPU, and a run {} cannot stand in for it",
+                               name_, backend.describe()));
+}
+
+void Baseline::judge(Report& report) const {
+  report.baseline = name_;
+  const Shard* shard = report.shard ? &*report.shard : nullptr;
+  std::vector<bool> claimed(report.results.size());
+  for (const OpResult& before : earlier_.results) {
+    if (const std::optional<std::size_t> row = counterpart(before, report.results, claimed)) {
+      claimed[*row] = true;
+      judge_row(before, report.results[*row], shard);
+      continue;
+    }
+    OpResult lost{before.op, before.dtype, before.subject, before.contract, before.seed};
+    judge_row(before, lost, shard);
+    if (!lost.cases.empty()) report.results.push_back(std::move(lost));
+  }
+}
+
+}  // namespace halfcheck

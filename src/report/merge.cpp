@@ -1,0 +1,117 @@
+#include "report/merge.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "report/demands.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+// Cards of one architecture may differ in name. Frameworks may not differ in version.
+std::string device_of(const Backend& backend) {
+  return backend.kind + (backend.arch.empty() ? "" : " " + backend.arch);
+}
+
+void refuse_mismatch(const NamedReport& first, const NamedReport& other) {
+  const auto require_same = [&](const char* what, const auto& a, const auto& b) {
+    if (a == b) return;
+    throw InputError(fmt::format("{} and {} are not shards of one run: they differ in {} ({}, {})",
+                                 first.name, other.name, what, a, b));
+  };
+  const Report& a = first.report;
+  const Report& b = other.report;
+  require_same("halfcheck's version", a.version, b.version);
+  require_same("the number of shards", a.shard->count, b.shard->count);
+  require_same("the device", device_of(a.backend), device_of(b.backend));
+  require_same("their checks, seeds or flags", a.shard->plan, b.shard->plan);
+  for (const CommandRecord& one : a.backend.commands) {
+    for (const CommandRecord& another : b.backend.commands) {
+      if (one.command == another.command && !one.version.empty() && !another.version.empty())
+        require_same("the framework's version", one.version, another.version);
+    }
+  }
+}
+
+void refuse_wrong_set(const std::vector<NamedReport>& shards) {
+  std::map<std::int64_t, std::string> names;
+  for (const auto& [name, report] : shards) {
+    if (!report.shard) {
+      throw InputError(fmt::format("{} is not a shard's report{}", name,
+                                   report.results.empty() ? ": " + report.reason() : ""));
+    }
+    if (const auto [earlier, is_new] = names.emplace(report.shard->index, name); !is_new) {
+      throw InputError(fmt::format("shard {} is given twice: {} and {}", report.shard->index,
+                                   earlier->second, name));
+    }
+  }
+  for (const NamedReport& each : shards) refuse_mismatch(shards.front(), each);
+  const std::int64_t count = shards.front().report.shard->count;
+  for (std::int64_t index = 1; index <= count; ++index) {
+    if (names.contains(index)) continue;
+    throw InputError(fmt::format("shard {} of {} is missing; {} given", index, count,
+                                 counted(std::ssize(shards), "report")));
+  }
+}
+
+void add_row(OpResult row, std::vector<OpResult>& rows) {
+  const auto same = std::ranges::find_if(rows, [&](const OpResult& other) {
+    return std::tie(other.position, other.op, other.dtype, other.subject) ==
+           std::tie(row.position, row.op, row.dtype, row.subject);
+  });
+  if (same == rows.end()) return rows.push_back(std::move(row));
+  std::ranges::move(row.cases, std::back_inserter(same->cases));
+  if (row.accumulator &&
+      (!same->accumulator || row.accumulator->tells_more_than(*same->accumulator)))
+    same->accumulator = row.accumulator;
+}
+
+// What a baseline added has no position, and comes last.
+template <class Item>
+void sort_by_position(std::vector<Item>& items) {
+  std::ranges::stable_sort(items, {}, [](const Item& item) {
+    return item.position.value_or(std::numeric_limits<std::int64_t>::max());
+  });
+}
+
+}  // namespace
+
+Report merge(std::vector<NamedReport> shards) {
+  if (shards.size() == 1 && !shards.front().report.shard) return std::move(shards.front().report);
+  refuse_wrong_set(shards);
+  std::ranges::sort(shards, {}, [](const NamedReport& each) { return each.report.shard->index; });
+  const Report& first = shards.front().report;
+  const Shard plan = *first.shard;
+  Report all{.backend = first.backend, .version = first.version, .baseline = first.baseline};
+  for (auto& [name, report] : shards) {
+    forget_unmet(report);
+    all.obstacles.merge(report.obstacles);
+    all.is_incomplete |= report.is_incomplete;
+    if (report.baseline != all.baseline) all.baseline.clear();
+    for (OpResult& row : report.results) add_row(std::move(row), all.results);
+  }
+  sort_by_position(all.results);
+  std::set<std::int64_t> positions;
+  for (OpResult& row : all.results) {
+    sort_by_position(row.cases);
+    for (CaseResult& each : row.cases) {
+      if (each.position && !positions.insert(*each.position).second)
+        throw InputError("two shards hold the case " + each.id);
+      each.position.reset();
+    }
+  }
+  if (std::ssize(positions) != plan.planned_cases && !all.is_incomplete) {
+    throw InputError(fmt::format("the shards hold {} of the {} that were planned",
+                                 grouped(std::ssize(positions)),
+                                 counted(plan.planned_cases, "case")));
+  }
+  note_unmet(plan.demands, all);
+  for (OpResult& row : all.results) row.position.reset();
+  return all;
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "report/results.hpp"
+
+namespace halfcheck {
+
+// The inverse of json_report(). Throws InputError for a file that is damaged, contradicts itself,
+// or comes from a later format.
+Report read_report(const std::filesystem::path& path);
+
+}  // namespace halfcheck

@@ -1,0 +1,17 @@
+#include "spec/policy.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace halfcheck {
+
+bool KnownFailure::covers(const std::string& id, const std::string& cause) const {
+  const auto matches = [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), id.c_str(), FNM_CASEFOLD) == 0;
+  };
+  return !reason.empty() && (cases.empty() || std::ranges::any_of(cases, matches)) &&
+         (causes.empty() || std::ranges::count(causes, cause) > 0);
+}
+
+}  // namespace halfcheck

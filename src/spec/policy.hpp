@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace halfcheck {
+
+// Failures that a team knows of, which do not fail the run.
+struct KnownFailure {
+  std::string reason;               // Empty if there are none.
+  std::vector<std::string> cases;   // Shell patterns of their ids. Empty for any.
+  std::vector<std::string> causes;  // Empty for any.
+
+  bool covers(const std::string& id, const std::string& cause) const;
+  friend bool operator==(const KnownFailure&, const KnownFailure&) = default;
+};
+
+// What a gate asks of a check, beyond right results.
+struct Policy {
+  bool deterministic = false;
+  KnownFailure known_failure;
+
+  friend bool operator==(const Policy&, const Policy&) = default;
+};
+
+}  // namespace halfcheck

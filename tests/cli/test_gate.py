@@ -1,0 +1,253 @@
+import json
+import resource
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import jsonschema
+import pytest
+from conftest import PROGRAM, ROOT, strict_json
+
+SCHEMA = json.loads((ROOT / "configs/report.schema.json").read_text())
+FAULTY = str(ROOT / "kernels/faulty/half_accumulator.json")
+SMALL = ("--op", "dot,sigmoid", "--dtype", "f16", "--size", "smoke", "--backend", "emulator")
+
+
+def summing(*mode, dtype="f32"):
+    command = shlex.join([sys.executable, str(ROOT / "tests/cli/commands/summing.py"), *mode])
+    return "--op", "sum", "--dtype", dtype, "--exec", command
+
+
+@pytest.fixture
+def stored(tmp_path):
+    def read(name):
+        report = strict_json((tmp_path / name).read_text())
+        jsonschema.validate(report, SCHEMA)
+        return report
+
+    return read
+
+
+@pytest.fixture
+def edit(tmp_path):
+    def change(name, how):
+        report = json.loads((tmp_path / name).read_text())
+        how(report)
+        (tmp_path / name).write_text(json.dumps(report))
+
+    return change
+
+
+def causes(run):
+    return {case["cause"] for case in run.failures}
+
+
+def test_a_loss_inside_the_bound_fails_the_baseline_and_a_gain_does_not(halfcheck, check):
+    assert halfcheck(*summing("exact"), "--json", "exact.json").code == 0
+    assert halfcheck(*summing("serial"), "--json", "serial.json").code == 0
+    worse = check(*summing("serial"), "--baseline", "exact.json")
+    assert (worse.code, causes(worse)) == (1, {"accuracy_loss"})
+    assert check(*summing("exact"), "--baseline", "serial.json").code == 0
+
+
+def test_a_narrowed_accumulator_fails_the_baseline_under_a_loose_contract(halfcheck, check):
+    loose = ("--contract", "accumulator=f16", "--size", "smoke")
+    assert halfcheck(*summing("serial", dtype="f16"), *loose, "--json", "base.json").code == 0
+    run = check(*summing("narrow", dtype="f16"), *loose, "--baseline", "base.json")
+    assert (run.code, causes(run)) == (1, {"accuracy_loss"})
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_the_baseline_tolerates_a_changing_order(halfcheck, check, dtype):
+    assert halfcheck(*summing("atomic", "1", dtype=dtype), "--json", "base.json").code == 0
+    for seed in "234":
+        assert check(*summing("atomic", seed, dtype=dtype), "--baseline", "base.json").code == 0
+
+
+def test_a_check_that_vanishes_or_becomes_a_skip_fails(halfcheck, check):
+    halfcheck(*SMALL, "--json", "base.json")
+    assert halfcheck(*SMALL, "--baseline", "base.json").code == 0
+    run = check("--op", "dot", "--dtype", "f16", "--size", "smoke", "--baseline", "base.json")
+    assert (run.code, causes(run)) == (1, {"vanished"})
+    assert all(case["id"].startswith("sigmoid/") for case in run.failures)
+
+    halfcheck(*summing("serial"), "--json", "sums.json")
+    run = check(*summing("picky"), "--baseline", "sums.json")
+    assert (run.code, causes(run)) == (1, {"vanished"})
+
+
+def test_an_emulated_run_cannot_stand_in_for_a_gpu(halfcheck, edit, tmp_path):
+    halfcheck(*SMALL, "--json", "base.json")
+    edit("base.json", lambda report: report["backend"].update(kind="cuda"))
+    run = halfcheck(*SMALL, "--baseline", "base.json", "--json", "new.json")
+    assert run.code == 2
+    assert "GPU" in run.err
+    assert not (tmp_path / "new.json").exists()
+
+
+def write_spec(folder, **check):
+    checks = [{"op": "dot", "dtypes": ["f16"], "size": "smoke", **check}]
+    (folder / "spec.json").write_text(json.dumps({"checks": checks}))
+    return "spec.json"
+
+
+def test_a_known_failure_is_shown_and_does_not_fail_the_run(check, tmp_path):
+    run = check(write_spec(tmp_path, kernel=FAULTY, known_failure="adds in f16"))
+    assert (run.code, run.report["verdict"]) == (0, "pass")
+    assert {case["known_failure"] for case in run.failures} == {"adds in f16"}
+    assert "known failure" in run.err
+    jsonschema.validate(run.report, SCHEMA)
+
+
+@pytest.mark.parametrize("limit", [{"cases": ["*/sparse/*"]}, {"causes": ["truncation"]}])
+def test_a_failure_outside_the_known_ones_fails(check, tmp_path, limit):
+    known = {"reason": "partly", **limit}
+    assert check(write_spec(tmp_path, kernel=FAULTY, known_failure=known)).code == 1
+
+
+def test_an_unexpected_pass_is_reported(check, tmp_path):
+    run = check(write_spec(tmp_path, known_failure="was broken"))
+    assert (run.code, run.report["results"][0]["unexpected_pass"]) == (0, True)
+    assert "UNEXPECTED PASS" in run.err
+
+
+def test_determinism_fails_only_on_demand(check, tmp_path):
+    assert check(*summing("atomic"), "--size", "smoke").code == 0
+    run = check(*summing("atomic"), "--size", "smoke", "--deterministic")
+    assert (run.code, causes(run)) == (1, {"not_deterministic"})
+    assert "--deterministic" in run.failures[0]["replay"]
+    spec = write_spec(tmp_path, op="sum", dtypes=["f32"], deterministic=True)
+    assert check(spec, "--exec", summing("atomic")[-1]).code == 1
+    assert check(spec, "--exec", summing("serial")[-1]).code == 0
+
+
+def run_shards(halfcheck, count, *flags):
+    names = [f"{index}.json" for index in range(1, count + 1)]
+    codes = [
+        halfcheck(*flags, "--shard", f"{index}/{count}", "--json", name).code
+        for index, name in enumerate(names, 1)
+    ]
+    return names, codes
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_merged_shards_equal_the_whole_run(halfcheck, stored, count):
+    halfcheck(*SMALL, "--json", "whole.json")
+    names, codes = run_shards(halfcheck, count, *SMALL)
+    assert set(codes) == {0}
+    assert all(stored(name)["shard"]["count"] == count for name in names)
+    assert halfcheck("merge", *reversed(names), "--json", "merged.json").code == 0
+    assert stored("merged.json")["results"] == stored("whole.json")["results"]
+
+
+def test_shards_hold_equal_work(halfcheck, stored):
+    names, _ = run_shards(halfcheck, 3, "--op", "exp,add", "--dtype", "bf16")
+    sizes = [sum(row["counts"]["elements"] for row in stored(name)["results"]) for name in names]
+    assert max(sizes) < 1.4 * min(sizes)
+
+
+def test_merge_refuses_missing_doubled_and_mismatched_shards(halfcheck, edit):
+    names, _ = run_shards(halfcheck, 2, *SMALL)
+    halfcheck(*SMALL, "--json", "whole.json")
+    for flag, value in (("--seed", "2"), ("--arch", "sm_80"), ("--max-ulp", "4")):
+        halfcheck(*SMALL, flag, value, "--shard", "2/2", "--json", "other.json")
+        run = halfcheck("merge", "1.json", "other.json")
+        assert (run.code, "not shards of one run" in run.err) == (2, True), flag
+    for files, message in (
+        (["1.json"], "shard 2 of 2 is missing"),
+        ([*names, "1.json"], "given twice"),
+        (["1.json", "whole.json"], "not a shard"),
+    ):
+        run = halfcheck("merge", *files)
+        assert (run.code, message in run.err) == (2, True), message
+    edit("2.json", lambda report: report["results"][0]["cases"].pop())
+    assert halfcheck("merge", *names).code == 2
+
+
+def test_a_failure_or_an_unjudged_op_survives_the_merge(halfcheck):
+    names, codes = run_shards(halfcheck, 2, "--kernel", FAULTY, "--dtype", "f16", "--size", "smoke")
+    assert 1 in codes
+    assert halfcheck("merge", *names).code == 1
+    names, _ = run_shards(halfcheck, 2, *SMALL, "--dtype", "e4m3")
+    assert halfcheck("merge", *names).code == 4
+
+
+def test_a_shard_may_lack_a_named_op_and_takes_the_whole_baseline(halfcheck, stored):
+    halfcheck(*SMALL, "--json", "base.json")
+    names, codes = run_shards(halfcheck, 4, *SMALL, "--baseline", "base.json")
+    assert set(codes) == {0}
+    assert min(len(stored(name)["results"]) for name in names) == 1
+    assert halfcheck("merge", *names, "--baseline", "base.json").code == 0
+
+
+@pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "a/b", "1/0", "1/1000000"])
+def test_a_bad_shard_is_exit_2(halfcheck, shard):
+    assert halfcheck(*SMALL, "--shard", shard).code == 2
+
+
+def test_merge_keeps_all_of_a_report(halfcheck, stored):
+    halfcheck("--kernel", FAULTY, "--size", "smoke", "--backend", "emulator", "--json", "a.json")
+    assert halfcheck("merge", "a.json", "--json", "b.json").code == 1
+    assert stored("a.json") == stored("b.json")
+
+
+def stop(folder, number):
+    command = [PROGRAM, *summing("stalls"), "--json", "report.json"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        while not (folder / "stalled").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(number)
+        return process.wait(timeout=30)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_report_marked_incomplete(halfcheck, tmp_path, stored, number):
+    assert stop(tmp_path, number) != 0
+    report = stored("report.json")
+    assert report["incomplete"]
+    assert report["verdict"] != "pass"
+    assert report["case_counts"]["fail"] == 0 < report["case_counts"]["skip"]
+    assert halfcheck("merge", "report.json").code == 3
+    assert halfcheck(*SMALL, "--baseline", "report.json").code == 2
+
+
+def test_a_kill_or_a_full_disk_leaves_the_older_report(halfcheck, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    (tmp_path / "report.json").write_text("older")
+    stop(tmp_path, signal.SIGKILL)
+    limit = (resource.RLIMIT_FSIZE, (500, 500))
+    run = halfcheck(*SMALL, "--json", "report.json", preexec_fn=lambda: resource.setrlimit(*limit))
+    assert run.code == 3
+    assert [path.read_text() for path in tmp_path.glob("report*")] == ["older"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[: len(text) // 2],
+        lambda text: "",
+        lambda text: "[" * 100000,
+        lambda text: '{"checks": []}',
+        lambda text: text.replace('"schema_version":1', '"schema_version":99'),
+        lambda text: text.replace('"verdict":"pass"', '"verdict":"fail"', 1),
+        lambda text: text.replace('"elements":', '"elements":-'),
+        lambda text: text.replace('"max_ulp":', '"max_ulp":"big","x":'),
+    ],
+)
+def test_a_damaged_report_is_exit_2(halfcheck, tmp_path, damage):
+    halfcheck(*SMALL, "--json", "report.json")
+    path = tmp_path / "report.json"
+    path.write_text(damage(path.read_text()))
+    for run in (halfcheck("merge", path), halfcheck(*SMALL, "--baseline", path)):
+        assert (run.code, "report.json" in run.err) == (2, True)
+
+
+def test_an_absurdly_large_report_is_refused_unread(halfcheck, tmp_path):
+    with open(tmp_path / "huge.json", "wb") as file:
+        file.truncate(1 << 40)
+    run = halfcheck("merge", "huge.json")
+    assert (run.code, "limit" in run.err) == (2, True)
