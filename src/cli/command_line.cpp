@@ -234,7 +234,8 @@ class CommandLine {
   }
 
   void add_specs(CLI::App& app, const std::string& help) {
-    const auto read = [this](const std::vector<std::string>& paths) {
+    const auto read = [this, &app](const std::vector<std::string>& paths) {
+      refuse_extras(app);  // An unknown flag's value would be taken for a spec.
       refuse_mistyped_command(paths.front());
       for (const std::string& path : paths) check_.specs.push_back(read_spec(path));
     };

@@ -46,7 +46,7 @@ std::string file_name(const Wanted& wanted) {
 Files files_for(const Plan& plan, const fs::path& folder) {
   Files files;
   for (const Group& group : plan.groups) {
-    for (const auto& [recipe, skip_reason] : group.cases) {
+    for (const auto& [recipe, skip_reason, position] : group.cases) {
       if (!skip_reason.empty()) {
         complain("left out: " + skip_reason);
       } else if (recipe.must_be_refused()) {

@@ -52,25 +52,35 @@ std::string describe_change(const Pair& pair) {
                      brief(pair.before->judgement.errors->max_ulp));
 }
 
+// What the baseline shows to be normal for a case.
+struct Usual {
+  double bits_lost = 0;
+  double max_ulp = 0.5;
+
+  void include(const CaseResult& result) {
+    bits_lost = std::max(bits_lost, BitsLost(result.judgement.histogram).mean);
+    max_ulp = std::max(max_ulp, result.judgement.errors->max_ulp);
+  }
+};
+
 // Another order of additions draws each element's error anew, so a mean must rise by six standard
 // errors. Elements may also share one sum's error, which can move them all by two bits. That needs
 // outputs as fine as the sum, so it is not allowed where the baseline was correctly rounded.
-bool mean_has_risen(const Pair& pair) {
+bool mean_has_risen(const Pair& pair, const Usual& usual) {
   const BitsLost before(pair.before->judgement.histogram);
   const BitsLost now(pair.now->judgement.histogram);
   if (before.count == 0 || now.count == 0) return false;
   const double chance = std::sqrt((before.variance + now.variance + 4 / now.count) / now.count);
-  return now.mean - before.mean > 6 * chance + std::min(2.0, 0.05 + 4 * before.mean);
+  return now.mean - usual.bits_lost > 6 * chance + std::min(2.0, 0.05 + 4 * usual.bits_lost);
 }
 
 // A loss in a small part of the input, such as one tail of a function. By chance, 16 elements of
 // one run exceed every element of another once in 65,536 times, and these must do so by a factor
 // of 8.
-bool tail_has_grown(const Pair& pair) {
+bool tail_has_grown(const Pair& pair, const Usual& usual) {
   const auto& counts = pair.now->judgement.histogram.counts;
   std::int64_t beyond = 0;
-  for (int bin = Histogram::bin_of(8 * std::max(pair.before->judgement.errors->max_ulp, 0.5)) + 1;
-       bin < Histogram::bins; ++bin) {
+  for (int bin = Histogram::bin_of(8 * usual.max_ulp) + 1; bin < Histogram::bins; ++bin) {
     beyond += counts.at(bin);
   }
   return beyond >= 16;
@@ -89,9 +99,18 @@ bool most_have_worsened(const std::vector<Pair>& pairs) {
 }
 
 void judge_accuracy(const OpResult& before, const OpResult& now, const std::vector<Pair>& pairs) {
+  // Where the order of a sum shows in the output, any one case may have been exact by luck.
+  const bool order_shows = now.dtype == "f32" || !before.deterministic().value_or(true) ||
+                           !now.deterministic().value_or(true);
+  Usual of_any_case;
+  for (const CaseResult& each : before.cases) {
+    if (each.judgement.verdict == Verdict::pass && each.judgement.errors) of_any_case.include(each);
+  }
   bool has_failed = false;
   for (const Pair& pair : pairs) {
-    if (!mean_has_risen(pair) && !tail_has_grown(pair)) continue;
+    Usual usual = order_shows && pair.now->length > 0 ? of_any_case : Usual();
+    usual.include(*pair.before);
+    if (!mean_has_risen(pair, usual) && !tail_has_grown(pair, usual)) continue;
     fail(*pair.now, "accuracy_loss", describe_change(pair));
     has_failed = true;
   }

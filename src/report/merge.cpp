@@ -83,7 +83,6 @@ void sort_by_position(std::vector<Item>& items) {
 Report merge(std::vector<NamedReport> shards) {
   if (shards.size() == 1 && !shards.front().report.shard) return std::move(shards.front().report);
   refuse_wrong_set(shards);
-  std::ranges::sort(shards, {}, [](const NamedReport& each) { return each.report.shard->index; });
   const Report& first = shards.front().report;
   const Shard plan = *first.shard;
   Report all{.backend = first.backend, .version = first.version, .baseline = first.baseline};

@@ -49,7 +49,7 @@ def test_a_pipeline_passes_a_sound_kernel_and_fails_a_faulty_one(halfcheck, tmp_
     path = f"{tmp_path}:{Path(PROGRAM).parent}:{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": "summary.md"}
     for subject, code in (({}, 0), ({"kernel": FAULTY}, 1)):
-        checks = [{"op": "dot", "dtypes": ["f16"], "size": "smoke", **subject}]
+        checks = [{"op": "embedding_bag", "dtypes": ["f16"], "size": "smoke", **subject}]
         (tmp_path / "gate.json").write_text(json.dumps({"backend": "emulator", "checks": checks}))
         if code == 0:
             halfcheck("gate.json", "--json", "baseline.json")

@@ -88,7 +88,7 @@ def test_an_emulated_run_cannot_stand_in_for_a_gpu(halfcheck, edit, tmp_path):
 
 
 def write_spec(folder, **check):
-    checks = [{"op": "dot", "dtypes": ["f16"], "size": "smoke", **check}]
+    checks = [{"op": "embedding_bag", "dtypes": ["f16"], "size": "smoke", **check}]
     (folder / "spec.json").write_text(json.dumps({"checks": checks}))
     return "spec.json"
 
