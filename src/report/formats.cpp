@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "report/documents.hpp"
 #include "report/json_report.hpp"
 
 namespace halfcheck {
@@ -9,6 +10,9 @@ namespace halfcheck {
 std::span<const ReportFormat> report_formats() {
   static constexpr auto formats = std::to_array<ReportFormat>({
       {"--json", "Write a JSON report; - is standard output", json_report},
+      {"--junit", "Write a JUnit XML report", junit_report},
+      {"--markdown", "Write a Markdown summary", markdown_report},
+      {"--html", "Write a self-contained HTML page", html_report},
   });
   return formats;
 }

@@ -135,6 +135,8 @@ void append_with_list(const Json& object, const char* key, const std::vector<Ite
 
 }  // namespace
 
+std::string valid_utf8(std::string_view text) { return Json::parse(one_line(text)); }
+
 std::string json_report(const Report& report) {
   Json root = {{"schema_version", schema_version}, {"verdict", name_of(report.verdict())}};
   put_text(root, "reason", report.reason());

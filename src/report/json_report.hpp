@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "report/results.hpp"
 
@@ -10,5 +11,8 @@ inline constexpr int schema_version = 1;
 
 // Strict JSON: a number that is not finite becomes the string "inf", "-inf" or "nan".
 std::string json_report(const Report& report);
+
+// Text as a JSON report holds it: with U+FFFD for each byte sequence that is not UTF-8.
+std::string valid_utf8(std::string_view text);
 
 }  // namespace halfcheck

@@ -242,6 +242,8 @@ Report read_report(const std::filesystem::path& path) {
     }
   }
   check_totals(root, report);
+  if (report.is_incomplete && report.obstacles.empty())
+    report.obstacles.emplace("the run is incomplete", Exit::cannot_run);
   return report;
 }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "report/html.hpp"
+#include "report/results.hpp"
+
+namespace halfcheck {
+
+struct ResultView {
+  std::size_t anchor;
+  std::size_t most_failures;  // Beyond the first of each cause.
+  bool is_open;
+};
+
+// One op and dtype: a line that unfolds into its charts and its most telling cases.
+Html result_section(const OpResult& result, const ResultView& view);
+
+}  // namespace halfcheck
