@@ -37,10 +37,16 @@ TRITON_TYPES = {
 } | {f"{sign}{bits}": f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)}
 INDEX_TENSORS = ("indices", "offsets", "target", "positions")
 OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion")
-REQUIRED_KEYS = ("dtypes", "source", "entry", "grid", "args")
-OWN_KEYS = ("constants", "variants", "divisible_by_16", "tensor_dtypes")
-COPIED_KEYS = ("op", "outputs", "dtypes", "requires", "let", "scratch", "zeroed", "out_starts_as")
+REQUIRED_KEYS = ("dtypes", "source")
+REQUIRED_CALL_KEYS = ("entry", "grid", "args")
+CALL_KEYS = (*REQUIRED_CALL_KEYS, "divisible_by_16")
+OWN_KEYS = ("constants", "variants", "tensor_dtypes", "launches")
 COPIED_KEYS_OF_TYPES = ("index_dtypes", "source_dtypes")
+COPIED_KEYS = (
+    *("op", "outputs", "dtypes", "requires", "let", "out_starts_as"),
+    *("scratch", "zeroed", "scratch_starts_as"),
+    *COPIED_KEYS_OF_TYPES,
+)
 DIVISIBLE = [["tt.divisibility", 16]]
 
 
@@ -54,6 +60,14 @@ def require_known(kind: str, names: Any, known: Any) -> None:
             near = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean '{near[0]}'?" if near else "expected one of " + ", ".join(known)
             raise RecipeError(f"unknown {kind} '{name}'; {hint}")
+
+
+def require_keys(part: Any, required: tuple[str, ...], known: tuple[str, ...]) -> None:
+    if not isinstance(part, dict):
+        raise RecipeError("expected a JSON object")
+    require_known("key", part, known)
+    if missing := [key for key in required if key not in part]:
+        raise RecipeError(f"the key '{missing[0]}' is missing")
 
 
 def listed(value: Any) -> list[Any]:
@@ -81,6 +95,10 @@ def load_kernel(path: Path, name: str) -> Any:
             kept = [marks[mark] for mark in marks if mark.endswith(("jit", "constexpr_function"))]
             if not kept:
                 continue
+            for mark in kept:
+                if isinstance(mark, ast.Call):  # These two name host functions, for profilers.
+                    hooks = ("launch_metadata", "repr")
+                    mark.keywords = [each for each in mark.keywords if each.arg not in hooks]
             node.decorator_list = kept
             kernels.append(node.name)
             forgiven: tuple[type[Exception], ...] = ()
@@ -124,7 +142,6 @@ class Specialisation:
 
 
 def specialise(kernel: Any, recipe: Json, dtype: str, settings: Json) -> Specialisation:
-    require_known("constant", settings, [*kernel.arg_names, *OPTIONS])
     constants = {p.name: p.default for p in kernel.params if p.is_constexpr and p.has_default}
     constants |= {name: value for name, value in settings.items() if name in kernel.arg_names}
     if unset := [p.name for p in kernel.params if p.is_constexpr and p.name not in constants]:
@@ -161,7 +178,10 @@ def compile_ptx(source: Any, arch: int, settings: Json, entry: str) -> tuple[str
     compiled = triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options)
     facts = compiled.metadata
     if facts.global_scratch_size:
-        raise RecipeError("the kernel needs Triton's global scratch, as tensor descriptors do")
+        raise RecipeError(
+            f"on sm_{arch} the kernel needs Triton's global scratch, as tensor descriptors do; "
+            "--arch sm_80 compiles those to plain loads"
+        )
     ptx = re.sub(rf"(\.entry\s+){facts.name}\b", rf"\g<1>{entry}", compiled.asm["ptx"])
     return ptx, facts
 
@@ -179,7 +199,7 @@ def names_for(recipe: Json, variants: list[Json], archs: list[int]) -> Json:
         "triton_variant": first_of([(test, i) for i, test in enumerate(tests)], -1),
         "triton_target": first_of(targets, 0),
     }
-    users = [recipe.get(key) for key in ("grid", "args", "requires", "let", "scratch")]
+    users = [recipe.get(key) for key in ("grid", "args", "launches", "requires", "let", "scratch")]
     for name in dict.fromkeys(re.findall(r"\w+", json.dumps(users))):
         if name != "if" and all(name in variant for variant in variants):
             choices = [(f"triton_variant == {i}", v[name]) for i, v in enumerate(variants[:-1])]
@@ -187,31 +207,43 @@ def names_for(recipe: Json, variants: list[Json], archs: list[int]) -> Json:
     return names | dict(recipe.get("let", {}))
 
 
-def build(recipe_path: Path, archs: list[int]) -> dict[str, str]:
-    """The text of each file to write."""
-    recipe = json.loads(recipe_path.read_bytes())
-    if not isinstance(recipe, dict):
-        raise RecipeError("expected a JSON object")
-    copied = COPIED_KEYS + COPIED_KEYS_OF_TYPES
-    require_known("key", recipe, REQUIRED_KEYS + OWN_KEYS + copied)
-    if missing := [key for key in REQUIRED_KEYS if key not in recipe]:
-        raise RecipeError(f"the key '{missing[0]}' is missing")
+def read_recipe(path: Path) -> tuple[Json, list[Json]]:
+    """The recipe and its launches."""
+    recipe = json.loads(path.read_bytes())
+    if isinstance(recipe, dict) and "launches" in recipe:
+        require_keys(recipe, REQUIRED_KEYS, REQUIRED_KEYS + OWN_KEYS + COPIED_KEYS)
+        calls = listed(recipe["launches"])
+        for call in calls:
+            require_keys(call, REQUIRED_CALL_KEYS, CALL_KEYS)
+    else:
+        required = REQUIRED_KEYS + REQUIRED_CALL_KEYS
+        require_keys(recipe, required, REQUIRED_KEYS + CALL_KEYS + OWN_KEYS + COPIED_KEYS)
+        calls = [recipe]
     if any(len(listed(recipe.get(key))) > 1 for key in COPIED_KEYS_OF_TYPES):
         raise RecipeError("a recipe takes one index dtype and one source dtype")
-    kernel = load_kernel((recipe_path.parent / recipe["source"]).resolve(), recipe["entry"])
+    return recipe, calls
+
+
+def build(recipe_path: Path, archs: list[int]) -> dict[str, str]:
+    """The text of each file to write."""
+    recipe, calls = read_recipe(recipe_path)
+    source = (recipe_path.parent / recipe["source"]).resolve()
+    kernels = [load_kernel(source, call["entry"]) for call in calls]
     variants = [recipe.get("constants", {}) | each for each in recipe.get("variants") or [{}]]
+    parameters = [name for kernel in kernels for name in kernel.arg_names]
+    for variant in variants:
+        require_known("constant", variant, [*parameters, *OPTIONS, "if"])
 
     files, launches = {}, []
     conditions = ["triton_target != 0", "triton_variant >= 0"]
-    for dtype, arch, number in itertools.product(
-        listed(recipe["dtypes"]), archs, range(len(variants))
+    for dtype, arch, (number, settings), (step, call) in itertools.product(
+        listed(recipe["dtypes"]), archs, enumerate(variants), enumerate(calls)
     ):
         if dtype == "e4m3" and arch < 89:
             conditions.append(f"(dtype != 'e4m3' || triton_target != {arch})")
             continue
-        settings = {name: value for name, value in variants[number].items() if name != "if"}
-        special = specialise(kernel, recipe, dtype, settings)
-        entry = f"{recipe['entry']}_{dtype}_sm{arch}_{number}"
+        special = specialise(kernels[step], recipe | call, dtype, settings)
+        entry = f"{call['entry']}_{dtype}_sm{arch}_{number * len(calls) + step}"
         files[f"{entry}.ptx"], facts = compile_ptx(special.source, arch, settings, entry)
         conditions += special.conditions
         test = f"dtype == '{dtype}' && triton_target == {arch} && triton_variant == {number}"
@@ -219,7 +251,7 @@ def build(recipe_path: Path, archs: list[int]) -> dict[str, str]:
             {
                 "if": test,
                 "entry": entry,
-                "grid": recipe["grid"],
+                "grid": call["grid"],
                 "block": [32 * facts.num_warps],
                 "shared": facts.shared,
                 # Triton adds two pointers, to scratch memory that this kernel does not use.
@@ -228,6 +260,7 @@ def build(recipe_path: Path, archs: list[int]) -> dict[str, str]:
         )
     if "requires" in recipe:
         conditions.append(f"({recipe['requires']})")
+    copied = COPIED_KEYS + (("tensor_dtypes",) if "op" in recipe else ())
     manifest = {key: recipe[key] for key in copied if key in recipe} | {
         "source": "{entry}.ptx",
         "requires": " && ".join(dict.fromkeys(conditions)),

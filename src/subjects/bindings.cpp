@@ -45,6 +45,18 @@ std::string_view name_given_by(const Declaration& declaration) {
   return after > 0 && cuda_text::is_name(tokens[after - 1]) ? tokens[after - 1] : "";
 }
 
+// A host function's body, with its braces. Device code may depend on what a constexpr function
+// returns, or on the type of what an auto function does.
+Tokens needless_body(const Declaration& declaration) {
+  const Tokens tokens = declaration.tokens;
+  const std::size_t parameters = declaration.parameters_at();
+  if (parameters == tokens.size() || tokens.back() != "}") return {};
+  for (const char* word : {"constexpr", "consteval", "auto"}) {
+    if (cuda_text::holds(tokens.first(parameters), word)) return {};
+  }
+  return tokens.subspan(cuda_text::find(tokens, "{", cuda_text::closer(tokens, parameters)));
+}
+
 }  // namespace
 
 std::optional<std::string> missing_binding_header(std::string_view log) {
@@ -58,24 +70,33 @@ std::optional<std::string> missing_binding_header(std::string_view log) {
   return starts_with_any(header, headers) && stays_in_folder ? std::optional(header) : std::nullopt;
 }
 
-std::string without_bindings(std::string_view preprocessed) {
+std::string without_host_code(std::string_view preprocessed) {
   std::string kept(preprocessed);
-  const std::vector<std::string_view> tokens = cuda_text::own_tokens(preprocessed);
-  std::set<std::string_view> dropped;
-  for (const Declaration& declaration : cuda_text::declarations(tokens)) {
-    if (declaration.has_attribute("global") || declaration.has_attribute("device")) continue;
-    if (!uses_pytorch(declaration.tokens, dropped)) continue;
-    dropped.insert(name_given_by(declaration));
-    for (const std::string_view token : declaration.tokens) {
+  const auto blank = [&](Tokens tokens) {
+    if (tokens.empty()) return;
+    for (const std::string_view token : tokens) {
       const auto start = kept.begin() + (token.data() - preprocessed.data());
       std::replace_if(start, start + std::ssize(token), [](char c) { return c != '\n'; }, ' ');
     }
     // A loop's pragma must not outlive its loop.
-    const std::size_t end = declaration.tokens.back().data() - preprocessed.data();
-    for (std::size_t at = declaration.tokens.front().data() - preprocessed.data();
+    const std::size_t end = tokens.back().data() - preprocessed.data();
+    for (std::size_t at = tokens.front().data() - preprocessed.data();
          (at = kept.find("\n#pragma", at)) < end; ++at) {
       const std::size_t length = kept.find('\n', at + 1) - at - 1;
       kept.replace(at + 1, length, length, ' ');
+    }
+  };
+  const std::vector<std::string_view> tokens = cuda_text::own_tokens(preprocessed);
+  std::set<std::string_view> dropped;
+  for (const Declaration& declaration : cuda_text::declarations(tokens)) {
+    if (declaration.has_attribute("global") || declaration.has_attribute("device")) continue;
+    if (uses_pytorch(declaration.tokens, dropped)) {
+      dropped.insert(name_given_by(declaration));
+      blank(declaration.tokens);
+    } else if (const Tokens body = needless_body(declaration); !body.empty()) {
+      blank(body);
+      kept[body.front().data() - preprocessed.data()] = '{';
+      kept[body.back().data() - preprocessed.data()] = '}';
     }
   }
   return kept;

@@ -18,7 +18,8 @@ inline constexpr std::string_view binding_header_stand_in =
     "#include <iostream>\n#include <limits>\n#include <optional>\n#include <tuple>\n"
     "#include <vector>\n";
 
-// Blanks each host declaration that depends on PyTorch. All else keeps its line and column.
-std::string without_bindings(std::string_view preprocessed);
+// Blanks each host declaration that depends on PyTorch, and the bodies of the other host functions.
+// All else keeps its line and column.
+std::string without_host_code(std::string_view preprocessed);
 
 }  // namespace halfcheck

@@ -59,11 +59,15 @@ std::set<Value> dtype_names(const std::vector<DType>& dtypes) {
   return names;
 }
 
-// An empty tensor shows few faults, so it is the last resort.
+// An empty tensor shows few faults, so it is the last resort. A larger one shows a little more than
+// a smaller one, but growth costs time: q_len == kv_len must not square a long row's work.
 double extent_distance(std::int64_t from, std::int64_t to) {
   constexpr double emptied = 64;
-  return std::abs(std::log2((static_cast<double>(to) + 1) / (static_cast<double>(from) + 1))) +
-         (to == 0 ? emptied : 0);
+  const auto doublings = [to](std::int64_t start) {
+    return std::log2((static_cast<double>(to) + 1) / (static_cast<double>(start) + 1));
+  };
+  if (to < from) return -doublings(from) + (to == 0 ? emptied : 0);
+  return 0.99 * doublings(from) + std::max(doublings(std::max(2 * from, roomy_extent)), 0.0);
 }
 
 }  // namespace
@@ -76,6 +80,11 @@ CaseSettings::CaseSettings(const Manifest& manifest) : manifest_(&manifest) {
     if (input.optional) names_.push_back(input.name);
   }
   if (manifest.offset_pointers) names_.emplace_back("aligned");
+  for (const Expression* reached : manifest.expand(manifest.requirement)) {
+    if (std::ranges::count(reached->names(), "pattern") == 0) continue;
+    names_.emplace_back("pattern");
+    break;
+  }
   if (op.has_role(Role::index)) names_.emplace_back("index_dtype");
   if (op.has_role(Role::source)) names_.emplace_back("source_dtype");
 }
@@ -92,6 +101,10 @@ std::set<Value> CaseSettings::options(const Case& recipe, const std::string& nam
                                       const std::set<Value>& hints) const {
   if (name == "index_dtype") return dtype_names(manifest_->index_dtypes);
   if (name == "source_dtype") return dtype_names(manifest_->source_dtypes);
+  if (name == "pattern") {
+    const std::vector<std::string> all = names_of(recipe.op->patterns);
+    return {all.begin(), all.end()};
+  }
   if (const Attribute* attribute = recipe.op->find_attribute(name)) {
     return attribute_options(*attribute, get(recipe, name), hints);
   }
@@ -108,6 +121,8 @@ Case CaseSettings::with(Case recipe, const std::string& name, const Value& value
     recipe.unfolded.erase(name);
   } else if (name == "aligned") {
     recipe.offset_pointers = !recipe.offset_pointers;
+  } else if (name == "pattern") {
+    recipe.pattern = to_text(value);
   } else if (name == "index_dtype") {
     recipe.index_dtype = parse_dtype(to_text(value));
   } else if (name == "source_dtype") {
@@ -129,7 +144,8 @@ double CaseSettings::distance(const Case& from, const Case& to) const {
       total += extent_distance(to_integer(before), to_integer(after));
     } else {
       // Among values that are all as far away, the default is the natural one.
-      total += attribute != nullptr && after != attribute->fallback ? 1.125 : 1;
+      const Value natural = attribute != nullptr ? attribute->fallback : after;
+      total += after != (name == "pattern" ? Value(std::string("normal")) : natural) ? 1.125 : 1;
     }
   }
   return total;
@@ -139,6 +155,7 @@ Value CaseSettings::get(const Case& recipe, const std::string& name) const {
   if (const auto found = recipe.values.find(name); found != recipe.values.end())
     return found->second;
   if (name == "aligned") return !recipe.offset_pointers;
+  if (name == "pattern") return recipe.pattern;
   if (name == "index_dtype") return name_of(recipe.index_dtype);
   if (name == "source_dtype") return name_of(recipe.source_dtype);
   return recipe.has(name);

@@ -10,6 +10,9 @@
 
 namespace halfcheck {
 
+// Any dimension may grow to this at little cost.
+inline constexpr std::int64_t roomy_extent = 512;
+
 // All that may change when a case is fitted to a manifest, each under the name that expressions
 // use: dimensions, attributes, optional inputs, `aligned`, `index_dtype` and `source_dtype`.
 class CaseSettings {

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "subjects/bindings.hpp"
+#include "subjects/host_variables.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 
@@ -93,7 +94,7 @@ std::string instantiations(const std::set<std::string>& entries) {
 
 // As #define lines, since nvcc would split a -D at its commas.
 std::string definitions(const Source& source) {
-  std::string text;
+  std::string text(source.variables.empty() ? "" : variable_setters);
   for (const auto& [name, value] : source.defines)
     text += fmt::format("#define {} {}\n", name, value);
   return text;
@@ -233,16 +234,18 @@ std::string Compiler::to_ptx(const Source& source, const std::set<std::string>& 
   write_wrapper(wrapper, source, entries);
   const auto arguments = with(with(flags, include_flags(source)), {wrapper});
   const ProcessResult result = attempt(with(arguments, {"-MD", "-MF", rule, "-ptx", "-o", output}));
-  if (missing_binding_header(result.log)) {
+  if (result.status != 0) {
+    // Host code never runs, so it need not compile: it may want PyTorch, or another toolkit.
+    if (result.status > 128 || !source.permissive) require_success(source, result);
     const fs::path device_code = work.path() / "entries.cup";
-    write_file(device_code, without_bindings(preprocess(source, arguments, work.path())));
-    require_success(
-        source, attempt(with(arguments, {"-isystem", work.path() / stand_ins, "-M", "-MF", rule})));
-    require_success(source, attempt(with(flags, {"-ptx", "-o", output, device_code})),
+    write_file(device_code, without_host_code(preprocess(source, arguments, work.path())));
+    const ProcessResult retry = attempt(with(flags, {"-ptx", "-o", output, device_code}));
+    if (retry.status != 0 && !missing_binding_header(result.log)) require_success(source, result);
+    require_success(source, retry,
                     "\nPyTorch's headers were not found, so host code that uses them was left out. "
                     "If a kernel needs them, list their folders in 'include'.");
-  } else {
-    require_success(source, result);
+    require_success(
+        source, attempt(with(arguments, {"-isystem", work.path() / stand_ins, "-M", "-MF", rule})));
   }
 
   std::string ptx = tidy_ptx(read_text_file(output, largest_output), entries, project);

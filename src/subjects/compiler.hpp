@@ -17,6 +17,7 @@ struct Source {
   std::vector<std::filesystem::path> include_paths;
   std::map<std::string, std::string> defines;
   std::vector<std::string> flags;
+  std::set<std::string> variables;  // Those that the manifest sets, or says to leave.
 
   // Also accept what needs an opt-in: sm_90a, and constexpr functions and lambdas in device code.
   bool permissive = false;

@@ -16,6 +16,10 @@ bool lists(const std::vector<DType>& dtypes, DType dtype) {
   return std::ranges::count(dtypes, dtype) > 0;
 }
 
+bool holds_all_of(DType wide, DType narrow) {
+  return wide == narrow || (is_float(wide) && is_float(narrow) && size_of(wide) > size_of(narrow));
+}
+
 // Gives the case the pointers, dtypes and attributes that the manifest has opted in to.
 Case as_accepted(const Manifest& manifest, Case recipe) {
   recipe.offset_pointers &= manifest.offset_pointers;
@@ -136,7 +140,8 @@ class Search {
     }
   }
 
-  // For "m == 64 && n == 32 || ...", where no single change helps.
+  // For "m == 64 && n == 32 || ...", where no single change helps, and for "m == n" where they are
+  // far apart.
   void add_joint_changes(const State& from, const Condition& condition, std::vector<State>& next) {
     constexpr std::size_t most = 2000;
     std::vector<Case> combinations = {from.recipe};
@@ -149,6 +154,11 @@ class Search {
         }
       }
     }
+    Case square = from.recipe;
+    for (const std::string& setting : condition.settings) {
+      if (square.op->has_dimension(setting)) square = settings_.with(square, setting, roomy_extent);
+    }
+    combinations.push_back(std::move(square));
     for (Case& combination : combinations) consider(from, std::move(combination), next);
   }
 
@@ -230,6 +240,14 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
   const Scope scope(manifest, recipe, arch);
   if (!is_met(manifest.requirement, scope))
     return "the kernel requires " + manifest.requirement.text();
+  for (const auto& [name, held] : manifest.tensor_dtypes) {
+    const Operand* input = recipe.op->find_input(name);
+    const DType own = recipe.type_of(input != nullptr ? *input : recipe.op->output).dtype;
+    if (!holds_all_of(held, own)) {
+      return fmt::format("the kernel holds '{}' in {}, which is not as wide as {}", name,
+                         name_of(held), name_of(own));
+    }
+  }
   try {
     plan_scratch(scope);
     plan_launches(scope, [](std::string_view) { return 0; });

@@ -82,6 +82,16 @@ bool is_other_kind(const Argument& argument, const KernelCode::Parameter& parame
 
 }  // namespace
 
+std::optional<DType> KernelCode::Parameter::float_pointee() const {
+  if (std::ranges::count(declared, '*') != 1) return std::nullopt;
+  const std::string_view pointee =
+      std::string_view(declared).substr(0, declared.find_first_of(" *"));
+  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16}) {
+    if (info(dtype).cuda_type == pointee) return dtype;
+  }
+  return std::nullopt;
+}
+
 KernelCode::KernelCode(std::string_view ptx) {
   constexpr std::string_view keyword = ".entry";
   for (std::size_t at = 0; (at = ptx.find(keyword, at)) != none; at += keyword.size()) {

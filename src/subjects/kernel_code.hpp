@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,9 @@ class KernelCode {
     std::string type;  // As PTX spells it: ".u64", ".b8[16]".
     std::size_t size = 0;
     std::string declared;  // As C++ spells it, where the kernel's name is mangled.
+
+    // For a pointer to one of the 16-, 32- or 64-bit floats.
+    std::optional<DType> float_pointee() const;
   };
 
   explicit KernelCode(std::string_view ptx);

@@ -4,6 +4,7 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "subjects/entry_list.hpp"
 #include "subjects/fit.hpp"
@@ -13,13 +14,71 @@
 namespace halfcheck {
 namespace {
 
-Tensor initial_output(const Manifest& manifest, const Problem& problem) {
-  if (manifest.out_starts_as == "zeros") return Tensor(problem.output_type());
-  const Tensor& input = problem.input(manifest.out_starts_as);
-  if (input.type() != problem.output_type()) {
-    throw Unsupported("'out' cannot start as '" + manifest.out_starts_as + "', whose type differs");
+// Rounds to nearest. An element that nothing wrote stays poison.
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  Tensor result = Tensor::poisoned({dtype, tensor.shape()});
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    if (!tensor.is_poison(i)) result.set(i, tensor.at(i));
   }
-  return input;
+  return result;
+}
+
+void add_scratch(GuardedBuffers& buffers, Session& session, const Scope& scope,
+                 const Tensors& inputs) {
+  for (const auto& [name, planned] : plan_scratch(scope)) {
+    buffers.add_scratch(name, planned.type.byte_count(), planned.bits == 0U);
+    Tensor start;
+    if (planned.bits.value_or(0) != 0) {
+      start = Tensor(planned.type);
+      for (std::int64_t i = 0; i < start.size(); ++i) start.set_bits(i, planned.bits.value_or(0));
+    }
+    const auto* input = std::get_if<std::string>(&scope.manifest().scratch.at(name).starts_as);
+    if (input != nullptr && inputs.contains(*input)) {
+      start = converted(inputs.at(*input), planned.type.dtype);
+      if (start.size() > planned.type.element_count()) {
+        throw InputError(
+            fmt::format("the scratch buffer '{}' is {}, too small to start as '{}', which is {}",
+                        name, to_text(planned.type), *input, to_text(start.type())));
+      }
+    }
+    if (start.size() > 0) session.write(buffers.address(name), start.bytes());
+  }
+}
+
+// PTX has one type for all pointers, but a kernel that reads f16 as float computes nonsense.
+void check_tensor_widths(const Scope& scope, const KernelCall& call, const std::string& entry,
+                         const KernelCode& code) {
+  if (!scope.manifest().tensors.empty()) return;  // There no verdict depends on it.
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    const Argument& argument = call.arguments[i];
+    const auto* pointer = std::get_if<Pointer>(&argument.fields.front());
+    const KernelCode::Parameter& parameter = code.parameters(entry)[i];
+    const std::optional<DType> read_as = parameter.float_pointee();
+    if (argument.is_struct || pointer == nullptr || !read_as || pointer->buffer == "null" ||
+        scope.manifest().scratch.contains(pointer->buffer)) {
+      continue;
+    }
+    const DType held = buffer_dtype(scope, pointer->buffer);
+    if (size_of(held) >= size_of(*read_as)) continue;
+    throw InputError(fmt::format(
+        R"({}: args[{}] is '{}', in {}, but {} takes {} there; change 'dtypes', or add "tensor_dtypes": {{"{}": "{}"}})",
+        call.place, i, argument.text, name_of(held), entry, parameter.declared, pointer->buffer,
+        name_of(*read_as)));
+  }
+}
+
+// A fault names the kernel as the user spells it, rather than by its `symbol`.
+void launch_as(const std::string& symbol, Session& session, const Module& module, Launch& launch) {
+  const std::string entry = std::exchange(launch.entry, symbol);
+  try {
+    session.launch(module, launch);
+  } catch (const KernelFault& fault) {
+    std::string message = fault.what();
+    const std::size_t at = message.find(symbol);
+    if (at == std::string::npos || symbol == entry) throw;
+    throw KernelFault(fault.cause, message.replace(at, symbol.size(), entry));
+  }
 }
 
 void add_output(GuardedBuffers& buffers, const std::string& name, const TensorType& type,
@@ -77,11 +136,24 @@ Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
     if (op.must_refuse && op.must_refuse(problem)) throw Refusal(*reason);
     throw Unsupported(*reason);
   }
-  const auto lay_out = [&](Session& session) {
-    if (manifest.out_starts_as == "poison") return GuardedBuffers(session, problem);
-    return GuardedBuffers(session, problem, initial_output(manifest, problem));
-  };
-  return launch(Scope(manifest, problem, arch_), schedule_seed, lay_out).at("out");
+  const Scope scope(manifest, problem, arch_);
+  Tensors inputs;
+  for (const auto& [name, input] : problem.inputs) {
+    inputs[name] =
+        manifest.tensor_dtypes.contains(name) ? converted(input, buffer_dtype(scope, name)) : input;
+  }
+  const TensorType out{buffer_dtype(scope, "out"), problem.output_type().shape};
+  const auto start = inputs.find(manifest.out_starts_as);
+  if (start != inputs.end() && start->second.type() != out) {
+    throw Unsupported("'out' cannot start as '" + start->first + "', whose type differs");
+  }
+  const Tensors outputs = launch(scope, inputs, schedule_seed, [&](Session& session) {
+    GuardedBuffers buffers(session, problem.offset_pointers);
+    for (const auto& [name, input] : inputs) buffers.add_input(name, input);
+    add_output(buffers, "out", out, manifest.out_starts_as, inputs);
+    return buffers;
+  });
+  return converted(outputs.at("out"), problem.output_type().dtype);
 }
 
 Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
@@ -96,7 +168,7 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
     passed.emplace(name);
     return 0;
   });
-  return launch(scope, schedule_seed, [&](Session& session) {
+  return launch(scope, given, schedule_seed, [&](Session& session) {
     GuardedBuffers buffers(session);
     for (const auto& [name, tensor] : manifest.tensors) {
       if (tensor.is_output) {
@@ -109,7 +181,8 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
   });
 }
 
-Tensors KernelLibrary::launch(const Scope& scope, std::uint64_t schedule_seed,
+Tensors KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
+                              std::uint64_t schedule_seed,
                               const std::function<GuardedBuffers(Session&)>& lay_out) {
   const Manifest& manifest = scope.manifest();
   const std::set<std::string> entries = entries_of(scope);
@@ -120,15 +193,14 @@ Tensors KernelLibrary::launch(const Scope& scope, std::uint64_t schedule_seed,
 
   const std::unique_ptr<Session> session = device_->open(schedule_seed);
   GuardedBuffers buffers = lay_out(*session);
-  for (const auto& [name, bytes] : plan_scratch(scope)) {
-    buffers.add_scratch(name, bytes, manifest.scratch.at(name).zeroed);
-  }
+  add_scratch(buffers, *session, scope, inputs);
   const auto address_of = [&](std::string_view name) { return buffers.address(name); };
   for (auto& [call, launch] : plan_launches(scope, address_of)) {
     const Loaded& loaded = *code.at(launch.entry);
-    launch.entry = loaded.code.checked_name(launch.entry, *call, scope.recipe().dtype,
-                                            scope.recipe().index_dtype);
-    session->launch(*loaded.module, launch);
+    const std::string& name = loaded.code.checked_name(launch.entry, *call, scope.recipe().dtype,
+                                                       scope.recipe().index_dtype);
+    check_tensor_widths(scope, *call, launch.entry, loaded.code);
+    launch_as(name, *session, *loaded.module, launch);
   }
   return buffers.outputs();
 }

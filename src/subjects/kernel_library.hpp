@@ -44,7 +44,7 @@ class KernelLibrary {
   const Manifest* find_manifest(const Op& op) const;
   const Manifest& manifest_for(const Op& op) const;
   // Lays out the tensors, once the code is ready, and runs the manifest's launches on them.
-  Tensors launch(const Scope& scope, std::uint64_t schedule_seed,
+  Tensors launch(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
                  const std::function<GuardedBuffers(Session&)>& lay_out);
   const Loaded& load(const std::set<std::string>& entries);
 

@@ -1,3 +1,4 @@
+#include "subjects/host_variables.hpp"
 #include "subjects/kernel_library.hpp"
 #include "subjects/subjects.hpp"
 #include "support/files.hpp"
@@ -19,6 +20,7 @@ KernelImage make_image(Source source, const std::set<std::string>& entries,
   }
   const Compiler compiler;
   image.ptx = compiler.to_ptx(source, entries, device.arch);
+  require_variables_set(compiler, source, image.ptx, entries, device.arch);
   // A driver that is older than the toolkit takes its machine code, but not its PTX.
   if (device.kind == "cuda") image.cubin = compiler.to_cubin(source, image.ptx, device.arch);
   return image;

@@ -66,16 +66,6 @@ std::uint64_t number_bits(const Scope& scope, const TypedExpression& number) {
                          name_of(dtype));
 }
 
-DType buffer_dtype(const Scope& scope, const std::string& buffer) {
-  const Case& recipe = scope.recipe();
-  if (const Operand* input = recipe.op->find_input(buffer)) return recipe.type_of(*input).dtype;
-  const auto named = scope.manifest().tensors.find(buffer);
-  if (named != scope.manifest().tensors.end()) return named->second.dtype;
-  const auto scratch = scope.manifest().scratch.find(buffer);
-  if (scratch == scope.manifest().scratch.end()) return recipe.output_type().dtype;
-  return scratch->second.elements.dtype.value_or(recipe.dtype);
-}
-
 std::size_t field_size(const Field& field, DType case_dtype) {
   const auto* number = std::get_if<TypedExpression>(&field);
   return number != nullptr ? size_of(number->dtype.value_or(case_dtype)) : sizeof(DeviceAddress);
@@ -187,13 +177,26 @@ class Planner {
 
 }  // namespace
 
-std::map<std::string, std::size_t> plan_scratch(const Scope& scope) {
-  std::map<std::string, std::size_t> sizes;
+DType buffer_dtype(const Scope& scope, const std::string& buffer) {
+  const Case& recipe = scope.recipe();
+  const Manifest& manifest = scope.manifest();
+  if (manifest.tensor_dtypes.contains(buffer)) return manifest.tensor_dtypes.at(buffer);
+  if (const Operand* input = recipe.op->find_input(buffer)) return recipe.type_of(*input).dtype;
+  if (manifest.tensors.contains(buffer)) return manifest.tensors.at(buffer).dtype;
+  if (!manifest.scratch.contains(buffer)) return recipe.output_type().dtype;
+  return manifest.scratch.at(buffer).elements.dtype.value_or(recipe.dtype);
+}
+
+std::map<std::string, PlannedScratch> plan_scratch(const Scope& scope) {
+  std::map<std::string, PlannedScratch> all;
   for (const auto& [name, scratch] : scope.manifest().scratch) {
-    sizes[name] =
-        element_count(scope, scratch.elements.expression) * size_of(buffer_dtype(scope, name));
+    PlannedScratch& planned = all[name];
+    planned.type = {buffer_dtype(scope, name), {element_count(scope, scratch.elements.expression)}};
+    if (const auto* number = std::get_if<Expression>(&scratch.starts_as)) {
+      planned.bits = number_bits(scope, {planned.type.dtype, *number});
+    }
   }
-  return sizes;
+  return all;
 }
 
 TensorType plan_tensor(const Scope& scope, const NamedTensor& tensor) {

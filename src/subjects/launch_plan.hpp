@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,8 +23,15 @@ struct PlannedLaunch {
 // Null for an input that is absent.
 using AddressOf = std::function<DeviceAddress(std::string_view buffer)>;
 
-// The bytes of each scratch buffer.
-std::map<std::string, std::size_t> plan_scratch(const Scope& scope);
+struct PlannedScratch {
+  TensorType type;
+  std::optional<std::uint64_t> bits;  // Of every element, if it starts as a number.
+};
+
+// As the kernel holds it.
+DType buffer_dtype(const Scope& scope, const std::string& buffer);
+
+std::map<std::string, PlannedScratch> plan_scratch(const Scope& scope);
 
 TensorType plan_tensor(const Scope& scope, const NamedTensor& tensor);
 

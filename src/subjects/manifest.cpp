@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/case.hpp"
+#include "subjects/host_variables.hpp"
 #include "subjects/manifest_tensors.hpp"
 #include "subjects/manifest_terms.hpp"
 #include "support/text.hpp"
@@ -23,11 +24,13 @@ Keys operator+(Keys keys, const Keys& more) {
 const Keys call_keys = {"entry", "grid", "block", "shared", "args"};
 const Keys step_keys = call_keys + Keys{"if", "repeat", "launches"};
 const Keys importable_keys =
-    step_keys + Keys{"$schema", "import", "let", "scratch", "zeroed", "structs"};
-const Keys op_keys = {"op", "index_dtypes", "source_dtypes", "offset_pointers", "out_starts_as"};
+    step_keys +
+    Keys{"$schema", "import", "let", "scratch", "zeroed", "scratch_starts_as", "structs"};
+const Keys op_keys = {
+    "op", "index_dtypes", "source_dtypes", "tensor_dtypes", "offset_pointers", "out_starts_as"};
 const Keys manifest_keys =
     importable_keys + op_keys +
-    Keys{"outputs", "dtypes", "requires", "source", "flags", "include", "defines"};
+    Keys{"outputs", "dtypes", "requires", "source", "flags", "include", "defines", "variables"};
 
 // A single value stands for a list of one.
 std::vector<JsonInput> listed(const std::optional<JsonInput>& input) {
@@ -105,13 +108,15 @@ class ManifestReader {
     const JsonInput& root = parts_.front();
     manifest_.source = read_source(root, folder);
     read_names();
+    for (const auto& [name, value] : members(root, "variables")) read_variable(name, value);
+    const std::size_t setting_steps = manifest_.steps.size();
     for (const JsonInput& part : parts_) {
       if (std::ranges::any_of(step_keys,
                               [&](const auto& key) { return part.find(key).has_value(); })) {
         manifest_.steps.push_back(read_step(part));
       }
     }
-    if (manifest_.steps.empty()) root.fail("the key 'entry' is missing");
+    if (manifest_.steps.size() == setting_steps) root.fail("the key 'entry' is missing");
     if (const auto text = root.find("requires")) manifest_.requirement = terms_.number(*text);
   }
   void read_names() {
@@ -127,21 +132,59 @@ class ManifestReader {
       }
     }
     for (const JsonInput& part : parts_) {
-      for (const JsonInput& name : listed(part.find("zeroed"))) mark_zeroed(name);
+      for (const JsonInput& name : listed(part.find("zeroed"))) {
+        scratch_named(name.text(), name).starts_as = Expression("0");
+      }
+      for (const auto& [name, start] : members(part, "scratch_starts_as")) read_start(name, start);
       for (const auto& [name, fields] : members(part, "structs"))
         terms_.define_struct(name, fields);
     }
   }
 
-  void mark_zeroed(const JsonInput& name) {
+  Scratch& scratch_named(const std::string& name, const JsonInput& place) {
+    const auto found = manifest_.scratch.find(name);
+    if (found != manifest_.scratch.end()) return found->second;
     Keys known;
-    for (auto& [scratch_name, scratch] : manifest_.scratch) {
-      known.push_back(scratch_name);
-      if (scratch_name == name.text()) scratch.zeroed = true;
+    for (const auto& [other, scratch] : manifest_.scratch) known.push_back(other);
+    place.fail(unknown_name("scratch buffer", name, known));
+  }
+
+  void read_start(const std::string& name, const JsonInput& start) {
+    Scratch& scratch = scratch_named(name, start);
+    const std::string text = to_text(start.scalar());
+    const auto given = manifest_.tensors.find(text);
+    if (manifest_.op->find_input(text) != nullptr ||
+        (given != manifest_.tensors.end() && !given->second.is_output)) {
+      scratch.starts_as = text;
+    } else {
+      scratch.starts_as = terms_.number(start);
     }
-    if (!manifest_.scratch.contains(name.text())) {
-      name.fail(unknown_name("scratch buffer", name.text(), known));
+  }
+
+  // A variable is set by one more launch, which works alike on every device.
+  void read_variable(const std::string& name, const JsonInput& value) {
+    if (manifest_.source.is_ptx()) value.fail("in PTX, give the variable an initialiser");
+    manifest_.source.variables.insert(name);
+    if (!value.is_object() && value.scalar() == Value(false)) return;
+    KernelCall call{value.place(),
+                    {variable_setter(name, value.is_object())},
+                    {Expression("1")},
+                    {Expression("1")}};
+    if (value.is_object()) {
+      value.allow_keys({"copy", "elements"});
+      const JsonInput elements = value.at("elements");
+      const TypedExpression count{DType::u64, terms_.number(elements)};
+      call.arguments = {terms_.argument(value.at("copy")), {count.expression.text(), {count}}};
+    } else {
+      call.arguments = {terms_.argument(value)};
     }
+    manifest_.steps.push_back({.call = std::move(call)});
+  }
+
+  void read_tensor_dtype(const std::string& name, const JsonInput& dtype) {
+    const Keys known = names_of(manifest_.op->inputs) + Keys{"out"};
+    if (std::ranges::count(known, name) == 0) dtype.fail(unknown_name("tensor", name, known));
+    manifest_.tensor_dtypes[name] = dtype.locate([&] { return parse_dtype(dtype.text()); });
   }
 
   Step read_step(const JsonInput& input) {
@@ -185,6 +228,7 @@ class ManifestReader {
     using enum DType;
     const Op& op = *manifest_.op;
     if (const auto flag = root.find("offset_pointers")) manifest_.offset_pointers = flag->flag();
+    for (const auto& [name, dtype] : members(root, "tensor_dtypes")) read_tensor_dtype(name, dtype);
 
     // The op itself says which dtypes it takes in each role.
     const auto read_role = [&](const JsonInput& list, DType Case::* role) {
@@ -303,6 +347,11 @@ std::vector<std::string> never_named(const Manifest& manifest) {
     if (attribute.always_varied || (is_choice && is_settled)) names.insert(attribute.name);
   }
   add_names(manifest.requirement, manifest, names);
+  for (const auto& [name, scratch] : manifest.scratch) {
+    if (const auto* input = std::get_if<std::string>(&scratch.starts_as)) names.insert(*input);
+    if (const auto* number = std::get_if<Expression>(&scratch.starts_as))
+      add_names(*number, manifest, names);
+  }
   for (const Step& step : manifest.steps) add_names(step, manifest, names);
   std::vector<std::string> rest = names_of(manifest.op->attributes);
   for (const Operand& input : manifest.op->inputs) {

@@ -60,7 +60,8 @@ struct Step {
 
 struct Scratch {
   TypedExpression elements;
-  bool zeroed = false;
+  // NaN, a number in every element, or a copy of the input of this name.
+  std::variant<std::monostate, Expression, std::string> starts_as;
 };
 
 // A tensor that a manifest with no op names: one of the given file, or one of its `outputs`.
@@ -78,6 +79,8 @@ struct Manifest {
   // A case in another index or source dtype is given the first of these.
   std::vector<DType> index_dtypes = {DType::i64};
   std::vector<DType> source_dtypes = {DType::f32};
+  // Tensors that the kernel holds in a wider dtype than the op gives them.
+  std::map<std::string, DType, std::less<>> tensor_dtypes;
   bool offset_pointers = false;
   Expression requirement{"true"};
   // Attributes and optional inputs that it never names. The kernel cannot learn of those, so they

@@ -31,6 +31,7 @@ constexpr auto facts = std::to_array<Fact>({
   {"S",                 [](const Scope& s) { return cuda_type(s.recipe().source_dtype); }},
   {"O",                 [](const Scope& s) { return cuda_type(output_dtype(s.recipe())); }},
   {"op",                [](const Scope& s) -> Value { return s.recipe().op->name; }},
+  {"pattern",           [](const Scope& s) -> Value { return s.recipe().pattern; }},
   {"dtype",             [](const Scope& s) -> Value { return name_of(s.recipe().dtype); }},
   {"index_dtype",       [](const Scope& s) -> Value { return name_of(s.recipe().index_dtype); }},
   {"source_dtype",      [](const Scope& s) -> Value { return name_of(s.recipe().source_dtype); }},
@@ -105,7 +106,7 @@ Outcomes Scope::outcomes_of(std::string_view name) const {
   if (const Attribute* attribute = recipe_->op->find_attribute(name)) {
     if (attribute->kind == Attribute::Kind::flag) return std::set<Value>{false, true};
     if (attribute->kind != Attribute::Kind::choice) return std::nullopt;
-  } else if (find_fact(name) == nullptr || name == "pass") {
+  } else if (find_fact(name) == nullptr || name == "pass" || name == "pattern") {
     return std::nullopt;
   }
   return std::set<Value>{*lookup(name)};

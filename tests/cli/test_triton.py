@@ -68,3 +68,31 @@ def test_mistakes_in_a_recipe(tmp_path, recipe, change, message):
     done = generate(recipe(**change), tmp_path / "made")
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
     assert not (tmp_path / "made").exists()
+
+
+def test_several_launches_with_a_wide_output_and_profiler_hooks(check, tmp_path):
+    (tmp_path / "k.py").write_text("""
+import triton
+import triton.language as tl
+
+def describe(grid, kernel, args): return {}
+
+@triton.jit(launch_metadata=describe)
+def copy(to, source):
+    tl.store(to + tl.program_id(0), tl.load(source + tl.program_id(0)))
+
+@triton.jit
+def accumulate(to, source, SCALE: tl.constexpr):
+    tl.atomic_add(to + tl.program_id(0), SCALE * tl.load(source + tl.program_id(0)).to(tl.float32))
+""")
+    launches = [
+        {"entry": "copy", "grid": ["n"], "args": ["out", "x"]},
+        {"entry": "accumulate", "grid": ["n"], "args": ["out", "y"]},
+    ]
+    recipe = {"op": "add", "dtypes": "f16", "source": "k.py", "tensor_dtypes": {"out": "f32"}}
+    for scale, code in [(1, 0), (2, 1)]:
+        more = {"constants": {"SCALE": scale}, "launches": launches}
+        (tmp_path / "r.json").write_text(json.dumps(recipe | more))
+        done = generate(tmp_path / "r.json", tmp_path, "--arch", "sm_90")
+        assert done.returncode == 0, done.stderr
+        assert check("--kernel", "manifest.json", "--case", "add/f16/normal/n=40").code == code

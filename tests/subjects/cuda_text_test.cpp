@@ -16,10 +16,18 @@ TEST(Bindings, GoWithAllThatUsesThemAndLeaveTheRestInPlace) {
   const std::string source =
       "namespace n { using Array = at::Tensor;\nvoid f(Array) { g(\"}\"); }\n" + kernel +
       " }\nint main() { f({}); }\nconst int kept = 1;";
-  const std::string left = without_bindings(source);
+  const std::string left = without_host_code(source);
   EXPECT_EQ(left.find(kernel), source.find(kernel));
   EXPECT_THAT(split(left, '\n'),
               testing::ElementsAre("namespace n {", kernel + " }", "const int kept = 1;"));
+}
+
+TEST(HostFunctions, LoseTheirBodiesUnlessDeviceCodeCouldNeedThem) {
+  const std::string needed =
+      "constexpr int f() { return 1; } auto g() { return 1; } int a[] = {1};";
+  EXPECT_EQ(without_host_code(needed), needed);
+  EXPECT_EQ(without_host_code("int f(S s = {}) {\n#pragma x\nno;}"),
+            "int f(S s = {}) {\n         \n   }");
 }
 
 TEST(Bindings, AreOnlyPyTorchsHeaders) {
@@ -38,7 +46,7 @@ TEST(CudaTextProperty, AnyTextIsReadWithoutHarm) {
   for (int trial = 0; trial < 5000; ++trial) {
     std::string text;
     for (unsigned i = random() % 30; i > 0; --i) text += words[random() % words.size()] + ' ';
-    ASSERT_EQ(without_bindings(text).size(), text.size()) << text;
+    ASSERT_EQ(without_host_code(text).size(), text.size()) << text;
 
     const std::vector<std::string_view> tokens = cuda_text::own_tokens(text);
     const auto declarations = cuda_text::declarations(tokens);

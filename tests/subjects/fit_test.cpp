@@ -49,6 +49,19 @@ TEST(Fit, ChangesSeveralDimensions) {
   expect_fit(rows_of + "33", "cols == n && cols % 16 == 0", "cols=32,n=32");
 }
 
+TEST(Fit, DoesNotSquareALongRow) {
+  const std::string attention = "attention/f16/normal/q_len=1,kv_len=";
+  expect_fit(attention + "65537", "q_len == kv_len && q_len % 64 == 0", "q_len=512,kv_len=512");
+  expect_fit(attention + "300", "q_len == kv_len", "q_len=300");
+}
+
+TEST(Fit, ReplacesAPatternThatTheKernelNeverMeets) {
+  const Case masked = Case::parse("softmax/f16/masked/rows=2,cols=9");
+  EXPECT_EQ(nearest_case(requiring(*masked.op, "pattern != 'masked'"), masked, 90).id(),
+            "softmax/f16/normal/rows=2,cols=9");
+  EXPECT_THROW(requiring(*masked.op, "pattern != 'maskd'"), InputError);
+}
+
 TEST(Fit, ChangesAttributesAndInputs) {
   expect_fit(bag + "mode=max", "mode == 'sum'", "mode=sum");
   expect_fit(bag + "padding_idx=3", "!has(padding_idx)", "padding_idx=null");

@@ -88,6 +88,63 @@ TEST_F(UserKernel, MustTakeTheArgumentsThatItIsGiven) {
   expect_mistake(with(right, ""), "args[1] is 'indices', in i64, but k<float> takes int const*");
 }
 
+TEST_F(UserKernel, RunsThoughItsHostCodeDoesNotCompile) {
+  write_text(project / "k.cu", R"(
+      inline void advise(void* p) { cudaCallOfAnotherToolkit(p); }
+      template <class T> __global__ void k(T* out) { out[threadIdx.x] = 7; })");
+  EXPECT_THAT(run({{"block", R"("n")"}}), Each(7));
+}
+
+TEST_F(UserKernel, IsRefusedUntilTheVariablesThatItsHostFillsAreSet) {
+  write_text(project / "k.cu", R"(
+      namespace n { __constant__ float table[4]; }
+      __device__ int bias = 5;
+      __constant__ float own = 100, unused;
+      __device__ __noinline__ float entry(int i) { return n::table[i]; }
+      __global__ void k(float* out) { out[threadIdx.x] = entry(threadIdx.x) + bias + own; }
+      void prepare(int b) { cudaMemcpyToSymbol(bias, &b, sizeof b); })");
+  JsonKeys keys = {{"entry", R"("k")"}, {"block", R"("n")"}};
+  expect_mistake(keys, "uses 'bias', which host code fills");
+  keys["variables"] = R"({"bias": false})";
+  expect_mistake(keys, "uses 'table', which host code fills");
+
+  keys["scratch"] = R"({"halves": "f32:n"})";
+  keys["scratch_starts_as"] = R"({"halves": "n / 2.0"})";
+  keys["variables"] = R"({"bias": "i32:10 * n", "n::table": {"copy": "halves", "elements": "n"}})";
+  EXPECT_THAT(run(keys), Each(131.5));
+  EXPECT_THROW(run(keys, "sigmoid/f32/normal/n=5"), KernelFault);
+}
+
+TEST_F(UserKernel, MayHoldTensorsInAWiderDtypeAndSpoilACopy) {
+  write_text(project / "k.cu", R"(
+      __global__ void k(float* out, const float* x, float* copy) {
+        out[0] = 1 + 3.0f / 256;
+        out[1] = x[1];
+        out[2] = copy[2]++;
+      })");
+  JsonKeys keys = {{"dtypes", R"("bf16")"},
+                   {"entry", R"("k")"},
+                   {"block", "1"},
+                   {"args", R"(["out", "x", "copy"])"},
+                   {"scratch", R"({"copy": "f32:n"})"},
+                   {"scratch_starts_as", R"({"copy": "x"})"}};
+  const Problem problem = generate(Case::parse("sigmoid/bf16/normal/n=4"), 1);
+  EXPECT_THAT([&] { subject(keys)->run(problem, 0); },
+              ThrowsMessage<InputError>(HasSubstr("'out', in bf16, but k takes float* there")));
+
+  keys["tensor_dtypes"] = R"({"out": "f32", "x": "f32"})";
+  const Tensor out = subject(keys)->run(problem, 0);
+  EXPECT_EQ(out.type(), problem.output_type());
+  EXPECT_EQ(out.at(0), 1 + 4.0 / 256);
+  EXPECT_EQ(out.at(1), problem.input("x").at(1));
+  EXPECT_EQ(out.at(2), problem.input("x").at(2));
+  EXPECT_TRUE(out.is_poison(3));
+
+  keys["tensor_dtypes"] = R"({"out": "f16"})";
+  EXPECT_THAT([&] { subject(keys)->fit(problem); },
+              ThrowsMessage<Unsupported>(HasSubstr("not as wide as bf16")));
+}
+
 constexpr std::string_view add_one_ptx = R"(
 // .entry not_this(.param .u32 x)
 .version 8.0

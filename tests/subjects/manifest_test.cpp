@@ -11,7 +11,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::Pair;
 using testing::ThrowsMessage;
 using testing::UnorderedElementsAre;
 
@@ -134,8 +133,8 @@ TEST(LaunchPlan, FollowsConditionsRepeatsAndImports) {
   for (const auto& planned : plan(manifest, "sigmoid/f16/normal/n=5"))
     entries.push_back(planned.launch.entry);
   EXPECT_THAT(entries, ElementsAre("a0", "b0", "a1", "b2", "end"));
-  EXPECT_THAT(plan_scratch(Scope(manifest, Case::parse("sigmoid/f16/normal/n=5"), 90)),
-              ElementsAre(Pair("s", 12)));
+  const auto scratch = plan_scratch(Scope(manifest, Case::parse("sigmoid/f16/normal/n=5"), 90));
+  EXPECT_EQ(scratch.at("s").type.byte_count(), 12);
 }
 
 TEST(EntryList, HoldsEachKernelThatACaseCanNeedAndNoOther) {
