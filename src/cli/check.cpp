@@ -71,7 +71,9 @@ Exit check_command(CheckOptions options) {
     const auto replay = [&](const Group& group) {
       return replay_prefix(report.command.front(), group, bench);
     };
-    run_plan(plan, {replay, options.failure_folder, options.traces_all}, report, console);
+    run_plan(plan,
+             {replay, options.failure_folder, options.traces_all, !options.selection.cases.empty()},
+             report, console);
     report.backend = bench.backend();  // A command names its framework only in its answers.
   });
 }

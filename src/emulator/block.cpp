@@ -5,11 +5,23 @@
 #include <cstring>
 #include <utility>
 
+#include "emulator/inspect/inspector.hpp"
+#include "emulator/inspect/shared_watch.hpp"
+
 namespace halfcheck::emulator {
 namespace {
 
 // How long a block runs before its worker looks for hangs and at other blocks.
 constexpr std::uint64_t steps_per_run = 4096;
+// Watching an access costs as much as a whole warp instruction, so it is rationed.
+constexpr std::uint64_t watched_touches = 1 << 18;
+
+// The first block, the last, which has the ragged edges, and one that the seed picks.
+bool is_watched(const Grid& grid, std::uint64_t number) {
+  const Dim3 size = grid.launch.grid;
+  const std::uint64_t blocks = std::uint64_t{size.x} * size.y * size.z;
+  return number == 0 || number == blocks - 1 || number == shuffled(0, blocks, grid.seed);
+}
 
 }  // namespace
 
@@ -20,16 +32,22 @@ Dim3 coordinates(std::uint64_t number, Dim3 size) {
           static_cast<std::uint32_t>(row / size.y)};
 }
 
-Block::Block(const Grid& launch_grid) : grid(launch_grid), shared_bytes_(grid.shared_bytes) {
+Block::Block(const Grid& launch_grid)
+    : grid(launch_grid), tracer(grid.inspector.tracer.get()), shared_bytes_(grid.shared_bytes) {
   shared = {shared_window, grid.shared_bytes, shared_bytes_.data(), Space::shared};
   warps_.reserve(grid.warps_per_block);
   for (unsigned i = 0; i < grid.warps_per_block; ++i) warps_.emplace_back(*this, i);
 }
 
+Block::~Block() = default;
+
 void Block::start(std::uint64_t block_number) {
   number = block_number;
   index = coordinates(number, grid.launch.grid);
-  std::memset(shared.host, poison_byte, shared.bytes);
+  std::memset(shared.host, grid.inspector.wanted.shared_fill, shared.bytes);
+  is_observed = tracer != nullptr || (shared.bytes != 0 && is_watched(grid, number));
+  if (is_observed)
+    watch = std::make_unique<SharedWatch>(*this, tracer != nullptr ? ~0ULL : watched_touches);
   for (const unsigned id : Lanes{std::exchange(used_barriers_, 0)}) barriers_[id] = {};
   live_warps_ = grid.warps_per_block;
   for (Warp& warp : warps_) warp.start();
@@ -47,6 +65,7 @@ bool Block::run() {
       warp.run();
       if (warp.live != 0) continue;
       --live_warps_;
+      if (is_observed) watch->exit(warp.index());
       for (const unsigned id : Lanes{used_barriers_}) release_if_complete(id);
     }
     if (!any_ran) fault_where_running("deadlock", "waits for threads that can never arrive");
@@ -59,6 +78,7 @@ void Block::arrive(const Warp& warp, const Arrival& arrival) {
   used_barriers_ |= lane_bit(arrival.barrier);
   barrier.threads = arrival.threads;
   ++barrier.arrived_warps;
+  if (is_observed) watch->arrive(warp.index(), arrival.barrier);
   if (arrival.waits) barrier.waiting_warps |= lane_bit(warp.index());
   barrier.voters += std::popcount(arrival.voters);
   barrier.votes += std::popcount(arrival.votes);
@@ -70,6 +90,7 @@ void Block::release_if_complete(unsigned id) {
   const unsigned needed = barrier.threads == 0 ? live_warps_ * warp_size : barrier.threads;
   if (barrier.arrived_warps * warp_size < needed) return;
   released = std::exchange(barrier, {});
+  if (is_observed) watch->release(id, released.waiting_warps, released.threads == 0);
   for (const unsigned waiting : Lanes{released.waiting_warps}) warps_[waiting].leave_barrier();
 }
 

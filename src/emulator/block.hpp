@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace halfcheck::emulator {
 constexpr unsigned barrier_count = 16;  // That a kernel can name. Each warpgroup has one more.
 constexpr unsigned warpgroup_warps = 4;
 constexpr unsigned most_warpgroups = 8;
+
+class SharedWatch;
+class Tracer;
 
 Dim3 coordinates(std::uint64_t number, Dim3 size);
 
@@ -39,6 +43,7 @@ class Block {
   explicit Block(const Grid& launch_grid);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
+  ~Block();
 
   void start(std::uint64_t block_number);
   // Runs for a while, and returns whether the block has finished.
@@ -53,6 +58,10 @@ class Block {
   Dim3 index;
   Region shared;
   Barrier released;  // For bar.red, as its warps leave.
+
+  bool is_observed = false;  // Then it has a watch.
+  std::unique_ptr<SharedWatch> watch;
+  Tracer* tracer;
 
   // Of the last run().
   std::uint64_t steps = 0;

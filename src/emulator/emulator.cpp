@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include "emulator/architecture.hpp"
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/grid.hpp"
+#include "emulator/inspect/inspector.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/ptx/parser.hpp"
 #include "support/errors.hpp"
@@ -45,8 +47,13 @@ class EmulatedModule : public Module, public std::enable_shared_from_this<Emulat
     return *kernel.program;
   }
 
+  std::atomic<bool>& has_hung(const std::string& entry) const {
+    return kernels_.at(entry).has_hung;
+  }
+
  private:
   struct Kernel {
+    std::atomic<bool> has_hung = false;
     std::mutex mutex;
     std::unique_ptr<const Program> program;
   };
@@ -84,7 +91,7 @@ std::uint64_t read_parameter(const std::vector<std::byte>& parameters, const Con
   return (bits ^ sign) - sign;
 }
 
-class EmulatedSession : public Session {
+class EmulatedSession : public InspectedSession {
  public:
   EmulatedSession(EmulatorOptions options, std::uint64_t seed)
       : options_(std::move(options)), seed_(seed) {}
@@ -122,7 +129,32 @@ class EmulatedSession : public Session {
                     static_cast<std::uint32_t>(bits));
       }
     }
-    run_grid({options_, architecture, program, launch, memory_, constants.data(), seed_});
+    std::atomic<bool>& has_hung = emulated.has_hung(launch.entry);
+    try {
+      run_grid({options_, architecture, program, launch, memory_, constants.data(), seed_,
+                inspector_, has_hung && options_.step_budget == 0});
+    } catch (const KernelFault& fault) {
+      if (fault.cause == "hang") has_hung = true;
+      throw;
+    }
+  }
+
+  void inspect(const Inspection& inspection) override {
+    inspector_.wanted = inspection;
+    if (inspection.traced_steps == 0) return;
+    inspector_.wanted.is_serial = true;
+    inspector_.tracer = std::make_unique<Tracer>(inspection.traced_steps);
+  }
+
+  std::vector<Site> unwritten_reads() const override {
+    std::vector<Site> sites;
+    for (const Event& event : inspector_.unwritten_reads()) sites.push_back(event.site());
+    return sites;
+  }
+
+  Provenance provenance(DeviceAddress first, std::size_t bytes, std::size_t count) override {
+    if (count == 0 || !inspector_.tracer) return {};
+    return inspector_.tracer->provenance(memory_.host_bytes(first, bytes * count), bytes, count);
   }
 
  private:
@@ -160,6 +192,7 @@ class EmulatedSession : public Session {
   EmulatorOptions options_;
   std::uint64_t seed_;
   Memory memory_;
+  Inspector inspector_;
   std::map<std::shared_ptr<const EmulatedModule>, std::map<std::string_view, DeviceAddress>>
       variables_;
 };

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "emulator/block.hpp"
+#include "emulator/inspect/inspector.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -24,7 +25,16 @@ namespace {
 constexpr std::uint64_t shuffle_window = 32;
 constexpr std::uint64_t base_budget = 200'000'000;
 constexpr std::uint64_t budget_per_byte = 16;
+// A kernel that has hung once gets less patience, or a run of many cases would take minutes.
+constexpr std::uint64_t base_budget_after_hang = 2'000'000;
+constexpr std::uint64_t longest_wait_after_hang = 10'000'000;
 constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
+
+std::uint64_t budget_of(const Grid& grid) {
+  if (grid.options.step_budget != 0) return grid.options.step_budget;
+  return (grid.has_hung ? base_budget_after_hang : base_budget) +
+         budget_per_byte * grid.memory.total_bytes();
+}
 
 // What the host threads of a launch agree on.
 class Schedule {
@@ -77,9 +87,7 @@ class Worker {
   Worker(const Grid& grid, Schedule& schedule)
       : grid_(grid),
         schedule_(schedule),
-        budget_(grid.options.step_budget != 0
-                    ? grid.options.step_budget
-                    : base_budget + budget_per_byte * grid.memory.total_bytes()),
+        budget_(std::min(budget_of(grid), grid.has_hung ? longest_wait_after_hang : never)),
         most_resident_(grid.architecture.resident_blocks(grid.warps_per_block, grid.shared_bytes)) {
   }
 
@@ -145,6 +153,8 @@ class Worker {
       set_within_budget(true);
       return;
     }
+    if (budget_ < budget_of(grid_))
+      throw Unsupported("the kernel hung in another case, so this long one was not waited for");
     block.fault_where_running(
         "hang",
         fmt::format("is still running after {} warp instructions in which no block finished",
@@ -194,7 +204,8 @@ std::uint64_t shuffled(std::uint64_t position, std::uint64_t count, std::uint64_
 void run_grid(const Grid& grid) {
   const Dim3 size = grid.launch.grid;
   const std::uint64_t blocks = std::uint64_t{size.x} * size.y * size.z;
-  const auto workers = std::min<std::uint64_t>(blocks, tbb::this_task_arena::max_concurrency());
+  const auto workers = std::min<std::uint64_t>(
+      blocks, grid.inspector.wanted.is_serial ? 1 : tbb::this_task_arena::max_concurrency());
   Schedule schedule(blocks, workers);
   const auto work = [&](std::uint64_t /*worker*/) {
     try {

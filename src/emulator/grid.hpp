@@ -13,6 +13,8 @@
 
 namespace halfcheck::emulator {
 
+class Inspector;
+
 // What all blocks of a launch share.
 struct Grid {
   const EmulatorOptions& options;
@@ -22,6 +24,8 @@ struct Grid {
   const Memory& memory;
   std::byte* constants;
   std::uint64_t seed;
+  Inspector& inspector;
+  bool has_hung;  // In an earlier launch of this kernel.
 
   unsigned threads_per_block = launch.block.x * launch.block.y * launch.block.z;
   unsigned warps_per_block = (threads_per_block + warp_size - 1) / warp_size;

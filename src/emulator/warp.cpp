@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "emulator/block.hpp"
+#include "emulator/inspect/tracer.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck::emulator {
@@ -18,6 +19,14 @@ constexpr int polling_cost = turn_length / 4;
 
 Operand members_of(const Instruction& instruction) {
   return instruction.operands[instruction.operand_count - 1];
+}
+
+void execute(const Instruction& instruction, Warp& warp, Tracer* tracer) {
+  if (tracer != nullptr) [[unlikely]] {
+    tracer->run(instruction, warp);
+  } else {
+    instruction.run(instruction, warp);
+  }
 }
 
 void copy_lanes(const Warp& warp, Operand to, Operand from, Mask lanes) {
@@ -105,6 +114,7 @@ bool Warp::run_lowest_group() {
 // The interpreter's inner loop. It stops where lanes part, wait, or reach others at `rejoin`.
 void Warp::run_group(const Instruction* at, Mask lanes, const Instruction* rejoin) {
   const std::byte* const registers = banks_[0];
+  Tracer* const tracer = block_->tracer;
   std::uint64_t steps = 0;
   while (at < rejoin && lanes != 0) {
     const Instruction& instruction = *at++;
@@ -115,7 +125,7 @@ void Warp::run_group(const Instruction* at, Mask lanes, const Instruction* rejoi
     active = taken;
     if (instruction.flow == Flow::next ||
         (instruction.flow == Flow::collective && members_are_active(instruction))) [[likely]] {
-      instruction.run(instruction, *this);
+      execute(instruction, *this, tracer);
     } else if (instruction.flow == Flow::branch) {
       const Instruction* const target = code_ + instruction.offset;
       const bool yields = target < at && turn_is_over();
@@ -202,7 +212,7 @@ bool Warp::release_collective() {
 void Warp::run_staged(const std::vector<Group>& parts) {
   Instruction merged = *parts[0].at;
   if (parts.size() == 1) {
-    merged.run(*parts[0].at, *this);
+    execute(*parts[0].at, *this, block_->tracer);
     return;
   }
   constexpr std::size_t stride = sizeof(Row<std::uint64_t>);
@@ -215,7 +225,10 @@ void Warp::run_staged(const std::vector<Group>& parts) {
     for (const Group& part : parts) copy_lanes(*this, staged[i], part.at->operands[i], part.lanes);
   }
   merged.operands = staged.data();
+  // A copy has no place in the program to report.
+  const bool was_observed = std::exchange(block_->is_observed, false);
   merged.run(merged, *this);
+  block_->is_observed = was_observed;
   for (std::size_t i = 0; i < staged.size() && staged[i].written; ++i) {
     for (const Group& part : parts) copy_lanes(*this, part.at->operands[i], staged[i], part.lanes);
   }

@@ -8,6 +8,7 @@
 #include "run/diagnosis.hpp"
 #include "run/memory.hpp"
 #include "run/runner.hpp"
+#include "run/tracing.hpp"
 #include "run/trial.hpp"
 #include "support/text.hpp"
 
@@ -65,8 +66,10 @@ void withdraw_guesses(OpResult& row) {
   }
 }
 
-void investigate(const Group& group, OpResult& row) {
+void investigate(const Group& group, const RunOptions& options, OpResult& row) {
   withdraw_guesses(row);
+  const Traced unless_all = options.names_cases ? Traced::failures : Traced::first_failures;
+  trace_row(group, options.traces_all ? Traced::all : unless_all, row);
   std::set<std::string> causes;
   std::vector<Case> completed;
   for (std::size_t i = 0; i < group.cases.size(); ++i) {
@@ -92,8 +95,9 @@ void investigate(const Group& group, OpResult& row) {
 void run_plan(const Plan& plan, const RunOptions& options, Report& report, Console& console) {
   std::vector<Job> jobs;
   for (const Group& group : plan.groups) add_row(group, options, report, jobs);
-  run_jobs(jobs, report, console,
-           [&](std::size_t group, OpResult& row) { investigate(plan.groups[group], row); });
+  run_jobs(jobs, report, console, [&](std::size_t group, OpResult& row) {
+    investigate(plan.groups[group], options, row);
+  });
   note_unmet(plan.demands, report);
 }
 

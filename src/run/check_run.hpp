@@ -13,6 +13,7 @@ struct RunOptions {
   std::function<std::string(const Group&)> replay_prefix;
   std::filesystem::path failure_folder;  // Where to save failed cases, if anywhere.
   bool traces_all = false;               // On the emulator, passing cases too.
+  bool names_cases = false;              // By --case, so every failure is traced.
 };
 
 // Runs every case of the plan into the report. For each row it then measures the accumulator, and

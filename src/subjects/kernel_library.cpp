@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "emulator/emulator.hpp"
 #include "subjects/entry_list.hpp"
 #include "subjects/fit.hpp"
 
@@ -110,7 +111,8 @@ KernelLibrary::KernelLibrary(std::vector<Manifest> manifests, MakeImage make_ima
     : manifests_(std::move(manifests)),
       make_image_(std::move(make_image)),
       device_(&device),
-      arch_(arch) {}
+      arch_(arch),
+      is_emulated_(device.info().kind == "emulator") {}
 
 void KernelLibrary::prepare() {
   if (manifests_.front().source.has_file_per_entry()) return;
@@ -130,6 +132,25 @@ Case KernelLibrary::fit(const Case& wanted) const {
 }
 
 Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
+  return converted(solve(problem, schedule_seed, std::nullopt).outputs.at("out"),
+                   problem.output_type().dtype);
+}
+
+Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed,
+                             std::uint64_t steps) {
+  const auto finished =
+      std::make_shared<Finished>(solve(problem, schedule_seed, Inspection{.traced_steps = steps}));
+  const Tensor& out = finished->outputs.at("out");
+  return {converted(out, problem.output_type().dtype),
+          [finished, bytes = size_of(out.dtype()), count = out.size()](auto element) {
+            return finished->inspected()->provenance(
+                finished->buffers.address("out") + element.value_or(0) * bytes, bytes,
+                element ? 1 : count);
+          }};
+}
+
+Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_seed,
+                              const std::optional<Inspection>& inspection) {
   const Op& op = *problem.op;
   const Manifest& manifest = manifest_for(op);
   if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_)) {
@@ -147,13 +168,13 @@ Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
   if (start != inputs.end() && start->second.type() != out) {
     throw Unsupported("'out' cannot start as '" + start->first + "', whose type differs");
   }
-  const Tensors outputs = launch(scope, inputs, schedule_seed, [&](Session& session) {
+  const auto lay_out = [&](Session& session) {
     GuardedBuffers buffers(session, problem.offset_pointers);
     for (const auto& [name, input] : inputs) buffers.add_input(name, input);
     add_output(buffers, "out", out, manifest.out_starts_as, inputs);
     return buffers;
-  });
-  return converted(outputs.at("out"), problem.output_type().dtype);
+  };
+  return launch_checked(scope, inputs, schedule_seed, lay_out, inspection);
 }
 
 Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
@@ -168,7 +189,7 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
     passed.emplace(name);
     return 0;
   });
-  return launch(scope, given, schedule_seed, [&](Session& session) {
+  const auto lay_out = [&](Session& session) {
     GuardedBuffers buffers(session);
     for (const auto& [name, tensor] : manifest.tensors) {
       if (tensor.is_output) {
@@ -178,12 +199,23 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
       }
     }
     return buffers;
-  });
+  };
+  return launch_checked(scope, given, schedule_seed, lay_out).outputs;
 }
 
-Tensors KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
-                              std::uint64_t schedule_seed,
-                              const std::function<GuardedBuffers(Session&)>& lay_out) {
+Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs,
+                                       std::uint64_t schedule_seed, const LayOut& lay_out,
+                                       const std::optional<Inspection>& inspection) {
+  Finished finished = launch(scope, inputs, schedule_seed, lay_out, inspection);
+  check_unwritten_reads(finished, [&](const Inspection& again) {
+    return launch(scope, inputs, schedule_seed, lay_out, again);
+  });
+  return finished;
+}
+
+Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
+                               std::uint64_t schedule_seed, const LayOut& lay_out,
+                               const std::optional<Inspection>& inspection) {
   const Manifest& manifest = scope.manifest();
   const std::set<std::string> entries = entries_of(scope);
   std::map<std::string, const Loaded*> code;
@@ -191,7 +223,8 @@ Tensors KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
     code[entry] = &load(manifest.source.has_file_per_entry() ? std::set{entry} : entries);
   }
 
-  const std::unique_ptr<Session> session = device_->open(schedule_seed);
+  std::unique_ptr<Session> session = (inspection ? emulator() : *device_).open(schedule_seed);
+  if (inspection) dynamic_cast<InspectedSession&>(*session).inspect(*inspection);
   GuardedBuffers buffers = lay_out(*session);
   add_scratch(buffers, *session, scope, inputs);
   const auto address_of = [&](std::string_view name) { return buffers.address(name); };
@@ -200,9 +233,28 @@ Tensors KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
     const std::string& name = loaded.code.checked_name(launch.entry, *call, scope.recipe().dtype,
                                                        scope.recipe().index_dtype);
     check_tensor_widths(scope, *call, launch.entry, loaded.code);
-    launch_as(name, *session, *loaded.module, launch);
+    launch_as(name, *session, inspection ? emulated(loaded) : *loaded.module, launch);
   }
-  return buffers.outputs();
+  Tensors outputs = buffers.outputs();
+  return {std::move(session), std::move(buffers), std::move(outputs)};
+}
+
+Device& KernelLibrary::emulator() {
+  if (is_emulated_) return *device_;
+  const std::scoped_lock lock(loading_);
+  try {
+    if (!emulator_) emulator_ = make_emulator({.arch = device_->info().arch});
+  } catch (const InputError& unknown_architecture) {
+    throw CannotRun(unknown_architecture.what());
+  }
+  return *emulator_;
+}
+
+const Module& KernelLibrary::emulated(const Loaded& loaded) {
+  if (is_emulated_) return *loaded.module;
+  const std::scoped_lock lock(loading_);
+  if (!loaded.emulated) loaded.emulated = emulator_->load(loaded.for_replay);
+  return *loaded.emulated;
 }
 
 const Manifest* KernelLibrary::find_manifest(const Op& op) const {
@@ -227,7 +279,8 @@ const KernelLibrary::Loaded& KernelLibrary::load(const std::set<std::string>& en
   const KernelImage image = make_image_(entries);
   // Isolated, or a thread that waits inside could take up another case, and meet its own lock.
   auto module = tbb::this_task_arena::isolate([&] { return device_->load(image); });
-  return loaded_.emplace_back(Loaded{KernelCode(image.ptx), std::move(module)});
+  return loaded_.emplace_back(Loaded{
+      KernelCode(image.ptx), std::move(module), {image.name, is_emulated_ ? "" : image.ptx}});
 }
 
 }  // namespace halfcheck

@@ -12,7 +12,9 @@
 #include "ops/case.hpp"
 #include "subjects/guarded_buffers.hpp"
 #include "subjects/kernel_code.hpp"
+#include "subjects/replay.hpp"
 #include "subjects/scope.hpp"
+#include "subjects/unwritten_reads.hpp"
 
 namespace halfcheck {
 
@@ -32,6 +34,9 @@ class KernelLibrary {
   Case fit(const Case& wanted) const;
   Tensor run(const Problem& problem, std::uint64_t schedule_seed);
 
+  // As in Replayable.
+  Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps);
+
   // For a manifest from read_manifest_for(): its outputs. Throws as run() does.
   Tensors run(const Tensors& given, std::uint64_t schedule_seed);
 
@@ -39,19 +44,32 @@ class KernelLibrary {
   struct Loaded {
     KernelCode code;
     std::shared_ptr<const Module> module;
+    KernelImage for_replay;  // On a GPU.
+    mutable std::shared_ptr<const Module> emulated;
   };
+  using LayOut = std::function<GuardedBuffers(Session&)>;
 
   const Manifest* find_manifest(const Op& op) const;
   const Manifest& manifest_for(const Op& op) const;
   // Lays out the tensors, once the code is ready, and runs the manifest's launches on them.
-  Tensors launch(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
-                 const std::function<GuardedBuffers(Session&)>& lay_out);
+  // With an inspection, it does so on the emulator.
+  Finished launch(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
+                  const LayOut& lay_out, const std::optional<Inspection>& inspection);
+  Finished launch_checked(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
+                          const LayOut& lay_out,
+                          const std::optional<Inspection>& inspection = std::nullopt);
+  Finished solve(const Problem& problem, std::uint64_t schedule_seed,
+                 const std::optional<Inspection>& inspection);
+  Device& emulator();
+  const Module& emulated(const Loaded& loaded);
   const Loaded& load(const std::set<std::string>& entries);
 
   std::vector<Manifest> manifests_;
   MakeImage make_image_;
   Device* device_;
   int arch_;
+  bool is_emulated_;
+  std::unique_ptr<Device> emulator_;  // Stands in for a GPU.
   std::mutex loading_;
   std::list<Loaded> loaded_;
 };

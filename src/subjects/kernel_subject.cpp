@@ -26,7 +26,7 @@ KernelImage make_image(Source source, const std::set<std::string>& entries,
   return image;
 }
 
-class KernelSubject : public Subject {
+class KernelSubject : public Subject, public Replayable {
  public:
   explicit KernelSubject(std::unique_ptr<KernelLibrary> library) : library_(std::move(library)) {
     library_->prepare();
@@ -37,6 +37,10 @@ class KernelSubject : public Subject {
   Case fit(const Case& wanted) const override { return library_->fit(wanted); }
   Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
     return library_->run(problem, schedule_seed);
+  }
+
+  Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override {
+    return library_->replay(problem, schedule_seed, steps);
   }
 
  private:

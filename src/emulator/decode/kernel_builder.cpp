@@ -121,6 +121,9 @@ std::optional<Symbol> KernelBuilder::find_in(Scope& scope, std::string_view name
 std::optional<Symbol> KernelBuilder::find_in_module(std::string_view name) {
   if (const auto found = module_symbols_.find(name); found != module_symbols_.end())
     return found->second;
+  // Cooperative groups keep 288 bytes there for tiles of several warps.
+  if (name == "%reserved_smem_offset_1")
+    return module_symbols_[name] = declare({.space = Space::shared, .alignment = 16, .bytes = 288});
   const std::optional<ptx::Variable> variable = ptx::parse_variable(index_, name);
   if (!variable) return std::nullopt;
   return module_symbols_[name] = declare(*variable);

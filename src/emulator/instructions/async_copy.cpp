@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "emulator/decode/kernel_builder.hpp"
+#include "emulator/inspect/hooks.hpp"
 #include "emulator/instructions/access.hpp"
 
 // A copy lands at the wait that covers it, the latest moment allowed, so a missing wait shows.
@@ -10,8 +11,15 @@ namespace {
 // Past this, copies land early, which bounds the memory of a loop that never waits.
 constexpr std::size_t most_pending = 1024;
 
-void land(const PendingCopies::Copy& copy) {
+void land(const Instruction& instruction, Warp& warp, unsigned lane,
+          const PendingCopies::Copy& copy) {
   constexpr std::size_t widest = 16;
+  if (is_observed(warp)) [[unlikely]] {
+    static constexpr std::array<std::byte, widest> zeros{};
+    note_move(instruction, warp, lane, copy.to, copy.from, copy.source_bytes);
+    note_move(instruction, warp, lane, copy.to + copy.source_bytes, zeros.data(),
+              copy.bytes - copy.source_bytes);
+  }
   if (copy.source_bytes == widest) {
     std::memcpy(copy.to, copy.from, widest);
     return;
@@ -40,8 +48,12 @@ void run_copy(const Instruction& instruction, Warp& warp) {
     if (!all_whole)
       from[lane] = source.bytes == 0 ? to[lane] : locate(instruction, warp, source, lane);
     PendingCopies& pending = warp.pending_copies[lane];
-    if (pending.copies.size() == most_pending)
-      std::ranges::for_each(std::exchange(pending.copies, {}), land);
+    if (pending.copies.size() == most_pending) {
+      for (const auto& copy : std::exchange(pending.copies, {}))
+        land(instruction, warp, lane, copy);
+    }
+    if (is_observed(warp)) [[unlikely]]
+      note_copy_issued(instruction, warp, lane, to[lane], from[lane], source.bytes);
     pending.copies.push_back({to[lane], from[lane], static_cast<std::uint8_t>(bytes),
                               static_cast<std::uint8_t>(source.bytes), pending.committed_groups});
   }
@@ -59,7 +71,7 @@ void run_wait(const Instruction& instruction, Warp& warp) {
     auto& [copies, committed_groups] = warp.pending_copies[lane];
     auto copy = copies.begin();
     for (; copy != copies.end() && committed_groups - copy->group > instruction.mode; ++copy)
-      land(*copy);
+      land(instruction, warp, lane, *copy);
     copies.erase(copies.begin(), copy);
   }
 }

@@ -1,5 +1,6 @@
 #include <atomic>
 
+#include "emulator/inspect/hooks.hpp"
 #include "emulator/instructions/access.hpp"
 #include "emulator/instructions/float_lanes.hpp"
 
@@ -45,6 +46,10 @@ void run_atomic(const Instruction& instruction, Warp& warp) {
       while (!is_shared && fresh != old && !cell.compare_exchange_weak(old, fresh))
         fresh = updated();
       block.changed_atomically |= fresh != old;
+      if (block.is_observed) [[unlikely]] {
+        note_atomic(instruction, warp,
+                    {lane, i, places[lane] + i * sizeof(Stored), sizeof(Stored), old, fresh});
+      }
       warp.set(operands[i], lane, old);
     }
   }

@@ -1,3 +1,4 @@
+#include "emulator/inspect/tracer.hpp"
 #include "emulator/instructions/float_lanes.hpp"
 
 namespace halfcheck::emulator {
@@ -281,6 +282,12 @@ Code integer_cast(Type from, Type to) {
     return Among<U8, U16, U32, U64, S8, S16, S32, S64>::pick(
         as_number(from), []<class T> { return lanewise<identity, Word, T>; });
   });
+}
+
+std::optional<std::pair<Type, Type>> converted_types(const Instruction& instruction) {
+  if (instruction.operand_count != 2 || instruction.mode == 0) return std::nullopt;
+  const auto conversion = std::bit_cast<Conversion>(instruction.mode);
+  return std::pair(conversion.to, conversion.from);
 }
 
 Opcodes convert_opcodes() { return opcodes; }

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "emulator/decode/kernel_builder.hpp"
+#include "emulator/inspect/hooks.hpp"
 #include "emulator/instructions/access.hpp"
 
 namespace halfcheck::emulator {
@@ -21,6 +22,8 @@ void run_load(const Instruction& instruction, Warp& warp) {
   using T = typename Lane::Value;
   using Bits = typename Lane::Bits;
   const Access access = access_of(instruction, count * sizeof(T), Intent::read);
+  if (is_observed(warp)) [[unlikely]]
+    note_access(instruction, warp, access);
   const Operand* const targets = instruction.operands;
   std::array<Bits*, count> rows;
   for (unsigned i = 0; i < count; ++i) rows[i] = warp.row<Bits>(targets[i]);
@@ -51,6 +54,8 @@ template <class Lane, unsigned count>
 void run_store(const Instruction& instruction, Warp& warp) {
   using T = typename Lane::Value;
   const Access access = access_of(instruction, count * sizeof(T), Intent::write);
+  if (is_observed(warp)) [[unlikely]]
+    note_access(instruction, warp, access);
   std::array<const typename Lane::Bits*, count> rows;
   for (unsigned i = 0; i < count; ++i)
     rows[i] = warp.row<typename Lane::Bits>(instruction.operands[i]);
@@ -140,6 +145,20 @@ bool emit_parameter_load(Decoder& d, const Shape& shape, std::span<const Operand
   return true;
 }
 
+// Volatile floats are data, as in a reduction, and still need their barriers.
+bool may_be_flag(const Shape& shape) { return !ptx::is_float(shape.type); }
+
+// __threadfence_block(); flag = 1;
+bool follows_fence(Decoder& d) {
+  const std::span<const Step> steps = d.kernel().draft.steps;
+  return std::ranges::any_of(steps.last(std::min<std::size_t>(steps.size(), 4)),
+                             [](const Step& step) {
+                               return step.origin.opcode.starts_with("membar") ||
+                                      step.origin.opcode.starts_with("fence.sc") ||
+                                      step.origin.opcode.starts_with("fence.acq_rel");
+                             });
+}
+
 void decode_ld(Decoder& d) {
   const Shape shape = take_shape(d);
   const bool polls = take_memory_order(d) || d.take("cv");
@@ -150,14 +169,16 @@ void decode_ld(Decoder& d) {
   const Code code = extends_sign ? shaped<Load, Among<S8, S16>>(shape.type, shape.count)
                                  : shaped<Load, Unsigned>(shape.unsigned_type(), shape.count);
   Step& step = d.emit_access(code, targets, d.address(1, shape.space));
+  step.mode = polls && may_be_flag(shape) ? 1 : 0;
   if (polls) step.wrapped = std::exchange(step.run, run_polling_load);
 }
 
 void decode_st(Decoder& d) {
   const Shape shape = take_shape(d);
-  take_memory_order(d);
+  const bool is_ordered = take_memory_order(d) || follows_fence(d);
   d.emit_access(shaped<Store, Unsigned>(shape.unsigned_type(), shape.count),
-                d.sources(1, shape.type, shape.count), d.address(0, shape.space));
+                d.sources(1, shape.type, shape.count), d.address(0, shape.space))
+      .mode = is_ordered && may_be_flag(shape) ? 1 : 0;
 }
 
 // A prefetch never faults.

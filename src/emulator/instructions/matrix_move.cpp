@@ -1,11 +1,31 @@
 #include <cstring>
 
+#include "emulator/inspect/hooks.hpp"
 #include "emulator/instructions/access.hpp"
 #include "emulator/tensor_core/tile.hpp"
 
 // 8x8 matrices of 16-bit values. In a register, lane 4r + i holds columns 2i and 2i + 1 of row r.
 namespace halfcheck::emulator {
 namespace {
+
+template <Intent intent>
+void note_matrix(const Instruction& instruction, Warp& warp, const Tile& in_register,
+                 const Row<std::byte*>& rows, unsigned first) {
+  const bool transposes = instruction.mode != 0;
+  Tile stored = in_register;
+  if (intent == Intent::write) {
+    note_move(instruction, warp, 0, &stored, &in_register, sizeof(Tile));
+    if (transposes) stored = transposed(stored);
+    if (transposes) note_transposed(warp, &stored);
+  }
+  for (unsigned r = 0; r < tile_rows; ++r) {
+    const unsigned lane = first + r;
+    intent == Intent::read
+        ? note_move(instruction, warp, lane, &in_register[r], rows[lane], tile_row_bytes)
+        : note_move(instruction, warp, lane, rows[lane], &stored[r], tile_row_bytes);
+  }
+  if (intent == Intent::read && transposes) note_transposed(warp, &in_register);
+}
 
 // Operands: a register for each matrix, the address, and the members. Lane 8m + r gives the
 // address of row r of matrix m.
@@ -22,6 +42,8 @@ void run_matrix_access(const Instruction& instruction, Warp& warp) {
       rows);
   for (unsigned m = 0; m < count; ++m) {
     Tile& in_register = *warp.row<Tile>(instruction.operands[m]);
+    if (is_observed(warp)) [[unlikely]]
+      note_matrix<intent>(instruction, warp, in_register, rows, tile_rows * m);
     if constexpr (intent == Intent::read) {
       for (unsigned r = 0; r < tile_rows; ++r)
         std::memcpy(in_register[r].data(), rows[tile_rows * m + r], tile_row_bytes);
@@ -36,7 +58,13 @@ void run_matrix_access(const Instruction& instruction, Warp& warp) {
 
 void run_movmatrix(const Instruction& instruction, Warp& warp) {
   require_whole_warp(instruction, warp);
-  *warp.row<Tile>(instruction.operands[0]) = transposed(*warp.row<Tile>(instruction.operands[1]));
+  Tile* const to = warp.row<Tile>(instruction.operands[0]);
+  const Tile* const from = warp.row<Tile>(instruction.operands[1]);
+  if (is_observed(warp)) [[unlikely]] {
+    note_move(instruction, warp, 0, to, from, sizeof(Tile));
+    note_transposed(warp, to);
+  }
+  *to = transposed(*from);
 }
 
 void take_common_modifiers(Decoder& d) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "emulator/inspect/tracer.hpp"
 #include "emulator/instructions/float_lanes.hpp"
 
 namespace halfcheck::emulator {
@@ -31,7 +32,8 @@ void run_mma(const Instruction& instruction, Warp& warp) {
     run_product(warp, form,
                 {&inputs[strip * a_tiles], b, c + strip * c_tiles, &d[strip * d_tiles], panels});
   }
-  for (unsigned i = 0; i < results; ++i) *warp.row<Tile>(instruction.operands[i]) = d[i];
+  for (unsigned i = 0; i < results; ++i)
+    copy_tile(instruction, warp, *warp.row<Tile>(instruction.operands[i]), d[i]);
 }
 
 // A chain of fused multiply-adds. A register holds 8 x 4 values, and `offset` is the depth.
@@ -250,6 +252,7 @@ void emit_product(Decoder& d, const ProductForm& form, Fragments fragments) {
 void run_product(Warp& warp, const ProductForm& form, const ProductTiles& tiles) {
   warp.block().steps += steps_per_panel * tiles.panels;
   multiply_tiles(form, tiles);
+  if (Tracer* tracer = warp.block().tracer) tracer->multiplied(form, tiles);
 }
 
 Opcodes mma_opcodes() { return opcodes; }

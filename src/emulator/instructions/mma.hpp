@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "emulator/inspect/hooks.hpp"
 #include "emulator/instructions/access.hpp"
 #include "emulator/tensor_core/product.hpp"
 
@@ -26,6 +27,11 @@ struct Fragments {
 
 void emit_product(Decoder& d, const ProductForm& form, Fragments fragments);
 Step& emit_for_whole_warp(Decoder& d, Code code, std::vector<Operand> operands);
+inline void copy_tile(const Instruction& instruction, Warp& warp, Tile& to, const Tile& from) {
+  if (warp.block().tracer != nullptr) [[unlikely]]
+    note_move(instruction, warp, 0, &to, &from, sizeof(Tile));
+  to = from;
+}
 // Also counts the work towards the step budget, so that an endless loop still ends in seconds.
 void run_product(Warp& warp, const ProductForm& form, const ProductTiles& tiles);
 

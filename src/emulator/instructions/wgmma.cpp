@@ -56,7 +56,7 @@ class Descriptor {
 };
 
 // Copies the warp's part of a factor as it lies, tile by tile and then along k. Returns a checksum.
-std::uint64_t gather(const PendingReads::Read& read, Warp& warp, Tile* to) {
+std::uint64_t gather(const PendingReads::Read& read, Warp& warp, Tile* to, bool is_noted = false) {
   const auto options = std::bit_cast<Options>(read.instruction->mode);
   const Descriptor descriptor(read.descriptor,
                               read.is_a ? options.transposes_a : options.transposes_b);
@@ -71,6 +71,8 @@ std::uint64_t gather(const PendingReads::Read& read, Warp& warp, Tile* to) {
         locate(*read.instruction, warp, {{}, 0, Space::shared, tile_row_bytes, Intent::read},
                shared_window + address, 0);
       }
+      if (is_noted) [[unlikely]]
+        note_move(*read.instruction, warp, 0, &to[i][line], shared.host + address, tile_row_bytes);
       std::array<std::uint64_t, 2> words;
       std::memcpy(&words, shared.host + address, tile_row_bytes);
       std::memcpy(&to[i][line], shared.host + address, tile_row_bytes);
@@ -91,7 +93,7 @@ void read_factor(const Instruction& instruction, Warp& warp, Operand descriptor,
                  std::span<Tile> to) {
   auto& [reads, committed_groups] = warp.pending_reads;
   PendingReads::Read read{&instruction, warp.get(descriptor, 0), is_a, committed_groups};
-  read.checksum = gather(read, warp, to.data());
+  read.checksum = gather(read, warp, to.data(), is_observed(warp));
   // A loop that never waits comes back to the same place.
   for (const PendingReads::Read& earlier : reads) {
     if (earlier.instruction == &instruction && earlier.descriptor == read.descriptor &&
@@ -102,7 +104,10 @@ void read_factor(const Instruction& instruction, Warp& warp, Operand descriptor,
   reads.push_back(read);
   const auto options = std::bit_cast<Options>(instruction.mode);
   if (is_a ? options.transposes_a : options.transposes_b) {
-    for (Tile& tile : to) tile = transposed(tile);
+    for (Tile& tile : to) {
+      tile = transposed(tile);
+      if (is_observed(warp)) note_transposed(warp, &tile);
+    }
   }
 }
 
@@ -127,9 +132,13 @@ void run_wgmma(const Instruction& instruction, Warp& warp) {
   std::array<Tile, 2 * depth> a;
   if (inputs[2].lane_bytes == 8) {
     read_factor(instruction, warp, inputs[2], true, a);
-    std::swap(a[1], a[2]);
+    Tile second;
+    copy_tile(instruction, warp, second, a[1]);
+    copy_tile(instruction, warp, a[1], a[2]);
+    copy_tile(instruction, warp, a[2], second);
   } else {
-    for (unsigned i = 0; i < a.size(); ++i) a[i] = *warp.row<Tile>(inputs[2 + i]);
+    for (unsigned i = 0; i < a.size(); ++i)
+      copy_tile(instruction, warp, a[i], *warp.row<Tile>(inputs[2 + i]));
   }
   if (options.negates) {
     for (Tile& tile : a) negate(tile, size_of(form.a));
@@ -148,7 +157,8 @@ void run_wgmma(const Instruction& instruction, Warp& warp) {
     c_tiles[i] = adds ? warp.row<Tile>(instruction.operands[results + i]) : &zeros;
   run_product(warp, form,
               {a_tiles.data(), b_tiles.data(), c_tiles.data(), d.data(), options.panels});
-  for (unsigned i = 0; i < results; ++i) *warp.row<Tile>(instruction.operands[i]) = d[i];
+  for (unsigned i = 0; i < results; ++i)
+    copy_tile(instruction, warp, *warp.row<Tile>(instruction.operands[i]), d[i]);
 }
 
 void run_commit(const Instruction& /*instruction*/, Warp& warp) {

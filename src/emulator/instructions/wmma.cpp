@@ -100,6 +100,15 @@ void run_access(const Instruction& instruction, Warp& warp) {
     const auto [row, column] = fragment.corner(i);
     std::byte* const corner = matrix + row * row_step + column * column_step;
     auto* const tile = warp.row<std::byte>(instruction.operands[i]);
+    if (is_observed(warp)) [[unlikely]] {
+      const unsigned piece = element_step == bytes ? row_bytes : bytes;
+      for (unsigned at = 0; at < tile_rows * row_bytes; at += piece) {
+        const std::byte* element =
+            corner + at / row_bytes * row_step + at % row_bytes / bytes * element_step;
+        intent == Intent::read ? note_move(instruction, warp, 0, tile + at, element, piece)
+                               : note_move(instruction, warp, 0, element, tile + at, piece);
+      }
+    }
     if (element_step == bytes) {
       for (unsigned r = 0; r < tile_rows; ++r)
         transfer<intent, row_bytes>(tile + r * row_bytes, corner + r * row_step);

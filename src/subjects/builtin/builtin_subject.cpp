@@ -30,7 +30,7 @@ int nearest_architecture(int device_arch) {
                               bundle::architectures.front(), device_arch));
 }
 
-class BuiltinSubject : public Subject {
+class BuiltinSubject : public Subject, public Replayable {
  public:
   explicit BuiltinSubject(Device& device)
       : device_(&device),
@@ -48,6 +48,10 @@ class BuiltinSubject : public Subject {
 
   Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
     return library_for(*problem.op).run(problem, schedule_seed);
+  }
+
+  Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override {
+    return library_for(*problem.op).replay(problem, schedule_seed, steps);
   }
 
  private:

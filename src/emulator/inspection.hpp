@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/device.hpp"
+
+// What the emulator can tell about a run, and a GPU cannot.
+namespace halfcheck {
+
+struct Inspection {
+  std::uint8_t shared_fill = 0xFF;  // What shared memory holds until it is written.
+  bool is_serial = false;           // One host thread, so that float atomics keep their order.
+  // If not 0, values are traced, and a launch throws Unsupported after so many warp instructions.
+  std::uint64_t traced_steps = 0;
+};
+
+// An instruction, as one thread ran it.
+struct Site {
+  std::string line;    // "softmax.cu:41".
+  std::string detail;  // "add.f16 at PTX line 207, thread (0,0,0) of block (3,0,0)".
+};
+
+// Additions whose running sum is rounded to a 16-bit type again and again.
+struct NarrowChain {
+  Site site;
+  std::string type;
+  std::int64_t terms = 0;
+  std::int64_t roundings = 0;  // One after the other.
+  bool is_inexact = false;     // Whether any of them changed the sum.
+};
+
+// What went into some values.
+struct Provenance {
+  std::optional<NarrowChain> chain;  // The one with the most roundings.
+  std::optional<Site> special;       // Where the first infinity or NaN arose.
+  bool special_is_nan = false;
+  std::optional<Site> unwritten;  // A read of shared memory that nothing wrote.
+};
+
+// Every session of the emulator is one of these.
+class InspectedSession : public Session {
+ public:
+  // Before the first launch.
+  virtual void inspect(const Inspection& inspection) = 0;
+  // One for each instruction that read unwritten shared memory in a watched block.
+  virtual std::vector<Site> unwritten_reads() const = 0;
+  // Of `count` values of `bytes` each, after traced launches.
+  virtual Provenance provenance(DeviceAddress first, std::size_t bytes, std::size_t count) = 0;
+};
+
+}  // namespace halfcheck

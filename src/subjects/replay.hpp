@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "emulator/inspection.hpp"
+#include "ops/case.hpp"
+
+namespace halfcheck {
+
+// A case as the emulator ran it, with its values traced.
+struct Replay {
+  Tensor out;
+  // Of one element of `out`, or of them all.
+  std::function<Provenance(std::optional<std::int64_t> element)> provenance;
+};
+
+// A Subject that has PTX, whichever device runs it.
+class Replayable {
+ public:
+  virtual ~Replayable() = default;
+
+  // Throws as Subject::run() does, and Unsupported after `steps` warp instructions. With 0 steps
+  // it traces nothing, and finds no provenance.
+  virtual Replay replay(const Problem& problem, std::uint64_t schedule_seed,
+                        std::uint64_t steps) = 0;
+};
+
+}  // namespace halfcheck
