@@ -104,7 +104,8 @@ Html scatter(const std::vector<const CaseResult*>& cases, double Errors::* error
     return between(left + 6, right, std::log(length) / std::log(longest));
   };
   Html marks = height.guide(guide);
-  for (int power = 0; std::pow(10, power) <= longest; power += longest > 1e7 ? 3 : 1)
+  const int step = longest > 1e7 ? 3 : 1;
+  for (int power = 0; std::pow(10, power) <= longest; power += step)
     marks += x_tick(x_of(std::pow(10, power)), tick_label(std::pow(10, power)));
   for (const bool failed : {false, true}) {
     std::set<std::pair<int, int>> dots;  // However many cases share a dot, it is drawn once.

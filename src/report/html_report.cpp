@@ -64,8 +64,11 @@ class Page {
   }
 
   Html content() {
-    const Html failures = sections("failures", "Failures", failed_);
-    const Html others = sections("results", failed_.empty() ? "Results" : "Other results", others_);
+    const Html failures = sections(
+        "failures", html("Failures <small><a href=#matrix>Go to all ops by dtype</a></small>"),
+        failed_);
+    const Html others =
+        sections("results", html(failed_.empty() ? "Results" : "Other results"), others_);
     return html("{}{}{}", failures, matrix(), others);
   }
 
@@ -78,7 +81,7 @@ class Page {
 
   std::size_t anchor(const OpResult* row) const { return row - report_.results.data(); }
 
-  Html sections(const char* id, const char* title, const Rows& rows) {
+  Html sections(const char* id, const Html& title, const Rows& rows) {
     if (rows.empty()) return {};
     const auto has_failures = [](const OpResult* row) { return row->verdict() == Verdict::fail; };
     const std::size_t sharing = std::ranges::count_if(rows, has_failures);

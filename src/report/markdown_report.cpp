@@ -102,7 +102,7 @@ std::string failures(const Report& report) {
   const Excerpt unfolded(first, long_list_bytes, describe);
   rest.insert(rest.begin(), first.begin() + unfolded.shown, first.end());
   const Excerpt others(rest, long_list_bytes - unfolded.text.size(), describe);
-  const std::string text =
+  std::string text =
       "### Failures\n\nThe first case of each cause, and the command that replays it.\n\n" +
       unfolded.text;
   if (rest.empty()) return text;
