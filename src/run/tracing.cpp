@@ -17,7 +17,7 @@ struct Limit {
   std::uint64_t steps;
   double bytes;
 };
-constexpr Limit when_asked{30'000'000, 1 << 26};
+constexpr Limit when_asked{20'000'000, 1 << 25};
 constexpr Limit for_first_failure{1'000'000, 1 << 23};
 constexpr Limit for_later_failure{50'000, 1 << 17};
 constexpr int most_unasked = 32;

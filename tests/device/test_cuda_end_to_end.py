@@ -79,6 +79,17 @@ def test_guard_bytes_catch_what_the_device_allows():
     assert not any("faulted" in case["reason"] for case in cases(report))
 
 
+def test_a_failure_is_replayed_on_the_emulator():
+    def traces(*flags):
+        report = check("--backend", "cuda", "--kernel", *flags, status=1)
+        return " ".join(line for case in cases(report) for line in case.get("trace", []))
+
+    softmax = ROOT / "configs/examples/my_softmax.json", "--shape", "rows=2,cols=8192"
+    assert "my_softmax.cu:20 adds 256 terms in f16" in traces(*softmax, "--dtype", "f16")
+    overrun = ROOT / "kernels/faulty/wrong_width.json", *SMALL_DOT
+    assert "on the emulator, wrong_width.cu:" in traces(*overrun)
+
+
 def test_cublas_runs_through_the_driver_and_skips_on_the_emulator():
     assert check("--impl", "cublas", *SMALL_DOT, status=0)["results"][0]["subject"] == "cublas"
     skipped = cases(check("--impl", "cublas", "--backend", "emulator", *SMALL_DOT, status=4))

@@ -121,6 +121,16 @@ TEST(Tracing, CountsTheTermsOfEveryFormOfChain) {
   for (const auto& [body, chain] : examples) EXPECT_EQ(chain_in(trace(body)), chain) << body;
 }
 
+TEST(Tracing, FollowsFragmentsThroughMemory) {
+  const std::string factor = "{r1, r1, r1, r1, r1, r1, r1, r1}";
+  const std::string step = fmt::format(
+      "wmma.load.c.sync.aligned.col.m16n16k16.f16 {0}, [data];"
+      "wmma.mma.sync.aligned.row.col.m16n16k16.f16.f16 {0}, {1}, {1}, {0};"
+      "wmma.store.d.sync.aligned.col.m16n16k16.f16 [data], {0};",
+      "{r0, r2, r3, r4}", factor);
+  EXPECT_EQ(chain_in(trace(ten_times(step, ""))), "160 f16");
+}
+
 TEST(Tracing, FollowsAWarpgroupsProduct) {
   const std::string body =
       "shl.b32 r2, lane, 3; st.shared.v2.b32 [r2], {0x3C003C00, 0x3C003C00}; bar.sync 0; mov.b32 "

@@ -3,6 +3,8 @@
 #include <set>
 
 #include "emulator/harness.hpp"
+#include "emulator/inspection.hpp"
+#include "fuzz/mutation.hpp"
 #include "support/text.hpp"
 
 // The 62 opcodes that nvcc and Triton emit for llm.c, LeetCUDA, ggml and Triton's kernels. Each
@@ -136,6 +138,28 @@ TEST(Opcodes, EachDoesWhatTheIsaSays) {
     EXPECT_EQ(results[5], check.result) << check.body;
   }
   EXPECT_THAT(outcome({"trap;"}), ::testing::StartsWith("trap"));
+}
+
+// Any other exception, or a crash, fails the test.
+TEST(Opcodes, ChangedModifiersAndOperandsRunOrAreRefused) {
+  std::mt19937 random(1);
+  int ran = 0;
+  constexpr int trials = 4000;
+  for (int trial = 0; trial < trials; ++trial) {
+    const Check& check = checks[trial % checks.size()];
+    const std::string body =
+        mutated(check.body, checks[random() % checks.size()].body + " %tid.x", random);
+    const std::string result = outcome([&] {
+      Bench bench(Snippet{body}.ptx(), {.step_budget = 500});
+      dynamic_cast<InspectedSession&>(*bench.session)
+          .inspect({.traced_steps = trial % 3 == 0 ? 1'000'000U : 0});
+      const DeviceAddress buffer = bench.upload(std::vector<std::uint64_t>(128));
+      bench.launch({"snippet", {1}, {check.threads}}, buffer, buffer);
+    });
+    ran += result == "ran" ? 1 : 0;
+  }
+  EXPECT_GT(ran, trials / 20);
+  EXPECT_LT(ran, trials / 2);
 }
 
 }  // namespace

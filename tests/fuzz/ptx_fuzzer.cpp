@@ -3,10 +3,22 @@
 
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/ptx/parser.hpp"
+#include "fuzz/mutation.hpp"
 #include "support/errors.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming): libFuzzer's names.
+
+// Takes the place of libFuzzer's own splicing, and leaves its other mutations alone.
+extern "C" std::size_t LLVMFuzzerCustomCrossOver(const char* first, std::size_t first_size,
+                                                 const char* second, std::size_t second_size,
+                                                 char* out, std::size_t capacity, unsigned seed) {
+  std::mt19937 random(seed);
+  return halfcheck::testing::mutated({first, first_size}, {second, second_size}, random)
+      .copy(out, capacity);
+}
+
 // Any text either decodes or is refused.
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace halfcheck;
   try {
@@ -21,3 +33,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   return 0;
 }
+
+// NOLINTEND(readability-identifier-naming)

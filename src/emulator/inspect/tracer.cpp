@@ -14,7 +14,7 @@ namespace halfcheck::emulator {
 namespace {
 
 // Tracing a 16 x 8 panel takes about as long as this many other steps.
-constexpr std::uint64_t steps_per_panel = 4;
+constexpr std::uint64_t steps_per_panel = 16;
 
 Type element_type(Type type) {
   if (type == Type::f16x2) return Type::f16;
@@ -108,6 +108,7 @@ Tracer::Value Tracer::value_of(Operand operand, unsigned lane, Type type, unsign
 }
 
 void Tracer::record(Operand operand, unsigned lane, unsigned half, const History& history) {
+  if (2 * half >= operand.lane_bytes) return;
   shadow_.set(half_at(warp_->row<std::byte>(operand), lane * operand.lane_bytes / 2 + half),
               history);
 }
@@ -131,6 +132,7 @@ void Tracer::run(const Instruction& instruction, Warp& warp) {
   } else if (const auto types = stem == "cvt" ? converted_types(instruction) : std::nullopt) {
     run_arithmetic(Operation::sum, element_type(types->first), types->second);
   } else if (!ptx::is_float(type) || instruction.flow != Flow::next ||
+             instruction.operand_count == 1 ||
              is_among(stem,
                       {"mov", "cvt", "ld", "ldu", "atom", "red", "selp", "slct", "set", "neg"})) {
     run_bits(stem);

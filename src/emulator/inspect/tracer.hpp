@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -70,7 +72,7 @@ class Tracer {
   static void settle(History& history, Type type, bool is_inexact);
 
   Shadow shadow_;
-  std::vector<Event> events_;
+  std::deque<Event> events_;
   std::uint64_t steps_left_;
 
   // Of the current step.
