@@ -35,10 +35,11 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
   const auto add = [&](const std::string& flag, const auto& value) {
     words.insert(words.end(), {flag, fmt::format("{}", value)});
   };
-  if (group.choice != SubjectChoice{}) {
+  if (!group.choice.is_impl("builtin")) {
     constexpr std::array flags = {"--impl", "--kernel", "--exec"};
     add(flags.at(static_cast<std::size_t>(group.choice.kind)), group.choice.text);
   }
+  if (group.choice.cublas != CublasOptions()) add("--cublas", group.choice.cublas.text());
   words = joined(words, judging_flags(*group.op, group.contract));
   if (group.policy.deterministic) words.emplace_back("--deterministic");
   add("--seed", group.seed);

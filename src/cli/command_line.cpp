@@ -112,14 +112,29 @@ void add_tolerance(CLI::App& app, Tolerance& into) {
   add(app, "--atol", "A", "See --rtol", limit(into.atol));
 }
 
+// "name=value", or a bare name for true.
+std::pair<std::string, Value> parse_choice(const std::string& choice) {
+  const bool has_value = choice.find('=') != std::string::npos;
+  const auto [name, value] = parse_settings(has_value ? choice : choice + "=true").front();
+  return {lowercase(name), parse_value(value)};
+}
+
+void add_cublas(CLI::App& app, Values& into) {
+  add_list(app, "--cublas",
+           "Ask cuBLAS for: compute=16f, math=tf32, reduced_precision_reduction, fast_accum, ...",
+           [&](const std::string& choice) {
+             const auto [name, value] = parse_choice(choice);
+             CublasOptions().set(name, value);  // Any error is reported under the flag's name.
+             into[name] = value;
+           });
+}
+
 void add_contract(CLI::App& app, Contract& into) {
   add_list(app, "--contract",
            "Allow more: accumulator=f16, operands=bf16, tf32, fp8_mma, tanh_approx, flush_to_zero",
            [&](const std::string& choice) {
-             const bool has_value = choice.find('=') != std::string::npos;
-             const auto [name, value] =
-                 parse_settings(has_value ? choice : choice + "=true").front();
-             into.declare(name, parse_value(value));
+             const auto [name, value] = parse_choice(choice);
+             into.declare(name, value);
            });
   add_tolerance(app, into.tolerance);
 }
@@ -246,6 +261,7 @@ class CommandLine {
     add_specs(app, "Specs to run; with none, each op's standard cases");
     add_selection(app, check_.selection);
     add_subject(app, check_.selection.subject);
+    add_cublas(app, check_.selection.cublas);
     add_device(app, check_.device);
     add_contract(app, check_.selection.contract);
     add_reports(app, check_.report);

@@ -55,9 +55,11 @@ std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
     if (options_.timeout) limits.timeout = CommandSubject::Seconds(*options_.timeout);
     return std::make_unique<CommandSubject>(choice.text, limits);
   }
-  if (choice.kind == SubjectChoice::Kind::kernel) return make_kernel_subject(choice.text, device());
-  if (choice.text == "cublas") return make_cublas_subject(device());
-  return choice.text == "host" ? make_host_subject() : make_builtin_subject(device());
+  if (choice.kind == SubjectChoice::Kind::kernel)
+    return make_kernel_subject(choice.text, device(), choice.declared);
+  if (choice.text == "cublas") return make_cublas_subject(device(), choice.cublas);
+  return choice.text == "host" ? make_host_subject()
+                               : make_builtin_subject(device(), choice.declared);
 }
 
 Backend Workbench::backend() const {
@@ -84,8 +86,7 @@ Backend Workbench::backend() const {
 
 bool Workbench::uses_device() const {
   return device_ && std::ranges::any_of(subjects_, [](const auto& entry) {
-           return entry.first.kind != SubjectChoice::Kind::exec &&
-                  entry.first != parse_impl("host");
+           return entry.first.kind != SubjectChoice::Kind::exec && !entry.first.is_impl("host");
          });
 }
 

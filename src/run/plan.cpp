@@ -15,6 +15,7 @@ namespace {
 PlannedCase fitted(const WantedCase& wanted, const Subject& subject) {
   const Case& recipe = wanted.recipe;
   if (recipe.must_be_refused()) return {recipe, ""};
+  subject.check_pinned(recipe, wanted.pinned);
   try {
     Case nearest = subject.fit(recipe);
     for (const auto& [name, value] : wanted.pinned) {
@@ -83,14 +84,16 @@ class Planner {
   }
 
   std::size_t group_for(const Check& check, DType dtype) {
+    Subject& subject = open_subject_(check.subject);
+    Contract contract = subject.contract(*check.op, dtype);
+    contract.include(check.contract);
     const auto found = std::ranges::find_if(plan_.groups, [&](const Group& group) {
       return group.op == check.op && group.dtype == dtype && group.choice == check.subject &&
-             group.contract == check.contract && group.seed == check.seed &&
-             group.policy == check.policy;
+             group.contract == contract && group.seed == check.seed && group.policy == check.policy;
     });
     if (found != plan_.groups.end()) return found - plan_.groups.begin();
-    plan_.groups.push_back({check.op, dtype, check.subject, &open_subject_(check.subject),
-                            check.contract, check.seed, check.policy});
+    plan_.groups.push_back(
+        {check.op, dtype, check.subject, &subject, contract, check.seed, check.policy});
     return plan_.groups.size() - 1;
   }
 

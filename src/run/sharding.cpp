@@ -18,9 +18,9 @@ double cost_of(const PlannedCase& planned) {
 
 std::string fingerprint(const Plan& plan, std::string text) {
   for (const Group& group : plan.groups) {
-    text += fmt::format("\n{} {} {} {} {} {} {}", group.op->name, name_of(group.dtype),
-                        group.choice.text, group.contract.describe(), group.seed,
-                        group.policy.deterministic, group.policy.known_failure.reason);
+    text += fmt::format("\n{} {} {} {} {} {} {} {}", group.op->name, name_of(group.dtype),
+                        group.choice.text, group.choice.cublas.text(), group.contract.describe(),
+                        group.seed, group.policy.deterministic, group.policy.known_failure.reason);
     for (const PlannedCase& planned : group.cases) text += " " + planned.recipe.id();
   }
   return fmt::format("{:016x}", std::hash<std::string>()(text));

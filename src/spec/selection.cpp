@@ -60,6 +60,12 @@ bool apply(const Selection& selection, Check& check) {
   check.seed = selection.seed.value_or(check.seed);
   check.contract.include(selection.contract);
   check.policy.deterministic |= selection.deterministic;
+  for (const auto& [name, value] : selection.cublas) check.cublas.set(name, value);
+  if (check.subject.is_impl("cublas")) {
+    check.subject.cublas = check.cublas;
+  } else if (check.subject.kind != SubjectChoice::Kind::exec) {
+    check.subject.declared = check.contract.declarations();
+  }
   return true;
 }
 
@@ -79,6 +85,8 @@ std::vector<Check> select_checks(std::vector<Check> from_specs, const Selection&
     if (apply(selection, check)) checks.push_back(std::move(check));
   }
   refuse_unknown_settings(checks, selection);
+  if (!selection.cublas.empty() && !checks.empty() && !uses_cublas(checks))
+    throw InputError("--cublas needs --impl cublas");
   if (takes_whatever_fits) {
     for (const std::string& name : setting_names(selection)) {
       std::erase_if(checks, [&](const Check& check) { return !has_setting(*check.op, name); });

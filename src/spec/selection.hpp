@@ -19,6 +19,7 @@ struct Selection {
   std::optional<std::uint64_t> seed;
   Contract contract;
   bool deterministic = false;
+  Values cublas;
 };
 
 // An empty filter admits everything.

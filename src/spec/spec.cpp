@@ -59,8 +59,8 @@ KnownFailure read_known_failure(const JsonInput& json) {
 }
 
 // The keys that a spec sets for all its checks, and a check for itself.
-const std::vector<std::string> shared_keys = {"seed", "size",     "impl",          "kernel",
-                                              "exec", "contract", "deterministic", "tolerance"};
+const std::vector<std::string> shared_keys = {
+    "seed", "size", "impl", "kernel", "exec", "contract", "deterministic", "tolerance", "cublas"};
 
 void read_shared(const JsonInput& object, const std::filesystem::path& folder, Check& check) {
   const auto is_given = [&](const char* key) { return object.find(key).has_value(); };
@@ -81,13 +81,23 @@ void read_shared(const JsonInput& object, const std::filesystem::path& folder, C
     for (const auto& [name, value] : choices.members())
       check.contract.declare(name, value.scalar());
   });
+  if_given(object, "cublas", [&](const JsonInput& options) {
+    for (const auto& [name, value] : options.members()) check.cublas.set(name, value.scalar());
+  });
   if_given(object, "tolerance",
            [&](const JsonInput& v) { check.contract.tolerance = read_tolerance(v); });
+}
+
+void refuse_idle_options(const JsonInput& object, const std::vector<Check>& checks) {
+  if_given(object, "cublas", [&](const JsonInput&) {
+    if (!uses_cublas(checks)) throw InputError(R"(these options need "impl": "cublas")");
+  });
 }
 
 Check read_check(const JsonInput& object, const std::filesystem::path& folder, Check check) {
   object.allow_keys(joined({"op", "dtypes", "shapes", "attrs", "known_failure"}, shared_keys));
   read_shared(object, folder, check);
+  refuse_idle_options(object, {check});
   check.place = object.place();
   const JsonInput op = object.at("op");
   check.op = op.locate([&] { return &find_op(op.text()); });
@@ -123,7 +133,13 @@ Spec read_spec(const std::filesystem::path& path) {
   for (const JsonInput& item : nonempty_items(root.at("checks"))) {
     spec.checks.push_back(read_check(item, path.parent_path(), defaults));
   }
+  refuse_idle_options(root, spec.checks);
   return spec;
+}
+
+bool uses_cublas(const std::vector<Check>& checks) {
+  return std::ranges::any_of(checks,
+                             [](const Check& check) { return check.subject.is_impl("cublas"); });
 }
 
 DType parse_tested_dtype(std::string_view text) {

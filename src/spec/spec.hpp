@@ -7,6 +7,7 @@
 
 #include "judge/contract.hpp"
 #include "ops/case_list.hpp"
+#include "spec/cublas_options.hpp"
 #include "spec/policy.hpp"
 
 namespace halfcheck {
@@ -17,6 +18,11 @@ struct SubjectChoice {
 
   Kind kind = Kind::impl;
   std::string text = "builtin";  // An implementation's name, a manifest's path or a command.
+  CublasOptions cublas;
+  std::vector<std::string>
+      declared;  // The contract's choices, by which a manifest may pick a kernel.
+
+  bool is_impl(std::string_view name) const { return kind == Kind::impl && text == name; }
 
   friend auto operator<=>(const SubjectChoice&, const SubjectChoice&) = default;
 };
@@ -29,6 +35,7 @@ struct Check {
   Values attributes;
   Contract contract;
   SubjectChoice subject;
+  CublasOptions cublas;  // They reach `subject` once the flags have had their say.
   Size size = Size::standard;
   std::uint64_t seed = 1;
   Policy policy;
@@ -41,6 +48,8 @@ struct Spec {
   std::optional<std::string> backend;
   std::optional<int> arch;
 };
+
+bool uses_cublas(const std::vector<Check>& checks);
 
 // Reading a spec also declares its ops.
 // Each of these takes any letter case, and throws InputError that names the nearest valid value.

@@ -62,9 +62,11 @@ std::unique_ptr<KernelLibrary> open_kernels(const std::filesystem::path& file,
   return std::make_unique<KernelLibrary>(std::move(manifests), make, device, device.info().arch);
 }
 
-std::unique_ptr<Subject> make_kernel_subject(const std::filesystem::path& manifest,
-                                             Device& device) {
-  return std::make_unique<KernelSubject>(open_kernels(manifest, read_manifests(manifest), device));
+std::unique_ptr<Subject> make_kernel_subject(const std::filesystem::path& manifest, Device& device,
+                                             const std::vector<std::string>& declared) {
+  std::vector<Manifest> manifests = read_manifests(manifest);
+  for (Manifest& each : manifests) each.declared = declared;
+  return std::make_unique<KernelSubject>(open_kernels(manifest, std::move(manifests), device));
 }
 
 }  // namespace halfcheck

@@ -86,6 +86,7 @@ struct Manifest {
   // Attributes and optional inputs that it never names. The kernel cannot learn of those, so they
   // keep their defaults.
   std::vector<std::string> unheard_of;
+  std::vector<std::string> declared;  // The choices of the contract that it is run under.
 
   Source source;
   std::map<std::string, Expression, std::less<>> definitions;

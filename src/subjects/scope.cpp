@@ -19,6 +19,10 @@ DType output_dtype(const Case& recipe) {
   return recipe.type_of(scalar).dtype;
 }
 
+Value allows(const Scope& scope, std::string_view choice) {
+  return std::ranges::count(scope.manifest().declared, choice) > 0;
+}
+
 struct Fact {
   std::string_view name;
   Value (*value)(const Scope&);
@@ -39,6 +43,8 @@ constexpr auto facts = std::to_array<Fact>({
   {"max_exact_integer", max_exact_integer},
   {"aligned",           [](const Scope& s) -> Value { return !s.recipe().offset_pointers; }},
   {"arch",              [](const Scope& s) -> Value { return s.arch(); }},
+  {"allows_tf32",       [](const Scope& s) { return allows(s, "tf32"); }},
+  {"allows_fp8_mma",    [](const Scope& s) { return allows(s, "fp8_mma"); }},
   {"pass",              [](const Scope& s) -> Value { return s.pass(); }},
 });
 // clang-format on
@@ -103,6 +109,7 @@ Outcomes Scope::outcomes_of(std::string_view name) const {
   if (const auto found = manifest_->definitions.find(name); found != manifest_->definitions.end()) {
     return defined_outcomes_[found->first] = outcomes(found->second);
   }
+  if (name.starts_with("allows_")) return std::set<Value>{false, true};
   if (const Attribute* attribute = recipe_->op->find_attribute(name)) {
     if (attribute->kind == Attribute::Kind::flag) return std::set<Value>{false, true};
     if (attribute->kind != Attribute::Kind::choice) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "judge/contract.hpp"
 #include "ops/case.hpp"
 
 namespace halfcheck {
@@ -18,6 +19,12 @@ class Subject {
 
   // The dtypes in which it has this op; none if it lacks the op.
   virtual std::vector<DType> dtypes(const Op& op) const = 0;
+
+  // The roundings that its own settings ask for. A user's contract adds to them.
+  virtual Contract contract(const Op& /*op*/, DType /*dtype*/) const { return {}; }
+
+  // Throws InputError if what the user set, `pinned`, is a mistake with this subject.
+  virtual void check_pinned(const Case& /*wanted*/, const Values& /*pinned*/) const {}
 
   // The case itself if the subject takes it, or else the nearest valid one that it does.
   // Throws Unsupported, with the reason, if there is none.

@@ -9,11 +9,13 @@
 namespace halfcheck {
 
 // The kernels that are embedded in the program. Link halfcheck_builtin for this one.
-// The device must outlive the subject, here and below.
-std::unique_ptr<Subject> make_builtin_subject(Device& device);
+// Here and below, the device must outlive the subject, and `declared` is as in Manifest.
+std::unique_ptr<Subject> make_builtin_subject(Device& device,
+                                              const std::vector<std::string>& declared = {});
 
 // A user's kernel. Throws InputError for a mistake in the manifest or the source.
-std::unique_ptr<Subject> make_kernel_subject(const std::filesystem::path& manifest, Device& device);
+std::unique_ptr<Subject> make_kernel_subject(const std::filesystem::path& manifest, Device& device,
+                                             const std::vector<std::string>& declared = {});
 
 // randperm on the CPU.
 std::unique_ptr<Subject> make_host_subject();

@@ -48,7 +48,7 @@ using Request = std::variant<DescribeDriver, DescribeBlas, Open, Allocate, Relea
                              Load, Run, StartBlas, BlasCall>;
 
 // An error's strings are its message and, for a fault, its cause.
-enum class Outcome : std::uint8_t { done, input_error, cannot_run, refusal, fault };
+enum class Outcome : std::uint8_t { done, input_error, cannot_run, refusal, unsupported, fault };
 
 struct Status {
   Outcome outcome = Outcome::done;

@@ -68,6 +68,7 @@ Reply Worker::ask(const Question& question) {
   switch (reply.head.outcome) {
     case Outcome::fault: throw KernelFault(reply.strings[1], message);
     case Outcome::refusal: throw Refusal(message);
+    case Outcome::unsupported: throw Unsupported(message);
     case Outcome::input_error: throw InputError(message);
     default: throw CannotRun(message);
   }

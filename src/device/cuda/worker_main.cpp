@@ -25,6 +25,8 @@ class Server {
       return failure(Outcome::fault, {fault.what(), fault.cause});
     } catch (const Refusal& refusal) {
       return failure(Outcome::refusal, {refusal.what()});
+    } catch (const Unsupported& why) {
+      return failure(Outcome::unsupported, {why.what()});
     } catch (const InputError& error) {
       return failure(Outcome::input_error, {error.what()});
     } catch (const CannotRun& error) {

@@ -32,8 +32,9 @@ int nearest_architecture(int device_arch) {
 
 class BuiltinSubject : public Subject, public Replayable {
  public:
-  explicit BuiltinSubject(Device& device)
-      : device_(&device),
+  BuiltinSubject(Device& device, std::vector<std::string> declared)
+      : declared_(std::move(declared)),
+        device_(&device),
         device_arch_(device.info().arch),
         arch_(nearest_architecture(device_arch_)) {}
 
@@ -81,6 +82,7 @@ class BuiltinSubject : public Subject, public Replayable {
       return JsonInput::parse(record(bundle::json_record(file.lexically_normal())), file);
     };
     std::vector<Manifest> manifests = read_manifests(path, read_json);
+    for (Manifest& each : manifests) each.declared = declared_;
     const auto make_image = [this, path, source = manifests.front().source.file](const auto&) {
       // Machine code runs only within its own major version.
       const bool cubin_runs = arch_ / 10 == device_arch_ / 10;
@@ -92,6 +94,7 @@ class BuiltinSubject : public Subject, public Replayable {
   }
 
   Archive archive_ = read_archive({&halfcheck_kernels_begin, &halfcheck_kernels_end});
+  std::vector<std::string> declared_;
   Device* device_;
   int device_arch_;
   int arch_;
@@ -101,8 +104,9 @@ class BuiltinSubject : public Subject, public Replayable {
 
 }  // namespace
 
-std::unique_ptr<Subject> make_builtin_subject(Device& device) {
-  return std::make_unique<BuiltinSubject>(device);
+std::unique_ptr<Subject> make_builtin_subject(Device& device,
+                                              const std::vector<std::string>& declared) {
+  return std::make_unique<BuiltinSubject>(device, declared);
 }
 
 }  // namespace halfcheck

@@ -3,12 +3,13 @@
 #include <memory>
 
 #include "device/device.hpp"
+#include "spec/cublas_options.hpp"
 #include "subjects/subject.hpp"
 
 namespace halfcheck {
 
-// fit() throws InputError for a combination of types that cuBLAS does not list, on any device.
-// Where the device is not a GPU, the other cases are Unsupported.
-std::unique_ptr<Subject> make_cublas_subject(Device& device);
+// It has only the ops and dtypes that cuBLAS lists for these options. Where the device is not a
+// GPU, every case is Unsupported.
+std::unique_ptr<Subject> make_cublas_subject(Device& device, const CublasOptions& options = {});
 
 }  // namespace halfcheck

@@ -7,7 +7,7 @@ target_link_libraries(driver_double PRIVATE halfcheck_emulator halfcheck_cuda_he
 
 add_library(cublas_double SHARED cublas.cpp)
 set_target_properties(cublas_double PROPERTIES OUTPUT_NAME cublas SOVERSION 13)
-target_link_libraries(cublas_double PRIVATE driver_double halfcheck_cuda_headers)
+target_link_libraries(cublas_double PRIVATE driver_double halfcheck_tensor halfcheck_cuda_headers)
 
 add_library(doubles INTERFACE)
 add_dependencies(doubles driver_double cublas_double)

@@ -56,6 +56,36 @@ TEST_F(CublasSubject, PassesTypesStridesAndPointers) {
   EXPECT_EQ(std::ranges::count(calls(), "cublasCreate_v2"), 1);
 }
 
+TEST_F(CublasSubject, HandsRowMajorMatricesToAColumnMajorLibrary) {
+  open();
+  // [1 2 3; 4 5 6] times [7; 8; 9], with a stored either way.
+  for (const bool trans_a : {false, true}) {
+    Problem problem{Case::parse("matmul/f16/normal/m=2,k=3,n=1")};
+    problem.set("trans_a", trans_a);
+    problem.inputs["a"] = trans_a
+                              ? Tensor({DType::f16, {3, 2}}, std::vector<double>{1, 4, 2, 5, 3, 6})
+                              : Tensor({DType::f16, {2, 3}}, std::vector<double>{1, 2, 3, 4, 5, 6});
+    problem.inputs["b"] = Tensor({DType::f16, {3, 1}}, std::vector<double>{7, 8, 9});
+    const Tensor out = subject_->run(problem, 0);
+    EXPECT_EQ(out.at(0), 50);
+    EXPECT_EQ(out.at(1), 122);
+  }
+}
+
+TEST_F(CublasSubject, FitsFp8ToSixteenBytes) {
+  open();
+  const Case wanted = Case::parse("scaled_matmul/e4m3/normal/m=3,k=17,n=9,offset=1");
+  EXPECT_EQ(subject_->fit(wanted).id(),
+            Case::parse("scaled_matmul/e4m3/normal/m=3,k=32,n=16").id());
+  EXPECT_THROW(subject_->run(generate(wanted, 1), 0), Unsupported);
+}
+
+TEST_F(CublasSubject, NoAlgorithmIsASkip) {
+  open("cublasLtMatmulAlgoGetHeuristic=15");
+  const Problem problem = generate(Case::parse("scaled_matmul/e4m3/normal/m=16,k=16,n=16"), 1);
+  EXPECT_THAT([&] { subject_->run(problem, 0); }, throws_saying<Unsupported>("no algorithm"));
+}
+
 TEST_F(CublasSubject, SkipsOnTheEmulator) {
   EXPECT_THAT([&] { subject_->fit(strided_dot(DType::f16)); },
               throws_saying<Unsupported>("cuBLAS needs a GPU"));
@@ -67,9 +97,9 @@ TEST_F(CublasSubject, RefusesUnlistedTypesWithOrWithoutAGpu) {
   const auto refused = throws_saying<InputError>(
       "cublasDotEx does not support f16 -> f32; its input and result types are f32 -> f32, "
       "f16 -> f16, bf16 -> bf16");
-  EXPECT_THAT([&] { subject_->fit(wide); }, refused);
+  EXPECT_THAT([&] { subject_->check_pinned(wide, wide.values); }, refused);
   open();
-  EXPECT_THAT([&] { subject_->fit(wide); }, refused);
+  EXPECT_EQ(subject_->fit(wide).output_type().dtype, DType::f16);
   EXPECT_THAT([&] { subject_->run(wide, 0); }, refused);
   EXPECT_EQ(std::ranges::count(calls(), "cublasDotEx"), 0);
 }
