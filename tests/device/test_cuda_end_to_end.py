@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import tarfile
 from pathlib import Path
@@ -96,6 +97,74 @@ def test_cublas_runs_through_the_driver_and_skips_on_the_emulator():
     assert {(case["verdict"], case["reason"]) for case in skipped} == {
         ("skip", "cuBLAS needs a GPU")
     }
+
+
+def test_every_cublas_routine_and_option_of_the_spec():
+    report = check(ROOT / "configs/specs/cublas.json", "--size", "smoke", status=0)
+    assert {case["verdict"] for case in cases(report)} == {"pass"}
+    contracts = {
+        (row["subject"], row["op"], row["dtype"]): row["contract"].partition("declared: ")[2]
+        for row in report["results"]
+    }
+    assert len(contracts) == 21
+    assert {key: declared for key, declared in contracts.items() if declared} == {
+        ("cublas reduced_precision_reduction", "matmul", "f16"): "accumulator=f16",
+        ("cublas reduced_precision_reduction", "matmul", "bf16"): "accumulator=bf16",
+        ("cublas compute=16f", "matmul", "f16"): "accumulator=f16",
+        ("cublas compute=32f_fast_tf32", "matmul", "f32"): "tf32",
+        ("cublas", "scaled_matmul", "e4m3"): "fp8_mma",
+        ("cublas fast_accum", "scaled_matmul", "e4m3"): "fp8_mma",
+    }
+
+
+@pytest.mark.parametrize(
+    ("option", "op", "dtype"),
+    [
+        ("compute=16f", "matmul", "f16"),
+        ("compute=32f_fast_tf32", "matmul", "f32"),
+        ("compute=32f_fast_16bf", "matmul", "f32"),
+        ("math=tf32", "matmul", "f32"),
+        ("reduced_precision_reduction", "matmul", "bf16"),
+        ("fast_accum", "scaled_matmul", "e4m3"),
+    ],
+)
+def test_an_option_reaches_cublas_and_its_cost_shows(option, op, dtype):
+    flags = ("--impl", "cublas", "--case", f"{op}/{dtype}/normal/m=16,k=512,n=16")
+    (plain,) = cases(check(*flags, status=0))
+    (cheap,) = cases(check(*flags, "--cublas", option, status=0))
+    assert cheap["max_ulp"] > 2 * plain["max_ulp"]
+    (again,) = cases(check(*shlex.split(cheap["replay"])[1:], status=0))
+    assert again["output_hash"] == cheap["output_hash"]
+
+
+def test_cublas_takes_empty_batched_and_rowwise_cases():
+    ids = [
+        "matmul/f16/normal/m=0,k=4,n=5",
+        "matmul/f16/normal/m=3,k=4,n=0,batch=2",
+        "matmul/f16/normal/m=3,k=4,n=5,batch=0",
+        "matmul/bf16/normal/m=3,k=4,n=5,batch=3,trans_a=true,out_dtype=f32",
+        "norm/f16/normal/rows=3,cols=0",
+        "scaled_matmul/e4m3/normal/m=5,k=16,n=8,rowwise=true",
+    ]
+    report = check("--impl", "cublas", *(f"--case={each}" for each in ids), status=0)
+    assert [case["verdict"] for case in cases(report)] == ["pass"] * len(ids)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        ("--op matmul --cublas compute=16f", 2, "needs --impl cublas"),
+        ("--impl cublas --cublas compute=16", 2, "did you mean '16f'"),
+        ("--impl cublas --cublas fast_accum=2", 2, "true or false"),
+        ("--impl cublas --op matmul --dtype f16 --attr out_dtype=bf16", 2, "f16 -> f16, f16 -> f32"),
+        ("--impl cublas --op matmul --dtype bf16 --cublas compute=16f", 4, "only in f16"),
+        ("--impl cublas --op dot --cublas compute=16f", 4, "compute=16f has no dot"),
+    ],
+)
+def test_what_cublas_lacks_is_refused(flags, status, words):
+    result = run(PROGRAM, *flags.split())
+    assert result.returncode == status
+    assert words in result.stdout + result.stderr
 
 
 def gpu_check(folder):
