@@ -156,7 +156,11 @@ def test_cublas_takes_empty_batched_and_rowwise_cases():
         ("--op matmul --cublas compute=16f", 2, "needs --impl cublas"),
         ("--impl cublas --cublas compute=16", 2, "did you mean '16f'"),
         ("--impl cublas --cublas fast_accum=2", 2, "true or false"),
-        ("--impl cublas --op matmul --dtype f16 --attr out_dtype=bf16", 2, "f16 -> f16, f16 -> f32"),
+        (
+            "--impl cublas --op matmul --dtype f16 --attr out_dtype=bf16",
+            2,
+            "f16 -> f16, f16 -> f32",
+        ),
         ("--impl cublas --op matmul --dtype bf16 --cublas compute=16f", 4, "only in f16"),
         ("--impl cublas --op dot --cublas compute=16f", 4, "compute=16f has no dot"),
     ],

@@ -70,8 +70,7 @@ struct Array {
     Tensor stored({dtype_of(type), {count}});
     std::vector<double> values(count);
     if (count == 0) return values;
-    require(cuMemcpyDtoH(stored.bytes().data(), at(first), stored.bytes().size()) ==
-                CUDA_SUCCESS,
+    require(cuMemcpyDtoH(stored.bytes().data(), at(first), stored.bytes().size()) == CUDA_SUCCESS,
             CUBLAS_STATUS_EXECUTION_FAILED);
     stored.read(0, values);
     return values;
