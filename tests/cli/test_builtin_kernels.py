@@ -33,6 +33,27 @@ def test_other_architectures_with_the_least_accurate_hardware(check, arch):
     assert run.report["backend"]["arch"] == arch
 
 
+def test_fp8_products_are_skipped_before_sm_89(check):
+    run = check("--op", "matmul,scaled_matmul", "--dtype", "e4m3", "--arch", "sm_80")
+    assert run.code == 4
+    assert all(case["verdict"] == "skip" and "arch >= 89" in case["reason"] for case in run.cases)
+
+
+@pytest.mark.parametrize(
+    ("case", "arch", "contract"),
+    [
+        ("matmul/f32/normal/m=33,k=200,n=17", "sm_80", "tf32"),
+        ("scaled_matmul/e4m3/normal/m=33,k=200,n=17,out_dtype=f32", "sm_89", "fp8_mma"),
+    ],
+)
+def test_a_contract_chooses_the_cheaper_path(check, case, arch, contract):
+    plain = check("--case", case, "--arch", arch)
+    cheap = check("--case", case, "--arch", arch, "--contract", contract)
+    assert_passes(plain)
+    assert_passes(cheap)
+    assert cheap.cases[0]["max_ulp"] > 10 * plain.cases[0]["max_ulp"]
+
+
 def test_fp8_conversions_without_the_instructions(check):
     assert_passes(check("--op", "cast,add,mul", "--dtype", "e4m3,e5m2", "--arch", "sm_80"))
 

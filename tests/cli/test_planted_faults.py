@@ -21,6 +21,7 @@ def test_each_fails_in_each_dtype(check, manifest):
         ("truncating_store", "truncation", set()),
         ("wrong_width", "out_of_bounds", set()),
         ("half_accumulator", "narrow_accumulator", {"overflow", "unknown"}),
+        ("half_mma", "narrow_accumulator", {"overflow", "unknown"}),
         ("dropped_tail", "lost_terms", {"special_value", "unknown"}),
     ],
 )
