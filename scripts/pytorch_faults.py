@@ -87,6 +87,9 @@ def row_findings() -> Iterator[Finding]:
     logits = torch.tensor([[0, -33]] * 2100, dtype=f16)
     loss = F.cross_entropy(logits, torch.ones(2100, dtype=torch.int64))
     yield "cross_entropy, f16: 2,100 losses of 33", loss, 33
+    q = torch.ones(1, 1, 2, 8, dtype=f16)
+    attended = F.scaled_dot_product_attention(q, q, q, is_causal=True, scale=-1.0)
+    yield "causal attention, f16: ones with scale -1", attended[0, 0, 0, 0], 1
     x = torch.tensor([128, 128, 129], dtype=bf16, requires_grad=True)
     last = torch.autograd.grad(F.layer_norm(x, (3,))[2], x)[0][2]
     yield "layer_norm backward, bf16: 128, 128, 129", round(float(last), 2), 0

@@ -118,7 +118,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Any:
 
 def rope(x: Tensor, positions: Tensor, base: float, interleaved: bool) -> Any:
     """PyTorch has no such op. As in Llama's code, it works in f32 and rounds once."""
-    wide = torch.promote_types(x.dtype, torch.float32)
+    wide = x.dtype if x.dtype == torch.float64 else torch.float32
     dim = x.shape[-1]
     angles = torch.outer(positions.to(wide), base ** (-torch.arange(0, dim, 2, dtype=wide) / dim))
     pair_axis = -1 if interleaved else -2

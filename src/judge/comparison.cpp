@@ -3,14 +3,13 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <utility>
 
 #include "judge/element_rule.hpp"
+#include "judge/screen.hpp"
 #include "judge/statistics.hpp"
 #include "judge/symptoms.hpp"
 #include "judge/wrong_places.hpp"
 #include "support/text.hpp"
-#include "support/vectorised.hpp"
 
 namespace halfcheck {
 namespace {
@@ -39,58 +38,6 @@ struct Tally {
   }
 };
 
-// Leaves out elements with a negative error.
-HALFCHECK_VECTORISED
-void add_to_histogram(const BatchValues& ulps, int size, double largest, Histogram& histogram) {
-  const int last = Histogram::bin_of(largest);
-  std::int64_t below = 0;
-  double limit = 0.5;
-  for (int bin = 0; bin <= last; ++bin, limit *= 2) {
-    const double top = bin < last ? limit : infinity;
-    std::int64_t within = 0;
-#pragma omp simd reduction(+ : within)
-    for (int i = 0; i < size; ++i) within += ulps[i] >= 0 && ulps[i] <= top ? 1 : 0;
-    histogram.counts.at(bin) += within - std::exchange(below, within);
-  }
-}
-
-// Most elements are finite and plainly inside their bound. This measures those without branching,
-// and marks each of the rest with a 1 in `doubtful`.
-HALFCHECK_VECTORISED
-bool screen(const Batch& batch, const BatchValues& gots, const FloatFormat format, bool exact_bits,
-            Tally& tally, BatchValues& doubtful) {
-  BatchValues ulps;
-  const double largest = format.max();
-  const double least_nonzero = format.min_subnormal() / 2;
-  const double zero_is_sure = exact_bits ? 0 : 1;  // The sign of zero needs a closer look.
-  const int size = batch.size;
-  double ulp = 0;
-  double relative = 0;
-  double over_bound = 0;
-  double any_doubt = 0;
-#pragma omp simd reduction(max : ulp, relative, over_bound, any_doubt)
-  for (int i = 0; i < size; ++i) {
-    const double value = batch.value[i];
-    const double got = gots[i];
-    const double bound = batch.error[i] + ElementRule::rounding_reach(value, got, format);
-    const Errors found = ElementRule::finite_errors(value, got, bound, format);
-    double sure = found.over_bound < 1 ? 1 : 0;
-    sure = std::abs(got) < largest ? sure : 0;
-    sure = bound < infinity ? sure : 0;
-    const double sure_of_zero = std::abs(value) < least_nonzero ? zero_is_sure : 0;
-    sure = got != 0 ? sure : sure * sure_of_zero;
-    doubtful[i] = 1 - sure;
-    ulps[i] = sure != 0 ? found.max_ulp : -1;
-    any_doubt = std::max(any_doubt, 1 - sure);
-    ulp = std::max(ulp, sure != 0 ? found.max_ulp : 0.0);
-    relative = std::max(relative, sure != 0 ? found.max_relative : 0.0);
-    over_bound = std::max(over_bound, sure != 0 ? found.over_bound : 0.0);
-  }
-  tally.errors.include({ulp, relative, over_bound});
-  add_to_histogram(ulps, size, ulp, tally.histogram);
-  return any_doubt != 0;
-}
-
 class Comparison : public Expectation {
  public:
   Comparison(const Tensor& got, const Contract& contract)
@@ -100,6 +47,10 @@ class Comparison : public Expectation {
                                      contract.accumulator_format().fraction_bits) {}
 
   const Tensor* output() const override { return &got_; }
+
+  // Thrown at the first wrong element, once stop_early() has been called.
+  struct Refuted : std::exception {};
+  void stop_early() { stops_early_ = true; }
 
   Judgement conclude() const {
     Tally all;
@@ -150,7 +101,7 @@ class Comparison : public Expectation {
     Tally& tally = tallies_[part];
     const ElementRule rule = element_rule();
     BatchValues gots;
-    BatchValues doubtful;
+    BatchValues ulps;
     got_.read(batch.first, std::span(gots).first(batch.size));
     tally.counts.elements += batch.size;
     for (int i = 0; i < batch.size && !rejects_zero_.load(std::memory_order_relaxed); ++i) {
@@ -158,13 +109,9 @@ class Comparison : public Expectation {
     }
 
     if (rule.is_plain_bound()) statistics_.take(batch, gots, rule.format());
-    if (!rule.is_plain_bound()) {
-      doubtful.fill(1);
-    } else if (!screen(batch, gots, rule.format(), rule.wants_exact_bits(), tally, doubtful)) {
-      return;
-    }
+    if (!screen(batch, gots, rule, tally.errors, tally.histogram, ulps)) return;
     for (int i = 0; i < batch.size; ++i) {
-      if (doubtful[i] != 0) examine(batch.first + i, batch[i], gots[i], rule, tally);
+      if (ulps[i] < 0) examine(batch.first + i, batch[i], gots[i], rule, tally);
     }
   }
 
@@ -185,6 +132,7 @@ class Comparison : public Expectation {
     if (!is_boolean()) tally.errors.include(errors);
     ++tally.histogram.counts.at(Histogram::bin_of(errors.max_ulp));
     if (rule.accepts(expected, got)) return;
+    if (stops_early_) throw Refuted();
     wrong_places_.add(index);
     ++tally.counts.wrong;
     tally.symptoms.add(got_.is_poison(index) ? Symptom::unwritten
@@ -224,6 +172,7 @@ class Comparison : public Expectation {
   const Tensor& got_;
   std::vector<Tally> tallies_;
   std::atomic<bool> rejects_zero_ = false;
+  bool stops_early_ = false;
   Statistics statistics_;
   WrongPlaces wrong_places_{got_};
 };
@@ -259,6 +208,15 @@ Judgement compare(const Tensor& got, const Contract& contract, const Reference& 
   if (judgement.counts.elements != got.size())
     throw std::logic_error("a reference has the wrong size");
   return judgement;
+}
+
+bool passes(const Tensor& got, const Contract& contract, const Reference& reference) try {
+  Comparison comparison(got, contract);
+  comparison.stop_early();
+  reference(comparison);
+  return comparison.conclude().verdict == Verdict::pass;
+} catch (const Comparison::Refuted&) {
+  return false;
 }
 
 Collected collect(std::int64_t size, const Contract& contract, const Reference& reference) {

@@ -25,7 +25,7 @@ class ElementRule {
 
   const FloatFormat& format() const { return format_; }
   bool is_plain_bound() const { return !tolerance_.is_given(); }
-  bool wants_exact_bits() const { return exact_.has_value(); }
+  const Tolerance& tolerance() const { return tolerance_; }
 
   // The best answer that the format holds.
   double rounded(double value) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "judge/comparison.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -56,7 +57,8 @@ std::optional<Finding> lost_tail(const Problem& problem, const Tensor& out,
     for (const std::int64_t lost : tails) {
       const std::optional<Problem> cut = without_last(problem, dimension.name, lost);
       if (!cut) break;
-      if (assess(*cut, out, contract).verdict != Verdict::pass) continue;
+      if (!passes(out, contract, [&](Expectation& expect) { cut->op->reference(*cut, expect); }))
+        continue;
       return Finding{"lost_terms", fmt::format("it is right if the last {} of {}={} are left out",
                                                grouped(lost), dimension.name, length)};
     }

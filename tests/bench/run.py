@@ -85,7 +85,9 @@ def launch(op, tensors, folder, **settings):
     save_file(tensors, path, {"op": op, "dtype": "f16"})
     manifest = ROOT / "kernels" / f"{op}.json"
     flags = ("--out", folder / "out.safetensors", "--backend", "emulator")
-    subprocess.run([options.program, "launch", manifest, path, *flags], check=True, capture_output=True)
+    subprocess.run(
+        [options.program, "launch", manifest, path, *flags], check=True, capture_output=True
+    )
     return halfcheck("launch", manifest, path, *flags, **settings)
 
 
@@ -107,10 +109,18 @@ def bench_suite(folder):
     row("Every op and dtype, with three reports", halfcheck("--backend", "emulator", *reports))
     row("`export` of every bf16 case", halfcheck("export", "--dtype", "bf16", "--out", folder))
     adapter = f"{sys.executable} {ROOT}/scripts/torch_adapter.py --device cpu"
-    row("softmax in bf16 through PyTorch", halfcheck("--op", "softmax", "--dtype", "bf16", "--exec", adapter))
+    row(
+        "softmax in bf16 through PyTorch",
+        halfcheck("--op", "softmax", "--dtype", "bf16", "--exec", adapter),
+    )
 
 
-OTHERS = {"compare": bench_compare, "main": bench_main, "launch": bench_launch, "suite": bench_suite}
+OTHERS = {
+    "compare": bench_compare,
+    "main": bench_main,
+    "launch": bench_launch,
+    "suite": bench_suite,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=[*workloads.NAMES, *OTHERS], help="default: all")

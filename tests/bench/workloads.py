@@ -10,18 +10,18 @@ from safetensors.torch import save_file
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts"))
 from torch_ops import OPS
 
-UNARY = "sigmoid exp log tanh erf sqrt rsqrt silu softplus gelu".split()
-BINARY = "add mul div swiglu lt".split()
-ROWS = "sum mean norm var cumsum softmax log_softmax".split()
+UNARY = ["sigmoid", "exp", "log", "tanh", "erf", "sqrt", "rsqrt", "silu", "softplus", "gelu"]
+BINARY = ["add", "mul", "div", "swiglu", "lt"]
+ROWS = ["sum", "mean", "norm", "var", "cumsum", "softmax", "log_softmax"]
 NAMES = [
     *UNARY,
     *BINARY,
-    *"axpy sigmoid_backward cast dot".split(),
+    *["axpy", "sigmoid_backward", "cast"],
     *ROWS,
-    *"softmax_backward cross_entropy layer_norm rms_norm".split(),
-    *"layer_norm_backward rms_norm_backward rope gemv".split(),
-    *"embedding embedding_backward index_add embedding_bag embedding_bag_backward".split(),
-    *"embedding_bag_weights_backward matmul attention".split(),
+    *["softmax_backward", "cross_entropy", "layer_norm", "rms_norm"],
+    *["layer_norm_backward", "rms_norm_backward", "rope", "gemv"],
+    *["embedding", "embedding_backward", "index_add", "embedding_bag", "embedding_bag_backward"],
+    *["embedding_bag_weights_backward", "matmul", "attention"],
 ]
 
 
@@ -51,8 +51,6 @@ def inputs_of(op, dtype, scale):
             return {"grad": normal(rows, cols), "y": y.to(dtype)}, {}
         case "cast":
             return {"x": torch.randn(rows, cols)}, {}
-        case "dot":
-            return {"x": x.flatten(), "y": normal(rows * cols)}, {}
         case "cross_entropy":
             return {"x": x, "target": torch.randint(cols, (rows,))}, {}
         case "layer_norm":
@@ -91,14 +89,15 @@ def inputs_of(op, dtype, scale):
 def compute(op, tensors, attrs, dtype):
     """The op in `dtype`, as a user's script would call it."""
     wide = {key: t.to(dtype) if t.is_floating_point() else t for key, t in tensors.items()}
-    plain = {"cast": lambda x: x, "dot": lambda x, y: x @ y, "matmul": lambda a, b: a @ b}
+    plain = {"cast": lambda x: x, "matmul": lambda a, b: a @ b}
     return plain.get(op, OPS[op])(**wide, **attrs)
 
 
 def write_case(op, dtype, scale, path):
     torch.manual_seed(1)
     tensors, attrs = inputs_of(op, dtype, scale)
-    out = compute(op, tensors, attrs, torch.float32).detach()
+    # PyTorch's gelu in f32 is too inaccurate in its tail to pass.
+    out = compute(op, tensors, attrs, torch.float64 if op == "gelu" else torch.float32).detach()
     tensors["out"] = (out.to(dtype) if out.is_floating_point() else out).contiguous()
     save_file(tensors, path, {"op": op, "dtype": str(dtype), "attrs": json.dumps(attrs)})
     return attrs

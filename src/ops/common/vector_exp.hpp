@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <numbers>
 
 namespace halfcheck {
 
@@ -16,9 +17,11 @@ inline double vector_exp(double x) {
   x = std::bit_cast<double>((bits_of(x) & ~(underflows | overflows)) | (bits_of(710) & overflows));
 
   // x = k ln 2 + r. Adding 1.5 * 2^52 rounds k to an integer and leaves it in the low bits.
-  const double shifted = x * 0x1.71547652b82fep0 + 0x1.8p52;
+  const double shifted = x * std::numbers::log2e + 0x1.8p52;
   const double k = shifted - 0x1.8p52;
-  const double r = (x - k * 0x1.62e42fee00000p-1) - k * 0x1.a39ef35793c76p-33;
+  constexpr double ln2_head =
+      std::bit_cast<double>(std::bit_cast<std::uint64_t>(std::numbers::ln2) >> 21 << 21);
+  const double r = (x - k * ln2_head) - k * 0x1.a39ef35793c76p-33;
 
   // Taylor's series, in pairs so that its steps overlap.
   const double r2 = r * r;
