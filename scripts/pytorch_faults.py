@@ -73,6 +73,8 @@ def element_findings() -> Iterator[Finding]:
     yield "erf, bf16: 2^-30", torch.erf(each(2**-30, bf16))[0], 144 * 2**-37
     yield "rsqrt, bf16, in a scalar tail: 1.59375", torch.rsqrt(each(1.59375, bf16, 1)), 203 / 256
     yield "gelu, f32: inf", F.gelu(each(math.inf, torch.float32))[0], math.inf
+    tail = round(float(F.gelu(each(-3.390625, torch.float32))[0]), 7)
+    yield "gelu, f32: -3.390625", tail, round(-3.390625 * math.erfc(3.390625 / 2**0.5) / 2, 7)
     gradient = torch.ops.aten.sigmoid_backward(each(60000, f16), each(-0.5, f16))
     yield "sigmoid_backward, f16: grad 60000, y -0.5", gradient[0], -44992
     added = torch.add(each(-300, f16), each(1000, f16), alpha=0.3)
