@@ -74,3 +74,17 @@ def test_bad_input(halfcheck, tmp_path, text, flags, message):
     run = halfcheck("init", "k.cu", "--op", "sum", *flags)
     assert (run.code, run.out, message in run.err) == (2, "", True), run.err
     assert (tmp_path / "k.cu").read_text() == text
+
+
+def test_a_wider_output_and_weight_are_drafted(halfcheck, check, tmp_path):
+    (tmp_path / "k.cu").write_text("""
+#include <cuda_fp16.h>
+__global__ void scale(const __half* x, const float* y, float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = __half2float(x[i]) * y[i];
+}""")
+    assert halfcheck("init", "k.cu", "--op", "mul", "--out", "k.json").code == 0
+    draft = json.loads((tmp_path / "k.json").read_text())
+    assert (draft["dtypes"], draft["tensor_dtypes"]) == (["f16"], {"out": "f32", "y": "f32"})
+    run = check("--kernel", "k.json", "--size", "smoke")
+    assert run.code == 0, run.err

@@ -286,8 +286,20 @@ class Drafter {
       require("trans_b", "weights are [OC, C]");
   }
 
+  // `fixed` has the tensors whose type is not the template's.
+  void note_wider_tensors(const std::map<std::string, DType>& fixed) {
+    std::map<std::string, std::string> wider;
+    for (const auto& [name, held] : fixed) {
+      if (std::ranges::any_of(dtypes_,
+                              [held = held](DType own) { return size_of(own) < size_of(held); }))
+        wider[name] = name_of(held);
+    }
+    if (!wider.empty()) other_keys_["tensor_dtypes"] = json_object(wider);
+  }
+
   void describe_arguments() {
     Texts meanings;
+    std::map<std::string, DType> fixed;
     for (std::size_t i = 0; i < kernel_.parameters.size(); ++i) {
       const Parameter& p = kernel_.parameters[i];
       const std::string& value = arguments_.values[i];
@@ -308,20 +320,17 @@ class Drafter {
       if (tensor->role == Role::source)
         other_keys_["source_dtypes"] = json_list({name_of(*p.dtype)});
       if (value == "out" && op_.supports(*p.dtype)) out_dtype_ = p.dtype;
+      if (tensor->role == Role::value && is_float(*p.dtype)) fixed[value] = *p.dtype;
     }
     if (dtypes_.empty() && !out_dtype_)
       guess("the pointers do not show a dtype of " + op_.name + "; --dtype gives it");
     if (dtypes_.empty()) dtypes_ = {out_dtype_.value_or(op_.dtypes.front())};
-    if (out_dtype_ && dtypes_ != std::vector{*out_dtype_}) {
-      if (op_.find_attribute("out_dtype") != nullptr) {
-        require(fmt::format("out_dtype == '{}'", name_of(*out_dtype_)),
-                "that is its output's type");
-      } else {
-        guess(fmt::format(
-            "it writes {}, but {} gives the dtype of its inputs: the draft will not pass",
-            name_of(*out_dtype_), op_.name));
-      }
+    if (out_dtype_ && dtypes_ != std::vector{*out_dtype_} &&
+        op_.find_attribute("out_dtype") != nullptr) {
+      require(fmt::format("out_dtype == '{}'", name_of(*out_dtype_)), "that is its output's type");
+      fixed.erase("out");
     }
+    note_wider_tensors(fixed);
     guess("the arguments are " + join(meanings));
     for (const std::string& sentence : arguments_.guesses) guess(sentence);
   }
