@@ -101,12 +101,13 @@ std::set<Value> CaseSettings::options(const Case& recipe, const std::string& nam
                                       const std::set<Value>& hints) const {
   if (name == "index_dtype") return dtype_names(manifest_->index_dtypes);
   if (name == "source_dtype") return dtype_names(manifest_->source_dtypes);
-  if (name == "pattern") {
-    const std::vector<std::string> all = names_of(recipe.op->patterns);
-    return {all.begin(), all.end()};
-  }
   if (const Attribute* attribute = recipe.op->find_attribute(name)) {
     return attribute_options(*attribute, get(recipe, name), hints);
+  }
+  if (name == "pattern" && !recipe.op->has_dimension(name)) {
+    std::vector<std::string> all = names_of(recipe.op->patterns);
+    std::erase(all, "probe");
+    return {all.begin(), all.end()};
   }
   if (!recipe.op->has_dimension(name)) return {false, true};
   std::set<Value> extents = integers_near(recipe.integer(name), hints);

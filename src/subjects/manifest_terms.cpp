@@ -30,10 +30,11 @@ void check_choice(const Op& op, const std::string& name, const std::string& text
     throw InputError(
         fmt::format("in an expression, spell '{}' as '{}'", text, name_of(parse_dtype(text))));
   }
-  if (name == "pattern" && std::ranges::count(names_of(op.patterns), text) == 0) {
+  const Attribute* attribute = op.find_attribute(name);
+  if (name == "pattern" && attribute == nullptr &&
+      std::ranges::count(names_of(op.patterns), text) == 0) {
     throw InputError(unknown_name(name, text, names_of(op.patterns)));
   }
-  const Attribute* attribute = op.find_attribute(name);
   if (attribute != nullptr && std::ranges::count(attribute->choices, text) == 0) {
     throw InputError(unknown_name(name, text, attribute->choices));
   }

@@ -23,6 +23,11 @@ Value allows(const Scope& scope, std::string_view choice) {
   return std::ranges::count(scope.manifest().declared, choice) > 0;
 }
 
+// A probe of the accumulator holds only ordinary numbers.
+Value pattern(const Scope& scope) {
+  return scope.recipe().pattern == "probe" ? "normal" : scope.recipe().pattern;
+}
+
 struct Fact {
   std::string_view name;
   Value (*value)(const Scope&);
@@ -35,7 +40,7 @@ constexpr auto facts = std::to_array<Fact>({
   {"S",                 [](const Scope& s) { return cuda_type(s.recipe().source_dtype); }},
   {"O",                 [](const Scope& s) { return cuda_type(output_dtype(s.recipe())); }},
   {"op",                [](const Scope& s) -> Value { return s.recipe().op->name; }},
-  {"pattern",           [](const Scope& s) -> Value { return s.recipe().pattern; }},
+  {"pattern",           pattern},
   {"dtype",             [](const Scope& s) -> Value { return name_of(s.recipe().dtype); }},
   {"index_dtype",       [](const Scope& s) -> Value { return name_of(s.recipe().index_dtype); }},
   {"source_dtype",      [](const Scope& s) -> Value { return name_of(s.recipe().source_dtype); }},

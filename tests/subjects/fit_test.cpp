@@ -60,6 +60,8 @@ TEST(Fit, ReplacesAPatternThatTheKernelNeverMeets) {
   EXPECT_EQ(nearest_case(requiring(*masked.op, "pattern != 'masked'"), masked, 90).id(),
             "softmax/f16/normal/rows=2,cols=9");
   EXPECT_THROW(requiring(*masked.op, "pattern != 'maskd'"), InputError);
+  const Case probe = Case::parse("sum/f16/probe/rows=2,cols=9");
+  EXPECT_FALSE(obstacle(requiring(*probe.op, "pattern == 'normal'"), probe, 90));
 }
 
 TEST(Fit, ChangesAttributesAndInputs) {
