@@ -155,11 +155,13 @@ fs::path within(const fs::path& project, const std::string& file) {
 std::string portable_name(const fs::path& project, const std::string& file) {
   const fs::path path = within(project, file);
   if (path.is_relative() || file.starts_with("/usr/include/")) return path;
-  // The emulator knows the toolkit's headers by this detour, and looks past them for a user's line.
-  const std::string_view root = file.find("/bin/../") != none ? "cuda/bin/../" : "";
   const std::size_t include = file.rfind("/include/");
-  return std::string(root) +
-         (include != none ? file.substr(include + 1) : path.filename().string());
+  if (include == none) return path.filename();
+  // The emulator knows the toolkit's headers by this detour, and looks past them for a user's line.
+  std::error_code unreadable;
+  const bool is_toolkit =
+      fs::exists(file.substr(0, include) + "/include/cuda_runtime.h", unreadable);
+  return (is_toolkit ? "cuda/bin/.." : "") + file.substr(is_toolkit ? include : include + 1);
 }
 
 // Turns the addresses that instantiations() took into notes, and makes file names portable.

@@ -37,7 +37,7 @@ Names variables_used(std::string_view ptx, const std::set<std::string>& entries)
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     const std::vector<std::string_view> words =
         cuda_text::own_tokens(line.substr(0, line.find('=')));
-    const auto last_name = std::find_if(words.rbegin(), words.rend(), cuda_text::is_name);
+    const auto last_name = std::ranges::find_if(words.rbegin(), words.rend(), cuda_text::is_name);
     if (last_name == words.rend()) continue;
     if (!line.starts_with('.')) {
       mentions[function].insert(words.begin(), words.end());
