@@ -24,44 +24,46 @@ const std::string load = "ld.shared.u32 r0, [r2];";
 const std::string copy = "st.global.u32 [data], 999; cp.async.ca.shared.global [r1], [data], 4;";
 
 TEST(Races, AreFoundInEverySchedule) {
-  for (const std::string& body : {
-           store + load,
-           "@p1 " + store + "@!p1 " + load,
-           store + "bar.sync 0;" + load + "st.shared.u32 [r1], 77;",
-           std::string("st.shared.u32 [smem], tid;"),
-           store + "bar.warp.sync -1;" + load,
-           store + "selp.u32 r4, 1, 2, p1; bar.sync r4, 32;" + load,
-           "@p1 bar.arrive 1, 64; @p1 " + store + "@!p1 bar.sync 1, 64; @!p1 " + load,
-           "@p1 " + store + "@!p1 ld.shared.u8 r0, [r2+3];",
-           std::string("st.volatile.shared.f32 [r1], 1.0; ld.volatile.shared.f32 r0, [r2];"),
-           store + "bar.sync 0; atom.shared.add.u32 r4, [r1], 1;" + load,
-           store + "bar.sync 0; atom.shared.max.u32 r4, [r1], 99;" + load,
-           copy + "bar.sync 0; cp.async.wait_all;" + load,
-           store + "bar.sync 0;" + load + copy + "bar.sync 0; cp.async.wait_all;",
-           "@p1 " + store + "@!p1 ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [smem];",
-       }) {
+  const std::vector<std::string> bodies{
+      store + load,
+      "@p1 " + store + "@!p1 " + load,
+      store + "bar.sync 0;" + load + "st.shared.u32 [r1], 77;",
+      "st.shared.u32 [smem], tid;",
+      store + "bar.warp.sync -1;" + load,
+      store + "selp.u32 r4, 1, 2, p1; bar.sync r4, 32;" + load,
+      "@p1 bar.arrive 1, 64; @p1 " + store + "@!p1 bar.sync 1, 64; @!p1 " + load,
+      "@p1 " + store + "@!p1 ld.shared.u8 r0, [r2+3];",
+      "st.volatile.shared.f32 [r1], 1.0; ld.volatile.shared.f32 r0, [r2];",
+      store + "bar.sync 0; atom.shared.add.u32 r4, [r1], 1;" + load,
+      store + "bar.sync 0; atom.shared.max.u32 r4, [r1], 99;" + load,
+      copy + "bar.sync 0; cp.async.wait_all;" + load,
+      store + "bar.sync 0;" + load + copy + "bar.sync 0; cp.async.wait_all;",
+      "@p1 " + store + "@!p1 ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [smem];",
+  };
+  for (const std::string& body : bodies) {
     for (std::uint64_t seed = 0; seed < 4; ++seed)
       EXPECT_THAT(race_outcome(body, seed), StartsWith("race")) << body;
   }
 }
 
 TEST(Races, SoundCodeHasNone) {
-  for (const std::string& body : {
-           store + "bar.sync 0;" + load + "bar.sync 0; st.shared.u32 [r1], 77;",
-           std::string("st.shared.u32 [smem], 7; ld.shared.u32 r0, [smem];"),
-           std::string("shl.b32 r4, lane, 1; @p1 or.b32 r4, r4, 1;"
-                       "st.shared.u8 [r4], tid;"),
-           "@p1 " + store + "@p1 bar.arrive 1, 64; @!p1 bar.sync 1, 64; @!p1 " + load,
-           "@p1 " + store + "@p1 exit; bar.sync 0;" + load,
-           store + "bar.sync 0; atom.shared.add.u32 r4, [smem], 1; red.shared.add.f32 [r2], 1.0;",
-           store + "bar.sync 0; ld.shared.u32 r4, [smem]; L: add.u32 r5, r4, 1; mov.u32 r6, r4;"
-                   "atom.shared.cas.b32 r4, [smem], r6, r5; setp.ne.u32 p2, r4, r6; @p2 bra L;",
-           "st.shared.u32 [smem+512], 0; bar.sync 0; @p1 " + store +
-               "membar.cta; @p1 st.volatile.shared.u32 [smem+512], 1;"
-               "L: ld.volatile.shared.u32 r4, [smem+512]; setp.eq.u32 p2, r4, 0; @p2 bra L; @!p1 " +
-               load,
-           copy + "cp.async.wait_all; bar.sync 0;" + load,
-       }) {
+  const std::vector<std::string> bodies{
+      store + "bar.sync 0;" + load + "bar.sync 0; st.shared.u32 [r1], 77;",
+      "st.shared.u32 [smem], 7; ld.shared.u32 r0, [smem];",
+      "shl.b32 r4, lane, 1; @p1 or.b32 r4, r4, 1; st.shared.u8 [r4], tid;",
+      "@p1 " + store + "@p1 bar.arrive 1, 64; @!p1 bar.sync 1, 64; @!p1 " + load,
+      "@p1 " + store + "@p1 exit; bar.sync 0;" + load,
+      store + "bar.sync 0; atom.shared.add.u32 r4, [smem], 1; red.shared.add.f32 [r2], 1.0;",
+      store +
+          "bar.sync 0; ld.shared.u32 r4, [smem]; L: add.u32 r5, r4, 1; mov.u32 r6, r4;"
+          "atom.shared.cas.b32 r4, [smem], r6, r5; setp.ne.u32 p2, r4, r6; @p2 bra L;",
+      "st.shared.u32 [smem+512], 0; bar.sync 0; @p1 " + store +
+          "membar.cta; @p1 st.volatile.shared.u32 [smem+512], 1;"
+          "L: ld.volatile.shared.u32 r4, [smem+512]; setp.eq.u32 p2, r4, 0; @p2 bra L; @!p1 " +
+          load,
+      copy + "cp.async.wait_all; bar.sync 0;" + load,
+  };
+  for (const std::string& body : bodies) {
     for (std::uint64_t seed = 0; seed < 4; ++seed)
       EXPECT_EQ(race_outcome(body, seed), "ran") << body;
   }
