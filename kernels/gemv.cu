@@ -18,14 +18,15 @@ __global__ void gemv_by_rows(AnyOutput<T> out, const T* __restrict__ a, const T*
   if (row < m && lane == 0) out.set(row, sum);
 }
 
-// a is k x m. Threads: x over packs of columns, and y, a power of two, over rows.
+// a is k x m. Threads: x over packs of columns, and y, a power of two, over rows. A tall matrix
+// gets blocks only 64 bytes wide, so that there are enough of them to fill the GPU.
 template <class T, int Width>
 __global__ void gemv_by_columns(AnyOutput<T> out, const T* __restrict__ a, const T* __restrict__ x,
                                 int64_t m, int64_t k) {
   // Phase 1: each thread's share of the rows.
   const int64_t col = thread_in_grid() * Width;
   Floats<Width> sums = {};
-#pragma unroll 1
+#pragma unroll 4
   for (int64_t at = threadIdx.y; col < m && at < k; at += blockDim.y) {
     accumulate(sums, load_floats<Width>(a + at * m + col), static_cast<float>(x[at]));
   }

@@ -70,6 +70,34 @@ def test_rows_on_both_sides_of_each_change_of_thread_mapping(check, op):
     assert len(run.cases) == len(set(ids))
 
 
+def near_a_tile_edge(draw, *edges):
+    return draw.choice(edges) + draw.choice([-1, 0, 0, 1, 8])
+
+
+def any_matmul(draw):
+    m, k, n = (near_a_tile_edge(draw, 4, 16, 32, 64, 128, 192) for _ in range(3))
+    flags = ",".join(f"trans_{side}={draw.choice(['true', 'false'])}" for side in "ab")
+    dtype = draw.choice(["f32", "f16", "bf16", "e4m3"])
+    return f"matmul/{dtype}/normal/batch={draw.randint(1, 2)},m={m},k={k},n={n},{flags}"
+
+
+def any_attention(draw):
+    q_len, kv_len = (near_a_tile_edge(draw, 4, 16, 32, 64, 128) for _ in range(2))
+    dim = min(near_a_tile_edge(draw, 8, 64, 128, 256), 256)
+    shape = f"batch=1,heads=2,kv_heads={draw.randint(1, 2)},q_len={q_len},kv_len={kv_len},dim={dim}"
+    dtype = draw.choice(["f32", "f16", "bf16"])
+    return f"attention/{dtype}/normal/{shape},is_causal={draw.choice(['true', 'false'])}"
+
+
+@pytest.mark.parametrize("any_case", [any_matmul, any_attention])
+def test_random_shapes_around_the_tiles(check, any_case):
+    draw = random.Random(1)
+    ids = {any_case(draw) + draw.choice(["", "", ",offset=1"]) for _ in range(60)}
+    run = check(*(f"--case={case_id}" for case_id in ids))
+    assert_passes(run)
+    assert [case["verdict"] for case in run.cases] == ["pass"] * len(ids)
+
+
 @pytest.mark.parametrize("n", [31, 1023, 1024, 2081, 32768, 70001])
 def test_hot_rows_at_each_depth_of_partial_sums(check, n):
     case_id = f"index_add/f32/cancelling/rows=3,cols=4,n={n}"
