@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 Functions = Mapping[str, Callable[..., Any]]
 
@@ -88,10 +88,14 @@ def unpacked(data: bytearray, bits: int) -> bytearray:
     return codes[: len(data) * 8 // bits]
 
 
+def read_header(file: BinaryIO) -> Any:
+    return json.loads(file.read(int.from_bytes(file.read(8), "little")))
+
+
 def read_tensors(path: str) -> dict[str, RawTensor]:
     tensors = {}
     with open(path, "rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header = read_header(file)
         metadata = header.pop("__metadata__", {})
         start = file.tell()
         for name, entry in header.items():

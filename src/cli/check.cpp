@@ -72,8 +72,10 @@ Exit check_command(CheckOptions options) {
     const auto replay = [&](const Group& group) {
       return replay_prefix(report.command.front(), group, bench);
     };
+    if (options.is_timed) console.expect_times();
     run_plan(plan,
-             {replay, options.failure_folder, options.traces_all, !options.selection.cases.empty()},
+             {replay, options.failure_folder, options.traces_all, !options.selection.cases.empty(),
+              options.is_timed},
              report, console);
     report.backend = bench.backend();  // A command names its framework only in its answers.
   });

@@ -269,6 +269,8 @@ class CommandLine {
         [this](const std::string& v) { check_.shard = parse_shard(v); });
     app.add_flag("--deterministic", check_.selection.deterministic,
                  "Fail a case whose repeated runs give other bits");
+    app.add_flag("--time", check_.is_timed,
+                 "GPU: time each case, and give its bandwidth or FLOP rate");
     app.add_flag("--trace", check_.traces_all, "Emulator: trace precision in passing cases too");
     add(app, "--save-failures", "DIR", "Save each failed case, with its output, as a case file",
         [this](const std::string& v) { check_.failure_folder = v; });

@@ -33,6 +33,7 @@ struct CheckOptions {
   std::filesystem::path failure_folder;
   std::optional<Shard> shard;  // Its index and count.
   bool traces_all = false;
+  bool is_timed = false;
 
   std::vector<Check> checks() const;
 };

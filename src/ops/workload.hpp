@@ -11,4 +11,7 @@ std::int64_t summed_length(const Case& recipe);
 // Those of a matrix product or attention; 0 for an op that memory limits.
 double multiply_adds(const Case& recipe);
 
+// The least that must be read and written: each element that bears on the output, once.
+double bytes_touched(const Problem& problem);
+
 }  // namespace halfcheck

@@ -15,6 +15,25 @@ namespace {
 
 constexpr std::string_view columns = "{:>7}  {:>9}  {:>9}  {:>9}  ";
 
+constexpr std::string_view time_columns = "{:>9}  {:>16}  ";
+
+// That of the case with the most work, as small ones show only the cost of a launch.
+std::optional<Timing> heaviest_timing(const OpResult& result) {
+  std::optional<Timing> heaviest;
+  for (const CaseResult& each : result.cases) {
+    if (!each.timing) continue;
+    if (!heaviest || std::pair(each.timing->flops, each.timing->bytes) >
+                         std::pair(heaviest->flops, heaviest->bytes))
+      heaviest = each.timing;
+  }
+  return heaviest;
+}
+
+bool has_times(const Report& report) {
+  return std::ranges::any_of(report.results,
+                             [](const OpResult& row) { return heaviest_timing(row).has_value(); });
+}
+
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -64,8 +83,10 @@ void Console::start_table(const Report& report) {
     dtype_width_ = std::max(dtype_width_, result.dtype.size());
     subject_width_ = std::max(subject_width_, result.subject.size());
   }
+  shows_times_ = (expects_times_ && report.backend.kind == "cuda") || has_times(report);
   print(label("op", "dtype", "subject") +
-        fmt::format(columns, "cases", "max ULP", "max rel", "err/bound") + "verdict\n");
+        fmt::format(columns, "cases", "max ULP", "max rel", "err/bound") +
+        (shows_times_ ? fmt::format(time_columns, "GPU time", "rate") : "") + "verdict\n");
 }
 
 void Console::show_progress(std::int64_t done, std::int64_t total) {
@@ -89,16 +110,27 @@ void Console::print_row(const OpResult& result) {
   };
   print(label(result.op, result.dtype, result.subject) +
         figures(grouped(std::ssize(result.cases)), result.errors()) +
+        speed(heaviest_timing(result)) +
         verdict_with(result.verdict(), join(remarks(result), "; ")) + "\n");
   if (!options_.lists_cases) return;
   for (const CaseResult& each : result.cases) {
     const Judgement& judgement = each.judgement;
-    print(label("", "", "") + figures("", judgement.errors) +
+    print(label("", "", "") + figures("", judgement.errors) + speed(each.timing) +
           verdict_with(judgement.verdict,
                        each.id + (judgement.reason.empty() ? "" : ": ") + judgement.reason) +
           "\n");
     for (const std::string& line : each.trace) print(label("", "", "") + indented(line));
   }
+}
+
+std::string Console::speed(const std::optional<Timing>& timing) const {
+  if (!shows_times_) return "";
+  if (!timing) return fmt::format(time_columns, "-", "-");
+  const auto [seconds, bytes, flops] = *timing;
+  return fmt::format(time_columns,
+                     seconds < 1e-3 ? brief(seconds * 1e6) + " us" : brief(seconds * 1e3) + " ms",
+                     flops > 0 ? brief(flops / seconds / 1e12) + " TFLOP/s"
+                               : brief(bytes / seconds / 1e9) + " GB/s");
 }
 
 void Console::end(const Report& report) {
@@ -123,6 +155,11 @@ void Console::end(const Report& report) {
   }
   print("\n");
   for (const std::string& contract : contracts) print("contract: " + printable(contract) + "\n");
+  if (has_times(report)) {
+    print("time: a row shows its largest case, as the median of repeats with a cold cache\n");
+  } else if (expects_times_) {
+    print("time: there is no GPU time; only kernels and cuBLAS that finish on a GPU are timed\n");
+  }
   for (const auto& obstacle : report.obstacles)
     print("halfcheck: " + printable(obstacle.first) + "\n");
   const Verdict verdict = report.verdict();

@@ -23,6 +23,8 @@ class Console {
 
   // `report` has every row and case, without verdicts yet.
   void begin(const Report& report);
+  // Before begin(): cases are being timed, where they run on a GPU.
+  void expect_times() { expects_times_ = true; }
   void show_progress(std::int64_t done, std::int64_t total);
   void show_row(const OpResult& result);
   void end(const Report& report);
@@ -35,12 +37,15 @@ class Console {
 
   void start_table(const Report& report);
   void print_row(const OpResult& result);
+  std::string speed(const std::optional<Timing>& timing) const;
   std::string coloured(Verdict verdict, const std::string& text) const;
   std::string label(std::string_view op, std::string_view dtype, std::string_view subject) const;
 
   std::FILE* stream_;
   Options options_;
   bool has_table_ = false;
+  bool expects_times_ = false;
+  bool shows_times_ = false;
   bool uses_colour_;
   bool uses_bar_;
   bool bar_is_shown_ = false;

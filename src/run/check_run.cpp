@@ -30,7 +30,7 @@ void add_row(const Group& group, const RunOptions& options, Report& report,
   for (const PlannedCase& planned : group.cases) {
     const auto run = [&] {
       return try_case(planned.recipe, *group.subject, group.contract, group.seed,
-                      {options.failure_folder, group.policy.deterministic});
+                      {options.failure_folder, group.policy.deterministic, options.is_timed});
     };
     if (planned.skip_reason.empty()) {
       jobs.push_back(

@@ -14,6 +14,7 @@ struct RunOptions {
   std::filesystem::path failure_folder;  // Where to save failed cases, if anywhere.
   bool traces_all = false;               // On the emulator, passing cases too.
   bool names_cases = false;              // By --case, so every failure is traced.
+  bool is_timed = false;
 };
 
 // Runs every case of the plan into the report. For each row it then measures the accumulator, and

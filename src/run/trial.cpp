@@ -7,6 +7,7 @@
 #include "ops/workload.hpp"
 #include "run/diagnosis.hpp"
 #include "run/error_curve.hpp"
+#include "subjects/timeable.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -56,6 +57,15 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
   }
 }
 
+std::optional<Timing> time_case(const Problem& problem, Subject& subject) {
+  auto* timeable = dynamic_cast<Timeable*>(&subject);
+  if (timeable == nullptr || problem.must_be_refused()) return std::nullopt;
+  if (problem.output_type().element_count() == 0) return std::nullopt;
+  const std::optional<double> seconds = timeable->seconds(problem);
+  if (!seconds || *seconds <= 0) return std::nullopt;
+  return Timing{*seconds, bytes_touched(problem), 2 * multiply_adds(problem)};
+}
+
 }  // namespace
 
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
@@ -65,6 +75,7 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
   std::optional<Tensor> out;
   try {
     run_and_judge(problem, subject, contract, seed, options.demands_determinism, result, out);
+    if (options.is_timed) result.timing = time_case(problem, subject);
   } catch (const Unsupported& why) {
     result.judgement = Judgement::skipped(why.what());
   } catch (const KernelFault& fault) {

@@ -11,6 +11,7 @@ namespace halfcheck {
 struct TrialOptions {
   std::filesystem::path failure_folder;  // Where to save a failed case, if anywhere.
   bool demands_determinism = false;
+  bool is_timed = false;
 };
 
 // Runs one case and judges it. What the subject does wrong becomes a verdict; what keeps halfcheck

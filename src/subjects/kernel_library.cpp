@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "device/timed_session.hpp"
 #include "emulator/emulator.hpp"
 #include "subjects/entry_list.hpp"
 #include "subjects/fit.hpp"
@@ -149,8 +150,14 @@ Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed
           }};
 }
 
+std::optional<double> KernelLibrary::seconds(const Problem& problem) {
+  if (is_emulated_) return std::nullopt;
+  const Finished finished = solve(problem, 0, std::nullopt, /*is_recorded=*/true);
+  return dynamic_cast<TimedSession&>(*finished.session).seconds();
+}
+
 Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_seed,
-                              const std::optional<Inspection>& inspection) {
+                              const std::optional<Inspection>& inspection, bool is_recorded) {
   const Op& op = *problem.op;
   const Manifest& manifest = manifest_for(op);
   if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_)) {
@@ -169,6 +176,7 @@ Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_see
     throw Unsupported("'out' cannot start as '" + start->first + "', whose type differs");
   }
   const auto lay_out = [&](Session& session) {
+    if (is_recorded) dynamic_cast<TimedSession&>(session).record();
     GuardedBuffers buffers(session, problem.offset_pointers);
     for (const auto& [name, input] : inputs) buffers.add_input(name, input);
     add_output(buffers, "out", out, manifest.out_starts_as, inputs);

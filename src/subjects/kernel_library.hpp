@@ -14,6 +14,7 @@
 #include "subjects/kernel_code.hpp"
 #include "subjects/replay.hpp"
 #include "subjects/scope.hpp"
+#include "subjects/timeable.hpp"
 #include "subjects/unwritten_reads.hpp"
 
 namespace halfcheck {
@@ -37,6 +38,9 @@ class KernelLibrary {
   // As in Replayable.
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps);
 
+  // As in Timeable.
+  std::optional<double> seconds(const Problem& problem);
+
   // For a manifest from read_manifest_for(): its outputs. Throws as run() does.
   Tensors run(const Tensors& given, std::uint64_t schedule_seed);
 
@@ -59,7 +63,7 @@ class KernelLibrary {
                           const LayOut& lay_out,
                           const std::optional<Inspection>& inspection = std::nullopt);
   Finished solve(const Problem& problem, std::uint64_t schedule_seed,
-                 const std::optional<Inspection>& inspection);
+                 const std::optional<Inspection>& inspection, bool is_recorded = false);
   Device& emulator();
   const Module& emulated(const Loaded& loaded);
   const Loaded& load(const std::set<std::string>& entries);

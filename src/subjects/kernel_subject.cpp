@@ -26,7 +26,7 @@ KernelImage make_image(Source source, const std::set<std::string>& entries,
   return image;
 }
 
-class KernelSubject : public Subject, public Replayable {
+class KernelSubject : public Subject, public Replayable, public Timeable {
  public:
   explicit KernelSubject(std::unique_ptr<KernelLibrary> library) : library_(std::move(library)) {
     library_->prepare();
@@ -41,6 +41,10 @@ class KernelSubject : public Subject, public Replayable {
 
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override {
     return library_->replay(problem, schedule_seed, steps);
+  }
+
+  std::optional<double> seconds(const Problem& problem) override {
+    return library_->seconds(problem);
   }
 
  private:

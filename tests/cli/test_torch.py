@@ -1,3 +1,4 @@
+import json
 import os
 import shlex
 import subprocess
@@ -87,3 +88,16 @@ def test_the_documented_examples_pass(check, monkeypatch):
     manual = (ROOT / "docs/frameworks.md").read_text()
     for example in (ROOT / "configs/examples").glob("*_function.py"):
         assert example.read_text() in manual
+
+
+def test_timing_pytorch_on_the_gpu_checks_cases(halfcheck, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from gpu_times import timed_cases
+
+    ids = timed_cases(is_quick=True, ops=None)
+    assert halfcheck("export", "--out", "cases", *(f"--case={each}" for each in ids)).code == 0
+    script = [PYTHON, ROOT / "scripts/torch_times.py", "cases", "--device", "cpu"]
+    subprocess.run([*script, "--json", "times.json"], cwd=tmp_path, check=True)
+    times = json.loads((tmp_path / "times.json").read_text())
+    assert len(times["seconds"]) == len(ids)
+    assert min(*times["seconds"].values(), times["copy_bytes_per_second"]) > 0

@@ -175,11 +175,59 @@ def test_what_cublas_lacks_is_refused(flags, status, words):
     assert words in result.stdout + result.stderr
 
 
+def timed(case_id, *flags):
+    (case,) = cases(check("--time", "--case", case_id, *flags, status=0))
+    return case["time"]
+
+
+def test_a_time_covers_all_of_a_cases_launches_and_nothing_else(monkeypatch, tmp_path):
+    """The double's clock gives a launch a millisecond, or a second if the stream waits for it."""
+    monkeypatch.setenv("HALFCHECK_DOUBLE_CALLS", str(tmp_path / "calls"))
+    time = timed("dot/f16/sparse/n=100000,incx=2")
+    between_events = (tmp_path / "calls").read_text().split("cuEventRecord")[1::2]
+    assert [calls.count("cuLaunchKernel") for calls in between_events] == [2] * (1 + 9)
+    assert time == {"seconds": 0.002, "bytes": 2 * 2 * 100000 + 2, "flops": 0}
+
+
+@pytest.mark.parametrize("impl", ["builtin", "cublas"])
+def test_a_product_has_a_flop_rate(impl):
+    time = timed("matmul/f16/normal/m=1,k=16,n=24", "--impl", impl)  # The double copies by rows.
+    assert time == {"seconds": 0.001, "bytes": 2 * (16 + 384 + 24), "flops": 2 * 16 * 24}
+
+
+def test_a_lookup_counts_only_the_rows_that_it_reads():
+    # These indices are the last row and the first.
+    time = timed("embedding_bag/f16/ragged/vocab=1000,dim=8,n=2,bags=1")
+    assert time["bytes"] == 2 * 16 + 2 * 8 + 8 + 16
+
+
+def test_each_repeat_starts_from_the_same_memory(tmp_path):
+    source = "__global__ void once(unsigned* count) { if (atomicAdd(count, 1)) __trap(); }"
+    (tmp_path / "once.cu").write_text(source)
+    manifest = {"op": "dot", "dtypes": ["f32"], "source": "once.cu", "entry": "once"}
+    manifest |= {"grid": [1], "block": [1], "args": ["count"]}
+    manifest |= {"scratch": {"count": "i32:1"}, "zeroed": ["count"]}
+    (tmp_path / "once.json").write_text(json.dumps(manifest))
+    flags = ("--time", "--kernel", tmp_path / "once.json", "--case", "dot/f32/normal/n=4")
+    (case,) = cases(check(*flags, status=1))  # It never writes its output.
+    assert case["cause"] != "trap" and case["time"]["seconds"] == 0.001
+
+
+def test_the_table_shows_times_only_when_asked_and_on_a_gpu():
+    flags = ("--case", "softmax/f16/normal/rows=10,cols=2500")
+    assert "GPU time" not in run(PROGRAM, *flags).stdout
+    header, row = run(PROGRAM, *flags, "--time").stdout.splitlines()[:2]
+    assert "GPU time" in header and row.split()[7:11] == ["1", "ms", "0.1", "GB/s"]
+    emulated = run(PROGRAM, *flags, "--time", "--backend", "emulator", "--json", "-")
+    assert emulated.returncode == 0 and "there is no GPU time" in emulated.stderr
+    assert "time" not in cases(json.loads(emulated.stdout))[0]
+
+
 def gpu_check(folder):
     flags = ("--program", PROGRAM, "--op", "dot", "--size", "smoke")
     result = run(ROOT / "scripts/gpu-check", folder, *flags)
     assert result.stdout == (folder / "summary.txt").read_text(), result.stderr
-    lines = result.stdout.splitlines()
+    lines = result.stdout.rpartition("\n\n")[2].splitlines()
     steps = {line.split("  ")[0]: line.split("  ", 1)[1].strip() for line in lines[:-1]}
     return result.returncode, steps, lines[-1]
 
@@ -202,6 +250,10 @@ def test_gpu_check_never_passes_a_double_off_as_a_gpu(tmp_path, blind_sanitizer)
     for step in ("built-in kernels", "cuBLAS", "comparison", "fault wrong_width"):
         assert steps[step].startswith("pass")
     assert steps["memcheck"].startswith("NOT RUN")
+    assert steps["built-in times"].startswith("pass") and steps["cuBLAS times"].startswith("pass")
+    heading, _, row = (tmp_path / "summary.txt").read_text().splitlines()[:3]
+    assert heading == "NOT GPU TIMES:"
+    assert row.split()[2].endswith("x") and row.split()[-1].startswith("dot/f16/normal/n=65536")
     with tarfile.open(tmp_path / "details.tar.gz") as archive:
         assert {"details/gpu.json", "details/emulator.json"} <= set(archive.getnames())
 

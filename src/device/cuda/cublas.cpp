@@ -95,11 +95,11 @@ void Cublas::start() {
   if (lt_handle_ == nullptr) check(lt_create_(&lt_handle_), "start cuBLASLt");
 }
 
-void Cublas::run(const BlasCall& blas_call, Gpu& gpu) const {
+std::string Cublas::enqueue(const BlasCall& blas_call, Gpu& gpu) const {
   const auto [routine, status] = std::visit(
       [&](const auto& one) { return std::pair(one.routine, call(one, gpu)); }, blas_call);
+  if (status == CUBLAS_STATUS_SUCCESS) return routine;
   gpu.await(routine);
-  if (status == CUBLAS_STATUS_SUCCESS) return;
   const std::string message = fmt::format("{} returned {}", routine, get_status_name_(status));
   // These speak of the machine, not of the routine.
   if (status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED ||
@@ -168,7 +168,7 @@ cublasStatus_t Cublas::call(const ScaledGemmCall& gemm, Gpu& gpu) const {
   if (status != CUBLAS_STATUS_SUCCESS && status != CUBLAS_STATUS_NOT_SUPPORTED) return status;
   if (found == 0) throw Unsupported("cuBLASLt has no algorithm for this case on this GPU");
 
-  const DeviceAddress workspace = gpu.allocate(best.workspaceSize, "cuBLASLt's workspace");
+  const DeviceAddress workspace = gpu.workspace(best.workspaceSize);
   const Arithmetic in_f32 = arithmetic({});
   return lt_matmul_(lt_handle_, product.get(), in_f32.one, pointer(gemm.a.array), a.get(),
                     pointer(gemm.b.array), b.get(), in_f32.zero, pointer(gemm.c.array), c.get(),

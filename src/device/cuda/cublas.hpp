@@ -32,7 +32,8 @@ class Cublas {
   std::string version() const;
   // Binds to the current context.
   void start();
-  void run(const BlasCall& blas_call, Gpu& gpu) const;
+  // Returns the routine's name.
+  std::string enqueue(const BlasCall& blas_call, Gpu& gpu) const;
 
  private:
   // Each returns the routine's status, and throws if it cannot get as far as calling it.

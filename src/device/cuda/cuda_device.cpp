@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "device/cuda/worker.hpp"
+#include "device/timed_session.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -29,7 +30,7 @@ struct CudaModule : Module {
   KernelImage image;
 };
 
-class CudaSession : public BlasSession {
+class CudaSession : public BlasSession, public TimedSession {
  public:
   CudaSession(Worker& worker, std::mutex& turn) : worker_(worker), turn_(turn) {
     if (worker_.is_running()) return;
@@ -77,14 +78,31 @@ class CudaSession : public BlasSession {
         protocol::Run{ours.id, launch.grid, launch.block, launch.shared_bytes}, {launch.entry}};
     for (const auto& argument : launch.arguments) question.strings.push_back(to_string(argument));
     worker_.ask(question);
+    has_launched_ = true;
   }
 
   void call(const BlasCall& call) override {
     worker_.ask({protocol::StartBlas()});
     worker_.ask({call});
+    has_launched_ = true;
+  }
+
+  void record() override { worker_.ask({protocol::Record()}); }
+
+  std::optional<double> seconds() override {
+    if (!has_launched_) return std::nullopt;
+    const auto repeat = [&] {
+      return static_cast<double>(worker_.ask({protocol::Repeat()}).head.number) / 1e9;
+    };
+    const bool is_slow = repeat() > 0.1;  // The warm-up.
+    std::vector<double> times(is_slow ? 3 : 9);
+    std::ranges::generate(times, repeat);
+    std::ranges::sort(times);
+    return times[times.size() / 2];
   }
 
  private:
+  bool has_launched_ = false;
   Worker& worker_;
   std::scoped_lock<std::mutex> turn_;
 };

@@ -41,6 +41,15 @@ struct Driver {
   HALFCHECK_IMPORT(library, get_function_attribute, cuFuncGetAttribute);
   HALFCHECK_IMPORT(library, set_function_attribute, cuFuncSetAttribute);
   HALFCHECK_IMPORT(library, launch, cuLaunchKernel);
+  HALFCHECK_IMPORT(library, copy_on_device, cuMemcpyDtoDAsync);
+  HALFCHECK_IMPORT(library, fill, cuMemsetD8Async);
+  HALFCHECK_IMPORT(library, enqueue_on_host, cuLaunchHostFunc);
+  HALFCHECK_IMPORT(library, create_event, cuEventCreate);
+  HALFCHECK_IMPORT(library, destroy_event, cuEventDestroy);
+  HALFCHECK_IMPORT(library, record_event, cuEventRecord);
+  // By its first name: the header's _v2 is missing from the older drivers that halfcheck takes.
+  decltype(&cuEventElapsedTime) time_between =
+      library.find<decltype(cuEventElapsedTime)>("cuEventElapsedTime");
 
   int version() const;
   std::string explain(CUresult result) const;

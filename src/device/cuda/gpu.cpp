@@ -67,13 +67,20 @@ DeviceAddress Gpu::allocate(std::size_t bytes, std::string_view name) {
   // The driver refuses a size of zero.
   driver_.check(driver_.allocate(&address, std::max<std::size_t>(bytes, 1)),
                 fmt::format("allocate {} on the GPU for {}", counted(bytes, "byte"), name));
-  allocations_.push_back(address);
+  allocations_.push_back({address, bytes});
   return address;
 }
 
+DeviceAddress Gpu::workspace(std::size_t bytes) {
+  if (workspace_.address == 0 || workspace_.bytes < bytes)
+    workspace_ = {allocate(bytes, "a library's workspace"), bytes};
+  return workspace_.address;
+}
+
 void Gpu::release_all() {
-  for (const CUdeviceptr address : std::exchange(allocations_, {})) {
-    driver_.check(driver_.release(address), "free GPU memory");
+  workspace_ = {};
+  for (const Block& block : std::exchange(allocations_, {})) {
+    driver_.check(driver_.release(block.address), "free GPU memory");
   }
 }
 
@@ -102,7 +109,7 @@ void Gpu::load(std::uint64_t module, const KernelImage& image) {
                               driver_.explain(result), log[0] != '\0' ? "\n" : "", log.data()));
 }
 
-void Gpu::launch(std::uint64_t module, Launch launch) const {
+void Gpu::enqueue(std::uint64_t module, Launch launch) const {
   CUfunction kernel = nullptr;
   driver_.check(driver_.get_function(&kernel, modules_.at(module), launch.entry.c_str()),
                 "find the kernel " + launch.entry);
@@ -126,7 +133,6 @@ void Gpu::launch(std::uint64_t module, Launch launch) const {
                     driver_.explain(result)));
   }
   check_run(result, entry);
-  await(entry);
 }
 
 // The driver reads as many bytes as the kernel declares, whatever it was given.

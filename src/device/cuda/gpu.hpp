@@ -13,33 +13,42 @@ namespace halfcheck {
 // The first device and its primary context. Only the worker process holds one.
 class Gpu {
  public:
+  struct Block {
+    DeviceAddress address;
+    std::size_t bytes;
+  };
+
   explicit Gpu(const Driver& driver);
 
   DeviceInfo info() const;
+  int attribute(CUdevice_attribute which) const;
   // False after an error from which only a new process recovers.
   bool is_usable() const { return driver_.synchronize() == CUDA_SUCCESS; }
 
   DeviceAddress allocate(std::size_t bytes, std::string_view name);
+  // The same memory each time, until it is released or too small.
+  DeviceAddress workspace(std::size_t bytes);
+  std::vector<Block> allocations() const { return allocations_; }
   void release_all();
   void write(DeviceAddress to, std::string_view bytes) const;
   std::string read(DeviceAddress from, std::size_t bytes) const;
 
   // Takes the cubin, or the PTX if there is none for this GPU.
   void load(std::uint64_t module, const KernelImage& image);
-  void launch(std::uint64_t module, Launch launch) const;
+  void enqueue(std::uint64_t module, Launch launch) const;
   // Waits for all work. Throws KernelFault, naming `culprit`, if it faulted.
   void await(std::string_view culprit) const;
+  void check_run(CUresult result, std::string_view culprit) const;
 
  private:
-  int attribute(CUdevice_attribute which) const;
   int attribute(CUfunction kernel, CUfunction_attribute which) const;
   void check_arguments(CUfunction kernel, const Launch& launch) const;
   void reserve_shared_memory(CUfunction kernel, const Launch& launch) const;
-  void check_run(CUresult result, std::string_view culprit) const;
 
   const Driver& driver_;
   CUdevice device_ = 0;
-  std::vector<CUdeviceptr> allocations_;
+  std::vector<Block> allocations_;
+  Block workspace_{};
   std::map<std::uint64_t, CUmodule> modules_;
 };
 

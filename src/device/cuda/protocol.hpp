@@ -43,9 +43,11 @@ struct Run {  // entry, each argument
   std::uint32_t shared_bytes;
 };
 struct StartBlas {};
+struct Record {};  // Keeps each later Run and BlasCall, until ReleaseAll.
+struct Repeat {};  // -> the number is the nanoseconds that they take
 
 using Request = std::variant<DescribeDriver, DescribeBlas, Open, Allocate, ReleaseAll, Write, Read,
-                             Load, Run, StartBlas, BlasCall>;
+                             Load, Run, StartBlas, BlasCall, Record, Repeat>;
 
 // An error's strings are its message and, for a fault, its cause.
 enum class Outcome : std::uint8_t { done, input_error, cannot_run, refusal, unsupported, fault };

@@ -16,7 +16,8 @@ constexpr std::chrono::minutes driver_limit(5);
 constexpr std::chrono::seconds exit_limit(10);
 
 bool runs_subject(const Request& request) {
-  return std::holds_alternative<Run>(request) || std::holds_alternative<BlasCall>(request);
+  return std::holds_alternative<Run>(request) || std::holds_alternative<BlasCall>(request) ||
+         std::holds_alternative<Repeat>(request);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
@@ -8,12 +9,14 @@
 #include "device/cuda/cuda_device.hpp"
 #include "device/cuda/gpu.hpp"
 #include "device/cuda/protocol.hpp"
+#include "device/cuda/stopwatch.hpp"
 
 namespace halfcheck {
 namespace {
 
 using namespace protocol;
 using Strings = std::vector<std::string>;
+using Step = std::function<std::string()>;  // Enqueues some work, and returns its name.
 
 class Server {
  public:
@@ -61,6 +64,9 @@ class Server {
   }
 
   Reply serve(ReleaseAll, const Strings&) {
+    is_recording_ = false;
+    recorded_.clear();
+    stopwatch_.reset();
     gpu().release_all();
     return {};
   }
@@ -87,8 +93,10 @@ class Server {
       const auto bytes = std::as_bytes(std::span(argument));
       launch.arguments.emplace_back(bytes.begin(), bytes.end());
     }
-    gpu().launch(request.module, std::move(launch));
-    return {};
+    return run([this, module = request.module, launch] {
+      gpu().enqueue(module, launch);
+      return launch.entry;
+    });
   }
 
   Reply serve(StartBlas, const Strings&) {
@@ -97,13 +105,37 @@ class Server {
   }
 
   Reply serve(const BlasCall& call, const Strings&) {
-    cublas().run(call, gpu());
+    return run([this, call] { return cublas().enqueue(call, gpu()); });
+  }
+
+  Reply serve(Record, const Strings&) {
+    is_recording_ = true;
+    return {};
+  }
+
+  Reply serve(Repeat, const Strings&) {
+    if (!stopwatch_) throw CannotRun("nothing was launched, so nothing can be timed");
+    const double seconds = stopwatch_->seconds([&] {
+      for (const Step& step : recorded_) step();
+    });
+    return {{.number = static_cast<std::uint64_t>(std::llround(seconds * 1e9))}};
+  }
+
+  Reply run(const Step& step) {
+    if (is_recording_) {
+      if (!stopwatch_) stopwatch_.emplace(driver(), gpu());
+      recorded_.push_back(step);
+    }
+    gpu().await(step());
     return {};
   }
 
   std::optional<Driver> driver_;
   std::optional<Gpu> gpu_;
   std::optional<Cublas> cublas_;
+  bool is_recording_ = false;
+  std::vector<Step> recorded_;
+  std::optional<Stopwatch> stopwatch_;
 };
 
 void read_or_exit(std::span<std::byte> bytes) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "inputs/values.hpp"
 #include "ops/common/bags.hpp"
@@ -64,6 +65,17 @@ void fill_far_rows(InputBuilder& in) {
   fill_indexed_rows(in, "weight");
 }
 
+// Tokens as in text: row r is drawn with a chance of about 1 / r.
+void fill_zipf(InputBuilder& in) {
+  const std::int64_t vocab = in["vocab"];
+  fill_all_but_weight(in);
+  in.fill("weight", normal_cell);
+  in.fill_bits("indices", [&](const Cell& cell) {
+    const double rank = std::pow(static_cast<double>(vocab + 1), cell.draw().uniform());
+    return std::min(static_cast<std::int64_t>(rank), vocab) - 1;
+  });
+}
+
 }  // namespace
 
 void fill_even_offsets(InputBuilder& in) {
@@ -74,9 +86,13 @@ void fill_even_offsets(InputBuilder& in) {
 }
 
 std::vector<Pattern> bag_patterns() {
-  return {ragged_bags("ragged", normal_cell), ragged_bags("all_negative", all_negative),
-          ragged_bags("tied", tied),          ragged_bags("any_magnitude", any_magnitude),
-          {"nan_padding", fill_nan_padding},  {"far_rows", fill_far_rows}};
+  return {ragged_bags("ragged", normal_cell),
+          ragged_bags("all_negative", all_negative),
+          ragged_bags("tied", tied),
+          ragged_bags("any_magnitude", any_magnitude),
+          {"nan_padding", fill_nan_padding},
+          {"far_rows", fill_far_rows},
+          {"zipf", fill_zipf}};
 }
 
 void add_bag_cases(CaseList& list, std::string_view settings) {
@@ -98,6 +114,7 @@ void add_bag_cases(CaseList& list, std::string_view settings) {
   add(standard, "far_rows", "vocab=70001,dim=2,n=300,bags=7,index=i32");
   add(standard, "sparse", "vocab=2,dim=65543,n=3,bags=2");
   add(standard, "ragged", "vocab=300,dim=1,n=66000,bags=65540");
+  add(full, "zipf", "vocab=30000,dim=64,n=65536,bags=2048");
   add(full, "ragged", "vocab=100000,dim=128,n=262144,bags=8192");
 }
 

@@ -30,7 +30,7 @@ int nearest_architecture(int device_arch) {
                               bundle::architectures.front(), device_arch));
 }
 
-class BuiltinSubject : public Subject, public Replayable {
+class BuiltinSubject : public Subject, public Replayable, public Timeable {
  public:
   BuiltinSubject(Device& device, std::vector<std::string> declared)
       : declared_(std::move(declared)),
@@ -53,6 +53,10 @@ class BuiltinSubject : public Subject, public Replayable {
 
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override {
     return library_for(*problem.op).replay(problem, schedule_seed, steps);
+  }
+
+  std::optional<double> seconds(const Problem& problem) override {
+    return library_for(*problem.op).seconds(problem);
   }
 
  private:

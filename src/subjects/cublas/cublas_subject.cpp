@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "device/cuda/blas_call.hpp"
+#include "device/timed_session.hpp"
 #include "subjects/guarded_buffers.hpp"
+#include "subjects/timeable.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -145,7 +147,7 @@ void fit_fp8(Case& recipe, int arch) {
   recipe.offset_pointers = false;
 }
 
-class CublasSubject : public Subject {
+class CublasSubject : public Subject, public Timeable {
  public:
   CublasSubject(Device& device, const CublasOptions& options)
       : device_(device), options_(options) {}
@@ -195,20 +197,32 @@ class CublasSubject : public Subject {
   }
 
   Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
-    const Routine& routine = routine_for(*problem.op);
+    routine_for(*problem.op);
     check_types(problem);
     if (const std::string nearest = fit(problem).id(); nearest != problem.id())
       throw Unsupported("the nearest case that cuBLAS takes is " + nearest);
     const std::unique_ptr<Session> session = device_.open(schedule_seed);
-    const GuardedBuffers buffers =
-        routine.overwrites.empty()
-            ? GuardedBuffers(*session, problem)
-            : GuardedBuffers(*session, problem, problem.input(routine.overwrites));
-    dynamic_cast<BlasSession&>(*session).call(routine.make_call({problem, buffers, options_}));
-    return buffers.finish();
+    return call(*session, problem).finish();
+  }
+
+  std::optional<double> seconds(const Problem& problem) override {
+    const std::unique_ptr<Session> session = device_.open(0);
+    auto& timed = dynamic_cast<TimedSession&>(*session);
+    timed.record();
+    call(*session, problem);
+    return timed.seconds();
   }
 
  private:
+  GuardedBuffers call(Session& session, const Problem& problem) const {
+    const Routine& routine = routine_for(*problem.op);
+    GuardedBuffers buffers =
+        routine.overwrites.empty()
+            ? GuardedBuffers(session, problem)
+            : GuardedBuffers(session, problem, problem.input(routine.overwrites));
+    dynamic_cast<BlasSession&>(session).call(routine.make_call({problem, buffers, options_}));
+    return buffers;
+  }
   std::vector<Types> types(const Op& op) const {
     const Routine* routine = find_routine(op);
     return routine != nullptr ? routine->types(options_) : std::vector<Types>();

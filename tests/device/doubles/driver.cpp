@@ -3,9 +3,11 @@
 #include <cuda.h>
 
 #include <bit>
+#include <chrono>
 #include <cstdio>
 #include <deque>
 #include <functional>
+#include <future>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -48,6 +50,10 @@ struct State {
   std::unique_ptr<Session> memory = emulator->open(0);
   std::set<CUdeviceptr> allocations;
   std::deque<Code> modules;
+  // A made-up clock: a millisecond for each launch, copy or fill. A second instead, for a slow
+  // host, unless a host function holds the stream while the work is queued.
+  float clock = 0;
+  std::future<void> host_function;
 };
 
 State& state() {
@@ -69,6 +75,15 @@ CUresult give(T* to, T value) {
   return CUDA_SUCCESS;
 }
 
+void tick() {
+  const std::future<void>& held = state().host_function;
+  const bool is_held =
+      held.valid() && held.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
+  state().clock += is_held ? 1 : 1000;
+}
+
+float& time_of(CUevent event) { return *reinterpret_cast<float*>(event); }
+
 Kernel& kernel_of(CUfunction function) { return *reinterpret_cast<Kernel*>(function); }
 
 // Of ".param .u64 p" or ".param .align 8 .b8 p[16]".
@@ -84,6 +99,7 @@ std::size_t parameter_size(const std::string& declaration) {
 
 // A launch returns before its kernel runs, so a fault shows at the next call.
 CUresult run(const Kernel& kernel, const Launch& launch) {
+  tick();
   try {
     state().memory->launch(*kernel.module, launch);
   } catch (const KernelFault& fault) {
@@ -139,6 +155,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*d
     switch (which) {
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 0);
+      case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 1024);
       case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
         return give(value, most_shared_bytes);
       default: return CUDA_ERROR_INVALID_VALUE;
@@ -158,6 +175,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 }
 
 CUresult cuCtxSynchronize() {
+  state().host_function = {};
   return call(__func__, Stage::current, [] { return CUDA_SUCCESS; });
 }
 
@@ -181,6 +199,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   return call(__func__, Stage::current, [&] {
+    tick();
     state().memory->write(to, {static_cast<const std::byte*>(from), bytes});
     return CUDA_SUCCESS;
   });
@@ -277,6 +296,52 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
       launch.arguments.emplace_back(bytes, bytes + size);
     }
     return run(kernel, launch);
+  });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream /*stream*/) {
+  return call(__func__, Stage::current, [&] {
+    std::vector<std::byte> copy(bytes);
+    state().memory->read(from, copy);
+    return cuMemcpyHtoD(to, copy.data(), bytes);
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream /*stream*/) {
+  return call(__func__, Stage::current,
+              [&] { return cuMemcpyHtoD(to, std::vector(bytes, value).data(), bytes); });
+}
+
+CUresult cuLaunchHostFunc(CUstream /*stream*/, CUhostFn function, void* data) {
+  return call(__func__, Stage::current, [&] {
+    state().host_function = std::async(std::launch::async, function, data);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return call(__func__, Stage::current, [&] {
+    if (flags != CU_EVENT_DEFAULT) return CUDA_ERROR_INVALID_VALUE;
+    return give(event, reinterpret_cast<CUevent>(new float(-1)));
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete &time_of(event);
+  return call(__func__, Stage::current, [] { return CUDA_SUCCESS; });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream /*stream*/) {
+  return call(__func__, Stage::current, [&] { return give(&time_of(event), state().clock); });
+}
+
+// As in a driver from before the _v2.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return call(__func__, Stage::current, [&] {
+    if (time_of(start) < 0 || time_of(end) < 0) return CUDA_ERROR_INVALID_HANDLE;
+    if (state().host_function.valid()) return CUDA_ERROR_NOT_READY;
+    return give(milliseconds, time_of(end) - time_of(start));
   });
 }
 
