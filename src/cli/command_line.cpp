@@ -191,8 +191,13 @@ void add_compare(CLI::App& app, CompareOptions& into) {
   add(app, "--tensor", "NAME", "Compare just this tensor; may be repeated",
       [&](const std::string& v) { into.tensors.push_back(v); })
       ->take_all();
-  add(app, "--dtype", "DTYPE", "The format of untyped arrays, and of integers that hold its bits",
-      [&](const std::string& v) { into.dtype = parse_tested_dtype(v); });
+  add_list(app, "--dtype",
+           "The format of untyped arrays, and of integers that hold its bits; or GOT's and WANT's",
+           [&](const std::string& v) {
+             into.dtypes.push_back(parse_tested_dtype(v));
+             if (into.dtypes.size() > 2) throw InputError("give one dtype, or one for each file");
+           })
+      ->allow_extra_args(false);
 }
 
 // CLI11 would only say that an argument was not expected.

@@ -48,7 +48,7 @@ struct CompareOptions {
   std::filesystem::path got;
   std::filesystem::path want;
   std::vector<std::string> tensors;
-  std::optional<DType> dtype;  // Of arrays that hold raw bits.
+  std::vector<DType> dtypes;  // Of arrays that hold raw bits: one for both files, or one each.
 };
 
 Exit check_command(CheckOptions options);

@@ -119,18 +119,17 @@ OpResult& row_for(DType dtype, const Contract& contract, Report& report) {
 
 Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
                      const ReportOptions& reports) {
-  const Side got(options.got, options.dtype);
-  const Side want(options.want, options.dtype);
+  const std::vector<DType>& dtypes = options.dtypes;
+  const Side got(options.got, dtypes.empty() ? std::nullopt : std::optional(dtypes.front()));
+  const Side want(options.want, dtypes.empty() ? std::nullopt : std::optional(dtypes.back()));
   const Contract contract{.tolerance = tolerance};
   return with_reports(reports, [&](Report& report, Console& console) {
     const std::vector<Pair> pairs = pair_up(got, want, options.tensors, report);
     std::vector<std::string> replay =
         joined({report.command.front(), "compare", path_word(options.got), path_word(options.want)},
                contract_flags(contract));
-    if (options.dtype) {
-      check_dtype_applies(pairs, *options.dtype);
-      replay = joined(replay, {"--dtype", name_of(*options.dtype)});
-    }
+    for (const DType dtype : dtypes) check_dtype_applies(pairs, dtype);
+    if (!dtypes.empty()) replay = joined(replay, {"--dtype", join(names_of(dtypes), ",")});
     std::vector<Job> jobs;
     for (const Pair& pair : pairs) {
       OpResult& row = row_for(pair.got.dtype(), contract, report);

@@ -26,6 +26,25 @@ void refuse_to_overwrite_input(const std::string& path, const std::vector<std::s
   }
 }
 
+struct Destination {
+  Destination(std::string its_path, const ReportFormat* its_format)
+      : path(std::move(its_path)), file(path), format(its_format) {}
+
+  bool write(Report& report) try {
+    file.write(format->write(report));
+    file.commit();
+    return true;
+  } catch (const CannotRun& error) {
+    complain(error.what());
+    report.obstacles.emplace(error.what(), Exit::cannot_run);
+    return false;
+  }
+
+  std::string path;
+  OutputFile file;
+  const ReportFormat* format;
+};
+
 // They are written once: at the end of the run, or from another thread when a signal cuts it short.
 class ReportFiles {
  public:
@@ -40,31 +59,30 @@ class ReportFiles {
     for (const auto& [format, path] : options.files) files_.emplace_back(path, format);
   }
 
-  // Returns false, and says why, if one could not be written. The others still are.
-  bool write(const Report& report) {
+  // One that cannot be written becomes an obstacle, which the others then show.
+  void write(Report& report) {
     const std::scoped_lock lock(mutex_);
-    bool succeeded = true;
-    if (std::exchange(is_written_, true)) return succeeded;
-    for (auto& [file, format] : files_) {
-      try {
-        file.write(format->write(report));
-        file.commit();
-      } catch (const CannotRun& error) {
-        complain(error.what());
-        succeeded = false;
-      }
+    if (std::exchange(is_written_, true)) return;
+    const std::size_t obstacles = report.obstacles.size();
+    std::vector<const Destination*> replaceable;
+    for (Destination& each : files_) {
+      if (each.write(report) && each.path != "-" && std::filesystem::is_regular_file(each.path))
+        replaceable.push_back(&each);
     }
-    return succeeded;
+    if (report.obstacles.size() == obstacles) return;
+    for (const Destination* each : replaceable) Destination(each->path, each->format).write(report);
   }
 
   void write_incomplete(Report so_far) {
     so_far.is_incomplete = true;
     so_far.obstacles.emplace("the run was interrupted", Exit::cannot_run);
+    const std::scoped_lock lock(mutex_);
+    if (!is_written_) complain("interrupted, so the run is incomplete");
     write(so_far);
   }
 
  private:
-  std::list<std::pair<OutputFile, const ReportFormat*>> files_;
+  std::list<Destination> files_;
   std::recursive_mutex mutex_;  // SIGPIPE arrives on the thread that writes.
   bool is_written_ = false;
 };
@@ -86,7 +104,7 @@ Exit with_reports(const ReportOptions& options,
                    .holds_rows = baseline.has_value(),
                    .on_begin =
                        [&](const Report& planned) {
-                         if (baseline) baseline->admit(planned.backend);
+                         if (baseline) baseline->admit(planned);
                        },
                    .on_interrupt = [&](const Report& so_far) { files.write_incomplete(so_far); }});
   Report report = blank;
@@ -99,9 +117,8 @@ Exit with_reports(const ReportOptions& options,
     complain(error.what());
     report.obstacles.emplace(error.what(), Exit::cannot_run);
   }
-  const Exit code = report.exit_code();
-  if (files.write(report)) return code;
-  return code == Exit::passed ? Exit::cannot_run : std::min(code, Exit::cannot_run);
+  files.write(report);
+  return report.exit_code();
 }
 
 std::string first_few(const std::vector<std::string>& names) {

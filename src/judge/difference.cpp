@@ -23,8 +23,9 @@ Judgement judge_equality(const Tensor& got, const Tensor& want) {
   if (judgement.counts.wrong == 0) return judgement;
   return Judgement::failure(
       "unequal",
-      fmt::format("{} of {} unequal, the first at {}", grouped(judgement.counts.wrong),
-                  counted(got.size(), "element"), to_text(coordinates(first, got.shape()))));
+      fmt::format("{} of {} unequal, the first at {}{}", grouped(judgement.counts.wrong),
+                  counted(got.size(), "element"), to_text(coordinates(first, got.shape())),
+                  is_float(want.dtype()) ? "; if GOT holds a float's bits, give --dtype" : ""));
 }
 
 HALFCHECK_VECTORISED

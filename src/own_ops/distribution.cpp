@@ -47,6 +47,7 @@ void Distribution::fill(InputBuilder& in, const std::string& input) const {
   const double a = value_of(first);
   const double b = value_of(second);
   in.fill(input, [&](const Cell& cell) {
+    if (only_at_ends && cell.col > 0 && cell.col < cell.cols - 1) return 0.0;
     switch (kind) {
       case Kind::normal: return a + b * cell.draw().normal();
       case Kind::uniform: return a + (b - a) * cell.draw().uniform();

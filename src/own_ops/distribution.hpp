@@ -17,6 +17,8 @@ struct Distribution {
   std::string first = "0";   // The mean, the lowest value or the constant.
   std::string second = "1";  // The deviation, or the limit that values stay below.
 
+  bool only_at_ends = false;  // Zero but for the first and last element of each row.
+
   static Distribution read(const JsonInput& json, const Op& op);
   void fill(InputBuilder& in, const std::string& input) const;
 };

@@ -25,6 +25,8 @@ std::vector<NamedDistributions> stock_patterns(const Op& op, const Distributions
     add("shifted_", "30", "1");
     add("large_", "0", "300");  // Squares overflow f16.
     add("small_", "0", "0.001");
+    patterns.push_back(
+        {"ends_" + input.name, {{input.name, {Distribution::Kind::uniform, "4", "8", true}}}});
   }
   if (!ones.empty()) patterns.insert(patterns.begin() + 1, {"ones", ones});
   return patterns;
@@ -66,11 +68,13 @@ void list_cases(const Op& op, CaseList& list) {
   };
   for (const Pattern& pattern : op.patterns) add(Size::smoke, pattern.name, typical);
   for (const Dimension& dimension : op.dimensions) {
-    for (const int extent : {1, 7, 33, 256, 257, 1025, 4099, 70001})
+    for (const int extent : {1, 7, 30, 132, 256, 257, 1032, 1536, 4099, 70001})
       add(Size::standard, "normal", with_extent(typical, dimension.name, extent));
-    for (const int extent : {264, 2056, 66000}) {
-      if (std::ranges::count(op.patterns, "ones", &Pattern::name) > 0)
-        add(Size::standard, "ones", with_extent(typical, dimension.name, extent));
+    for (const Pattern& pattern : op.patterns) {
+      if (pattern.name != "ones" && !pattern.name.starts_with("ends_")) continue;
+      for (const int extent :
+           pattern.name == "ones" ? std::array{264, 2056, 66000} : std::array{2051, 16390, 70001})
+        add(Size::standard, pattern.name, with_extent(typical, dimension.name, extent));
     }
   }
 }

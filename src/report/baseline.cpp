@@ -34,7 +34,10 @@ struct Pair {
   const CaseResult* before;
   CaseResult* now;
 
+  // Equal outputs beside a tie may all tip over it, which loses nothing.
   double change() const {
+    if (std::max(now->judgement.errors->max_ulp, before->judgement.errors->max_ulp) < 0.55)
+      return 0;
     return BitsLost(now->judgement.histogram).mean - BitsLost(before->judgement.histogram).mean;
   }
 };
@@ -69,7 +72,7 @@ struct Usual {
 bool mean_has_risen(const Pair& pair, const Usual& usual) {
   const BitsLost before(pair.before->judgement.histogram);
   const BitsLost now(pair.now->judgement.histogram);
-  if (before.count == 0 || now.count == 0) return false;
+  if (before.count == 0 || now.count == 0 || pair.change() <= 0) return false;
   const double chance = std::sqrt((before.variance + now.variance + 4 / now.count) / now.count);
   return now.mean - usual.bits_lost > 6 * chance + std::min(2.0, 0.05 + 4 * usual.bits_lost);
 }
@@ -106,15 +109,20 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
   for (const CaseResult& each : before.cases) {
     if (each.judgement.verdict == Verdict::pass && each.judgement.errors) of_any_case.include(each);
   }
-  bool has_failed = false;
+  std::vector<const Pair*> gross;
+  std::vector<const Pair*> risen;
   for (const Pair& pair : pairs) {
     Usual usual = order_shows && pair.now->length > 0 ? of_any_case : Usual();
     usual.include(*pair.before);
-    if (!mean_has_risen(pair, usual) && !tail_has_grown(pair, usual)) continue;
-    fail(*pair.now, "accuracy_loss", describe_change(pair));
-    has_failed = true;
+    const bool has_risen = mean_has_risen(pair, usual);
+    const bool has_grown = tail_has_grown(pair, usual);
+    if (has_grown || (has_risen && pair.change() > 1)) gross.push_back(&pair);
+    if (has_grown || has_risen) risen.push_back(&pair);
   }
-  if (has_failed || pairs.empty()) return;
+  // Among many cases, a few slight rises are the luck of ill-conditioned rows.
+  const std::vector<const Pair*>& losses = 10 * risen.size() >= pairs.size() ? risen : gross;
+  for (const Pair* pair : losses) fail(*pair->now, "accuracy_loss", describe_change(*pair));
+  if (!losses.empty() || pairs.empty()) return;
   const Pair& worst = *std::ranges::max_element(pairs, {}, &Pair::change);
   // Each shard probes other shapes than a whole run.
   const bool has_narrowed = before.accumulator && now.accumulator && !now.position &&
@@ -130,7 +138,7 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
   }
 }
 
-bool was_judged(const CaseResult& result) {
+bool has_verdict(const CaseResult& result) {
   return result.judgement.verdict == Verdict::pass ||
          (result.judgement.verdict == Verdict::fail && result.judgement.cause != "vanished");
 }
@@ -148,7 +156,7 @@ void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
   std::vector<Pair> pairs;
   std::vector<CaseResult> vanished;
   for (const CaseResult& earlier : before.cases) {
-    if (!was_judged(earlier)) continue;
+    if (!has_verdict(earlier)) continue;
     const auto found = ids.find(earlier.id);
     if (found == ids.end()) {
       // The first shard speaks for what no shard holds.
@@ -167,6 +175,9 @@ void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
                        judgement.reason));
     } else if (judgement.verdict == Verdict::pass && judgement.errors && earlier.judgement.errors) {
       pairs.push_back({&earlier, &result});
+    } else if (!result.known_failure.empty() && earlier.judgement.verdict == Verdict::pass) {
+      result.known_failure.clear();
+      result.judgement.reason += "; it passed in the baseline, so it is no known failure";
     }
   }
   judge_accuracy(before, now, pairs);
@@ -200,7 +211,15 @@ Baseline::Baseline(const std::filesystem::path& path)
     refuse("it judged nothing");
 }
 
-void Baseline::admit(const Backend& backend) const {
+void Baseline::admit(const Report& planned) const {
+  const auto part = [](const Report& report) {
+    return report.shard ? std::pair(report.shard->index, report.shard->count)
+                        : std::pair<std::int64_t, std::int64_t>(1, 1);
+  };
+  if (part(earlier_).second > 1 && part(earlier_) != part(planned))
+    throw InputError(
+        fmt::format("the baseline {} holds only one shard; merge them all first", name_));
+  const Backend& backend = planned.backend;
   if (earlier_.backend.kind != "cuda" || backend.kind == "cuda") return;
   throw InputError(fmt::format("the baseline {} ran on a GPU, and a run {} cannot stand in for it",
                                name_, backend.describe()));

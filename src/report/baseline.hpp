@@ -12,8 +12,8 @@ class Baseline {
   // Throws InputError for a report that cannot serve as one.
   explicit Baseline(const std::filesystem::path& path);
 
-  // Throws InputError if a run on this device cannot stand in for the baseline's.
-  void admit(const Backend& backend) const;
+  // Throws InputError if this run cannot be held to it, as an emulated run cannot to a GPU's.
+  void admit(const Report& planned) const;
   // Fails each case that has lost accuracy, and adds a failure for each that is no longer judged.
   void judge(Report& report) const;
 

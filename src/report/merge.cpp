@@ -28,7 +28,11 @@ void refuse_mismatch(const NamedReport& first, const NamedReport& other) {
   require_same("halfcheck's version", a.version, b.version);
   require_same("the number of shards", a.shard->count, b.shard->count);
   require_same("the device", device_of(a.backend), device_of(b.backend));
-  require_same("their checks, seeds or flags", a.shard->plan, b.shard->plan);
+  if (a.shard->plan != b.shard->plan) {
+    throw InputError(fmt::format(
+        "{} and {} are not shards of one run: their specs, seeds or flags differ\n  {}\n  {}",
+        first.name, other.name, join(a.command, " "), join(b.command, " ")));
+  }
   for (const CommandRecord& one : a.backend.commands) {
     for (const CommandRecord& another : b.backend.commands) {
       if (one.command == another.command && !one.version.empty() && !another.version.empty())

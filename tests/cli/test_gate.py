@@ -107,6 +107,14 @@ def test_a_failure_outside_the_known_ones_fails(check, tmp_path, limit):
     assert check(write_spec(tmp_path, kernel=FAULTY, known_failure=known)).code == 1
 
 
+def test_a_known_failure_hides_no_regression_and_no_broken_command(halfcheck, check, tmp_path):
+    spec = write_spec(tmp_path, known_failure="some cases")
+    halfcheck(spec, "--json", "base.json")
+    assert check(spec, "--kernel", FAULTY, "--baseline", "base.json").code == 1
+    refuses = """while read -r line; do echo '{"status": "error"}'; done"""
+    assert check(spec, "--exec", refuses).code == 1
+
+
 def test_an_unexpected_pass_is_reported(check, tmp_path):
     run = check(write_spec(tmp_path, known_failure="was broken"))
     assert (run.code, run.report["results"][0]["unexpected_pass"]) == (0, True)
@@ -180,6 +188,7 @@ def test_a_shard_may_lack_a_named_op_and_takes_the_whole_baseline(halfcheck, sto
     assert set(codes) == {0}
     assert min(len(stored(name)["results"]) for name in names) == 1
     assert halfcheck("merge", *names, "--baseline", "base.json").code == 0
+    assert halfcheck(*SMALL, "--baseline", names[0]).code == 2
 
 
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "a/b", "1/0", "1/1000000"])
@@ -212,6 +221,11 @@ def test_a_signal_leaves_a_report_marked_incomplete(halfcheck, tmp_path, stored,
     assert report["case_counts"]["fail"] == 0 < report["case_counts"]["skip"]
     assert halfcheck("merge", "report.json").code == 3
     assert halfcheck(*SMALL, "--baseline", "report.json").code == 2
+
+
+def test_a_report_tells_that_another_could_not_be_written(halfcheck, stored):
+    assert halfcheck(*SMALL, "--json", "report.json", "--html", "/dev/full").code == 3
+    assert stored("report.json")["exit_code"] == 3
 
 
 def test_a_kill_or_a_full_disk_leaves_the_older_report(halfcheck, tmp_path, monkeypatch):

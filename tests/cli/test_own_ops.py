@@ -68,6 +68,10 @@ def test_a_faulty_kernel_fails(check, spec, op, fault):
     assert check(spec(op, fault), "--size", "smoke").code == 1
 
 
+def test_a_term_lost_only_from_long_sums_fails(check, spec):
+    assert check(spec("gated_linear", "lost_when_long")).code == 1
+
+
 def test_a_declared_rounding_is_allowed_and_no_more(check, spec):
     assert check(spec("stored_sum", "stores", roundings=1)).code == 0
     assert check(spec("stored_sum", "lost", roundings=1), "--size", "smoke").code == 1

@@ -15,7 +15,7 @@ np.seterr(all="ignore")
 def serial_sum(terms):
     if MODE == "narrow":
         terms = terms.astype(np.float16)
-    if MODE == "lost":
+    if MODE == "lost" or (MODE == "lost_when_long" and terms.shape[-1] > 8192):
         terms = terms[..., : max(terms.shape[-1] - 1, 1)]
     return np.cumsum(terms[..., ::-1], -1, dtype=terms.dtype)[..., -1].astype(np.float32)
 
