@@ -49,7 +49,9 @@ def test_a_declared_accumulator_passes(check):
 
 def test_a_failure_is_shrunk_and_saved(check, tmp_path):
     case = "embedding_bag/bf16/ones/vocab=4000,dim=1,n=4000,bags=1,mode=sum"
-    run = check("--kernel", FAULTY / "half_accumulator.json", "--case", case, "--save-failures", "f")
+    run = check(
+        "--kernel", FAULTY / "half_accumulator.json", "--case", case, "--save-failures", "f"
+    )
     (failure,) = run.failures
     assert "vocab=1,dim=1,n=258,bags=1" in failure["smallest_failing"]
     assert (tmp_path / failure["saved_as"]).stat().st_size > 8000
@@ -75,5 +77,8 @@ def test_a_failure_shows_its_worst_element_and_replays(halfcheck):
 
 
 def test_a_tolerance_overrides_the_bound(check):
-    assert check("--kernel", FAULTY / "truncating_store.json", "--dtype", "f16", "--max-ulp", 1.1).code == 0
+    assert (
+        check("--kernel", FAULTY / "truncating_store.json", "--dtype", "f16", "--max-ulp", 1.1).code
+        == 0
+    )
     assert check("--op", "sigmoid", "--dtype", "f16", "--max-ulp", 0.25).code == 1

@@ -337,6 +337,7 @@ CUresult cuEventRecord(CUevent event, CUstream /*stream*/) {
 
 // As in a driver from before the _v2.
 #undef cuEventElapsedTime
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   return call(__func__, Stage::current, [&] {
     if (time_of(start) < 0 || time_of(end) < 0) return CUDA_ERROR_INVALID_HANDLE;
