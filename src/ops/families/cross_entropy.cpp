@@ -85,7 +85,7 @@ void fill_targets(InputBuilder& in) {
   const std::int64_t cols = in["cols"];
   in.fill("target", [&](const Cell& cell) {
     const std::int64_t row = cell.index;
-    if (row % 7 == 4) return static_cast<double>(ignored);
+
     std::int64_t target = row == 0 ? cols - 1 : (row == 1 ? 0 : cell.draw().below(cols));
     for (std::int64_t tried = 0; tried < cols && row % 16 != 6; ++tried) {
       if (x.at(row * cols + target) > -128) break;
@@ -125,7 +125,11 @@ double last_loss(const Cell& cell, std::int64_t rows) {
 // Two losses whose total is three quarters of a step past a value of the dtype.
 double near_midpoint(const Cell& cell, std::int64_t rows) {
   if (cell.row == 0) return 128;
-  return cell.row == rows - 1 ? 32 + 96 * cell.format.epsilon() : NAN;
+  return cell.row == rows - 1 ? 32 + 96 * cell.format.epsilon() : 0;
+}
+
+double some_ignored(const Cell& cell, std::int64_t rows) {
+  return cell.row % 3 == 1 ? NAN : exact_loss(cell, rows);
 }
 
 void reduction_cases(CaseList& list, std::string_view reduction) {
@@ -140,10 +144,13 @@ void reduction_cases(CaseList& list, std::string_view reduction) {
   add("specials", 2, 37);
   add("flat", 1, 66001);
   add("normal", 0, 8);
-  add("all_ignored", 5, 8);
+  // Many sound kernels take no such target, and no attribute tells them of it.
+  for (const auto* pattern : {"some_ignored", "all_ignored"})
+    list.full(pattern, "rows=40,cols=8,reduction={}", reduction);
   add("sparse", 6, 264, "offset=1,index=i32");
-  for (const int rows : {2, 33, 300, 2100, 65539}) add("near_midpoint", rows, 2);
-  for (const int cols : {40, 1031, 8200}) add("near_midpoint", 3, cols);
+  // A mean over a power of two keeps its place in the step.
+  for (const int rows : {2, 32, 256, 2048, 65536}) add("near_midpoint", rows, 2);
+  for (const int cols : {40, 1031, 8200}) add("near_midpoint", 4, cols);
   for (const int rows : {1, 257, 2049, 65539}) add("last_loss", rows, 2);
   for (const int rows : {3, 5, 7, 12, 20, 31, 48, 65, 100, 129, 255, 400, 700, 1025, 1300, 4099})
     add("exact_losses", rows, 3);
@@ -160,6 +167,7 @@ void cases(CaseList& list) {
   list.standard("near_midpoint", "rows=2,cols=65544,reduction=sum");
   reduction_cases(list, "mean");
   reduction_cases(list, "sum");
+  list.full("some_ignored", "rows=40,cols=8,reduction=none");
   list.full("normal", "rows=1024,cols=50257");
 }
 
@@ -181,7 +189,7 @@ std::vector<Op> cross_entropy_ops() {
       .patterns =
           joined(logit_patterns(fill_targets),
                  {losses("exact_losses", exact_loss), losses("last_loss", last_loss),
-                  losses("near_midpoint", near_midpoint),
+                  losses("near_midpoint", near_midpoint), losses("some_ignored", some_ignored),
                   losses("all_ignored", [](const Cell&, std::int64_t) -> double { return NAN; })}),
       .cases = cases,
       .check_case =

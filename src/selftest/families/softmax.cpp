@@ -43,8 +43,6 @@ struct Switches {
   // For cross_entropy.
   Narrow losses = Narrow::none;
   Arithmetic over_rows;
-  bool counts_ignored = false;
-  bool ignores_nothing = false;
   bool short_targets = false;
 };
 
@@ -166,9 +164,8 @@ Tensor cross_entropy(const Problem& problem, const Switches& switches) {
   std::int64_t counted = 0;
   for (std::int64_t target : machine.load_indices("target")) {
     const FloatSpan row(&x[losses.size() * cols], cols);
-    if (switches.ignores_nothing) target = std::max<std::int64_t>(target, 0);
     if (switches.short_targets && target > 0) target %= 65536;
-    counted += target >= 0 || switches.counts_ignored ? 1 : 0;
+    counted += target >= 0 ? 1 : 0;
     losses.push_back(target < 0 ? 0
                                 : -softmax.log_probability(row[target], softmax.statistics(row)));
   }
@@ -306,8 +303,6 @@ OpVariants cross_entropy_variants() {
   list.sound("log(sum) added to max", {.form = Form::log_sum_exp});
   list.sound("losses stored", {.losses = Narrow::dtype, .over_rows = {.order = Order::truncating}});
   list.faulty("log of softmax", overflow, {.form = Form::log_of_softmax});
-  list.faulty("ignored rows counted", missing_case, {.counts_ignored = true});
-  list.faulty("-100 not ignored", missing_case, {.ignores_nothing = true});
   list.faulty("16-bit target", index_limit, {.short_targets = true});
   list.faulty("narrow count", narrow_operand, {.math = {.counts = Narrow::half}}, {half_dtypes});
   list.faulty("overflowing total", overflow, {.over_rows = {.accumulator = Narrow::f16_range}});
