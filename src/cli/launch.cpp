@@ -7,6 +7,7 @@
 #include "cli/workbench.hpp"
 #include "ops/case_file.hpp"
 #include "ops/signature.hpp"
+#include "run/memory.hpp"
 #include "subjects/kernel_library.hpp"
 #include "support/text.hpp"
 #include "tensor/safetensors.hpp"
@@ -102,6 +103,8 @@ void launch_op(const LaunchOptions& options, const Selection& flags, Workbench& 
       throw InputError(fmt::format("{}: {:.600}", options.in.string(), error.what()));
     }
   }();
+  if (const auto excess = too_big_for_memory(problem))
+    throw InputError(options.in.string() + ": " + *excess);
   const Tensor out = open_kernels(options.manifest, manifests, bench.device())
                          ->run(problem, flags.seed.value_or(1));
   write_case_file(options.out, problem, out, file.metadata);

@@ -7,7 +7,7 @@
 
 namespace halfcheck {
 
-// What a case holds at its peak: its tensors, a device's copy, and the copy that is read back.
+// What a case holds at its peak.
 double memory_estimate(const Case& recipe);
 
 // A sentence with the estimate, if this process cannot have that much.

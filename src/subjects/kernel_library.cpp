@@ -12,6 +12,7 @@
 #include "subjects/fit.hpp"
 
 #include "subjects/launch_plan.hpp"
+#include "support/memory_limit.hpp"
 
 namespace halfcheck {
 namespace {
@@ -197,6 +198,13 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
     passed.emplace(name);
     return 0;
   });
+  double bytes = 0;
+  for (const auto& [name, tensor] : manifest.tensors) {
+    if (tensor.is_output || passed.contains(name))
+      bytes += static_cast<double>(plan_tensor(scope, tensor).byte_count());
+  }
+  if (const auto shortfall = memory_shortfall(copies_of_a_tensor * bytes))
+    throw Unsupported("the launch " + *shortfall);
   const auto lay_out = [&](Session& session) {
     GuardedBuffers buffers(session);
     for (const auto& [name, tensor] : manifest.tensors) {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "support/files.hpp"
+#include "support/memory_limit.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -14,25 +14,37 @@ namespace {
 
 using Json = nlohmann::json;
 
-// A first pass that refuses what the library would take silently: a repeated key, whose first
+constexpr std::size_t deepest = 64;
+constexpr std::size_t most_items = 1'000'000;
+
+void check_depth(std::size_t open) {
+  if (open == deepest) throw InputError(fmt::format("nested more than {} levels deep", deepest));
+}
+
+// Builds the tree, and refuses what the library would take silently: a repeated key, whose first
 // value would be lost, and nesting deep enough to exhaust the stack later.
-class StructureCheck : public Json::json_sax_t {
+class TreeBuilder final : public Json::json_sax_t {
  public:
-  bool null() override { return true; }
-  bool boolean(bool) override { return true; }
-  bool number_integer(number_integer_t) override { return true; }
-  bool number_unsigned(number_unsigned_t) override { return true; }
-  bool number_float(number_float_t, const string_t&) override { return true; }
-  bool string(string_t&) override { return true; }
-  bool binary(binary_t&) override { return true; }
-  bool start_object(std::size_t) override { return enter(); }
+  explicit TreeBuilder(Json& root) : slot_(&root) {}
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t&) override { return add(value); }
+  bool string(string_t& value) override { return add(value); }
+  bool binary(binary_t&) override { return false; }
+  bool start_object(std::size_t) override { return enter(Json::value_t::object); }
   bool end_object() override { return leave(); }
-  bool start_array(std::size_t) override { return enter(); }
+  bool start_array(std::size_t) override { return enter(Json::value_t::array); }
   bool end_array() override { return leave(); }
 
   bool key(string_t& name) override {
-    if (open_.back().insert(name).second) return true;
-    throw InputError(fmt::format("the key '{:.80}' appears twice in one object", name));
+    const auto [member, is_new] = open_.back()->get_ref<Json::object_t&>().try_emplace(name);
+    if (!is_new)
+      throw InputError(fmt::format("the key '{:.80}' appears twice in one object", name));
+    slot_ = &member->second;
+    return true;
   }
 
   bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
@@ -41,10 +53,16 @@ class StructureCheck : public Json::json_sax_t {
   }
 
  private:
-  bool enter() {
-    constexpr std::size_t deepest = 64;
-    if (open_.size() == deepest) throw InputError("nested more than 64 levels deep");
-    open_.emplace_back();
+  bool add(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
+    slot_->swap(value);
+    return true;
+  }
+
+  bool enter(Json::value_t kind) {
+    check_depth(open_.size());
+    add(kind);
+    open_.push_back(slot_);
     return true;
   }
 
@@ -53,8 +71,47 @@ class StructureCheck : public Json::json_sax_t {
     return true;
   }
 
-  std::vector<std::set<std::string>> open_;
+  Json* slot_;
+  std::vector<Json*> open_;
 };
+
+// Where the string that opens at `start` closes, or npos.
+std::size_t closing_quote(std::string_view text, std::size_t start) {
+  std::size_t end = text.find('"', start + 1);
+  const auto backslashes = [&] { return end - 1 - text.find_last_not_of('\\', end - 1); };
+  while (end != std::string_view::npos && backslashes() % 2 == 1) end = text.find('"', end + 1);
+  return end;
+}
+
+// Looks at punctuation alone, so that a large text is refused before time and memory go into it.
+void check_outline(std::string_view text) {
+  // What the tree allocates, with the allocator's own overhead.
+  constexpr std::size_t per_item = 2 * sizeof(Json);
+  constexpr std::size_t per_string_or_container = 96;
+  std::size_t bytes = 2 * text.size();
+  std::vector<std::size_t> commas;  // In each open array or object.
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      i = closing_quote(text, i);
+      if (i == std::string_view::npos) throw InputError("cut short: it ends inside a string");
+      bytes += per_string_or_container;
+    } else if (c == '[' || c == '{') {
+      check_depth(commas.size());
+      commas.push_back(0);
+      bytes += per_string_or_container;
+    } else if ((c == ']' || c == '}') && !commas.empty()) {
+      commas.pop_back();
+    } else if (c == ',' && !commas.empty()) {
+      if (++commas.back() == most_items)
+        throw InputError("an array or object is past the limit of 1,000,000 items");
+      bytes += per_item;
+    }
+  }
+  if (!commas.empty()) throw InputError("cut short: it ends inside an array or object");
+  if (const auto shortfall = memory_shortfall(static_cast<double>(bytes)))
+    throw InputError("reading it " + *shortfall);
+}
 
 }  // namespace
 
@@ -72,13 +129,15 @@ JsonInput JsonInput::read_file(const std::filesystem::path& path) {
 }
 
 JsonInput JsonInput::parse(std::string_view text, std::string source_name) {
+  auto document = std::make_shared<Document>(Document{std::move(source_name)});
   try {
-    StructureCheck check;
-    Json::sax_parse(text, &check);
+    // A shorter text is within the limits, and the parser says better where it goes wrong.
+    if (text.size() > most_items) check_outline(text);
+    TreeBuilder builder(document->root);
+    Json::sax_parse(text, &builder);
   } catch (const InputError& error) {
-    throw InputError(source_name + ": " + error.what());
+    throw InputError(document->source_name + ": " + error.what());
   }
-  auto document = std::make_shared<Document>(Document{std::move(source_name), Json::parse(text)});
   return {document, &document->root, ""};
 }
 
@@ -114,6 +173,7 @@ std::vector<std::pair<std::string, JsonInput>> JsonInput::members() const {
 std::vector<JsonInput> JsonInput::items() const {
   require(is_array(), "an array");
   std::vector<JsonInput> all;
+  all.reserve(node_->size());
   for (const Json& item : *node_) {
     all.push_back({document_, &item, fmt::format("{}[{}]", path_, all.size())});
   }
@@ -162,7 +222,10 @@ void JsonInput::fail(const std::string& problem) const {
 }
 
 JsonInput JsonInput::member(const std::string& key, const Json& node) const {
-  return {document_, &node, path_.empty() ? key : path_ + "." + key};
+  // Every value below holds a copy of this path.
+  constexpr std::size_t longest = 200;
+  const std::string name = key.size() <= longest ? key : fmt::format("{:.40}...", key);
+  return {document_, &node, path_.empty() ? name : path_ + "." + name};
 }
 
 void JsonInput::require(bool holds, std::string_view expected) const {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/errors.hpp"
+#include "support/memory_limit.hpp"
 #include "support/parallel.hpp"
 
 namespace halfcheck {
@@ -184,8 +185,13 @@ Tensor read_npy(const MappedFile& file, std::optional<DType> untyped_as) {
   }
   file.require_data(start + text.size(), needed);
   Tensor tensor = file.tensor(type, start + text.size());
-  if (header.descr.starts_with('>')) tensor = byte_swapped(tensor);
+  const bool is_swapped = header.descr.starts_with('>');
   const bool is_reordered = header.fortran_order && header.shape.size() > 1 && tensor.size() > 0;
+  if (is_swapped || is_reordered) {
+    if (const auto shortfall = memory_shortfall(2 * static_cast<double>(needed)))
+      file.fail("reordering its bytes " + *shortfall);
+  }
+  if (is_swapped) tensor = byte_swapped(tensor);
   return is_reordered ? from_column_major(tensor) : tensor;
 }
 

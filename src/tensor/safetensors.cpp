@@ -7,6 +7,7 @@
 
 #include "support/files.hpp"
 #include "support/json_input.hpp"
+#include "support/memory_limit.hpp"
 
 namespace halfcheck {
 namespace {
@@ -103,6 +104,8 @@ void check_layout(const MappedFile& file, std::vector<Entry>& entries, std::size
 
 Tensor load(const MappedFile& file, const TensorType& type, std::size_t offset) {
   if (!is_packed(type.dtype)) return file.tensor(type, offset);
+  const auto held = static_cast<double>(file.text().size() + type.byte_count());
+  if (const auto shortfall = memory_shortfall(held)) file.fail("unpacking it " + *shortfall);
   Tensor unpacked(type);
   repack(std::as_bytes(std::span(file.text())).data() + offset, stored_bits(type.dtype),
          unpacked.bytes().data(), 8, unpacked.size());
