@@ -25,12 +25,15 @@ find_package(nlohmann_json REQUIRED)
 find_package(TBB REQUIRED)
 
 include(cmake/cuda.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS support formats tensor inputs judge ops device emulator subjects
                         subjects/cublas own_ops spec report run selftest cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+include(cmake/install.cmake)
 
 if(HALFCHECK_TESTS)
   # With pytest and jsonschema. scripts/setup --tests makes the one in .tools.

@@ -4,6 +4,7 @@ function(halfcheck_library name)
   add_library(halfcheck_${name} STATIC ${sources})
   target_include_directories(halfcheck_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(halfcheck_${name} PUBLIC ${ARGN})
+  target_precompile_headers(halfcheck_${name} PRIVATE ${HALFCHECK_PRECOMPILED})
 endfunction()
 
 # halfcheck_test(NAME LIBRARIES...) builds this folder's *_test.cpp files as NAME_test.

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Lets halfcheck check PyTorch's own ops:
 
-halfcheck --exec "python3 scripts/torch_adapter.py --device cuda"
+halfcheck --exec "python3 -m torch_adapter --device cuda"
 """
 
 import argparse

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/completion.hpp"
 #include "cli/kernel_commands.hpp"
 #include "own_ops/declaration.hpp"
 #include "support/errors.hpp"
@@ -229,6 +230,10 @@ class CommandLine {
   }
 
   Exit run(int argc, char** argv) {
+    if (const std::span words(check_.report.command); argc > 1 && words[1] == "--complete") {
+      completion::print(app_, words.subspan(2));
+      return Exit::passed;
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& help) {

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "cli/adapters.hpp"
 #include "cli/commands.hpp"
 #include "cli/workbench.hpp"
 #include "device/cuda/cuda_device.hpp"
@@ -19,6 +20,8 @@ void print_fact(std::string_view name, const std::string& fact) {
 // Ends by running one real case on the default device, so its exit code says whether a check can.
 Exit doctor_command() {
   print_fact("halfcheck", HALFCHECK_VERSION);
+  print_fact("files", adapters_folder().parent_path());
+  print_fact("adapters", adapters_folder());
   print_fact("CPU threads", std::to_string(std::thread::hardware_concurrency()));
   for (const auto& [name, fact] : describe_cuda()) print_fact(name, fact);
   try {

@@ -1,18 +1,25 @@
+#include "cli/adapters.hpp"
 #include "cli/commands.hpp"
 #include "cli/reporter.hpp"
 #include "device/cuda/cuda_device.hpp"
 #include "support/errors.hpp"
 #include "support/interrupt.hpp"
+#include "support/memory_limit.hpp"
 
 int main(int argc, char** argv) {
   using namespace halfcheck;
   serve_if_cuda_worker(argc, argv);
   try {
+    put_adapters_on_python_path();
+    fit_threads_to_address_space();
     clean_up_on_interrupt();
     return static_cast<int>(run_command_line(argc, argv));
   } catch (const InputError& error) {
     complain(error.what());
     return static_cast<int>(Exit::bad_input);
+  } catch (const std::bad_alloc&) {
+    complain("out of memory");
+    return static_cast<int>(Exit::cannot_run);
   } catch (const std::exception& error) {
     complain(error.what());
     return static_cast<int>(Exit::cannot_run);

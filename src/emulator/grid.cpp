@@ -1,7 +1,6 @@
 #include "emulator/grid.hpp"
 
 #include <fmt/core.h>
-#include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "emulator/block.hpp"
 #include "emulator/inspect/inspector.hpp"
 #include "support/errors.hpp"
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck::emulator {
@@ -207,19 +207,14 @@ void run_grid(const Grid& grid) {
   const auto workers = std::min<std::uint64_t>(
       blocks, grid.inspector.wanted.is_serial ? 1 : tbb::this_task_arena::max_concurrency());
   Schedule schedule(blocks, workers);
-  const auto work = [&](std::uint64_t /*worker*/) {
+  const auto work = [&](std::int64_t /*worker*/) {
     try {
       Worker(grid, schedule).run();
     } catch (...) {
       schedule.fail(0, false);  // Others may be waiting for this worker's blocks.
     }
   };
-  // Isolated, so that a thread that waits here does not take up another session. With a context
-  // of its own, so that cancelling the caller's tasks cannot pass for a finished launch.
-  tbb::this_task_arena::isolate([&] {
-    tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::parallel_for(std::uint64_t{0}, workers, work, context);
-  });
+  parallel_for(static_cast<std::int64_t>(workers), work);
   schedule.rethrow();
 }
 

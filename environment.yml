@@ -1,0 +1,15 @@
+# What a build needs, for systems that are not Debian's. docs/install.md has the commands.
+name: halfcheck
+channels: [conda-forge, nodefaults]
+dependencies:
+  - cli11
+  - cmake>=3.22
+  - cuda-nvcc>=12.8
+  - fmt
+  - gxx
+  - libcublas-dev
+  - libhwy
+  - ninja
+  - nlohmann_json
+  - pugixml
+  - tbb-devel

@@ -1,0 +1,116 @@
+#include <cstdint>
+#include <cstring>
+#include <fstream>
+
+#include "ops/case_file.hpp"
+#include "report/formats.hpp"
+#include "report/read_report.hpp"
+#include "spec/spec.hpp"
+#include "subjects/manifest.hpp"
+#include "support/expression.hpp"
+#include "support/files.hpp"
+#include "tensor/npy.hpp"
+
+namespace halfcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Under a new name each time, since a spec's ops are declared once for each file.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& bytes) { std::ofstream(path_, std::ios::binary) << bytes; }
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile() { fs::remove(path_); }
+
+  const fs::path& path() const { return path_; }
+
+  static inline std::uint64_t count = 0;
+
+ private:
+  static const fs::path& folder() {
+    static const TemporaryFolder shared;
+    return shared.path();
+  }
+
+  fs::path path_ = folder() / std::to_string(++count);
+};
+
+// A declared op stays declared, so the seed's gets a new name. Its command is never started.
+void try_spec(std::string text) {
+  const std::string name = "add_rms_norm";
+  for (auto at = text.find(name); at != std::string::npos; at = text.find(name, at + 1))
+    text.insert(at + name.size(), std::to_string(InputFile::count));
+  read_spec(InputFile(text).path());
+}
+
+// NULs part a manifest from its imports, which are handed out in turn.
+void try_manifest(std::string_view text) {
+  read_manifests("k.json", [&](const fs::path& path) {
+    const std::string_view part = text.substr(0, text.find('\0'));
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+    return JsonInput::parse(part, path);
+  });
+}
+
+void try_expression(const std::string& text) {
+  const Expression expression(text);
+  const Values values = {{"n", INT64_MAX}, {"m", INT64_MIN}, {"x", 0.5}, {"s", "sum"}, {"z", {}}};
+  const auto lookup = [&](std::string_view name) {
+    const auto found = values.find(name);
+    return found == values.end() ? Value(std::int64_t{3}) : found->second;
+  };
+  expression.conjuncts();
+  expression.outcomes([&](std::string_view name) { return std::set{lookup(name)}; });
+  expression.evaluate(lookup);
+}
+
+void try_case_id(const std::string& text) {
+  const Case recipe = Case::parse(text);
+  recipe.byte_count();
+  Case::parse(recipe.id());
+}
+
+void try_report(const std::string& text) {
+  const Report report = read_report(InputFile(text).path());
+  for (const ReportFormat& format : report_formats()) format.write(report);
+}
+
+// On the heap, where ASan sees a read past the end.
+void try_npy(const std::string& text) {
+  const auto bytes = std::make_shared<std::vector<std::byte>>(text.size());
+  text.copy(reinterpret_cast<char*>(bytes->data()), text.size());
+  read_npy({"a.npy", {bytes, bytes->data()}, text.size()}, DType::bf16);
+}
+
+// So that a header can change its length: the input has none, and a NUL ends its header.
+void try_case_file(std::string text) {
+  const std::uint64_t length = std::min(text.find('\0'), text.size());
+  text.erase(length, 1).insert(0, reinterpret_cast<const char*>(&length), sizeof length);
+  read_case_file(InputFile(text).path());
+}
+
+// The first byte names the reader.
+void try_reader(char reader, const std::string& text) {
+  if (reader == 's') try_spec(text);
+  if (reader == 'm') try_manifest(text);
+  if (reader == 'e') try_expression(text);
+  if (reader == 'i') try_case_id(text);
+  if (reader == 'r') try_report(text);
+  if (reader == 'n') try_npy(text);
+  if (reader == 'c') try_case_file(text);
+  if (reader == 'C') read_case_file(InputFile(text).path());
+}
+
+}  // namespace
+}  // namespace halfcheck
+
+// Any bytes are either read, or refused with the error that gives exit 2.
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) try {
+  if (size > 0) halfcheck::try_reader(data[0], {data + 1, size - 1});
+  return 0;
+} catch (const halfcheck::InputError&) {
+  return 0;
+}

@@ -1,0 +1,66 @@
+"""Writes readers_fuzzer's first corpus and its dictionary: seed_readers.py PROGRAM FOLDER"""
+
+import io
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+EXPRESSIONS = (
+    "cdiv(n, 32) * min(a, bit_ceil(b)) % 7 - m / -1",
+    "s == 'sum' && !has(z) ? x * 1e3 : max(bit_width(a), 2) >= 1 || z != null",
+)
+CASE_FILES = {
+    "embedding_bag": "rows=3,dim=2,n=4,bags=2",
+    "matmul": "m=2,n=3,k=2",
+    "softmax": "rows=2,cols=3",
+    "dot": "n=3",
+}
+
+
+def halfcheck(*arguments):
+    return subprocess.run([sys.argv[1], *arguments], stdout=subprocess.PIPE, check=False).stdout
+
+
+def seeds():
+    for path in [*ROOT.glob("configs/specs/*.json"), *ROOT.glob("[ct]*/**/spec.json")]:
+        yield b"s" + path.read_bytes()
+    for path in ROOT.glob("kernels/*.json"):
+        imports = [path.parent / name for name in json.loads(path.read_text()).get("import", [])]
+        yield b"m" + b"\0".join(file.read_bytes() for file in [path, *imports])
+    for text in EXPRESSIONS:
+        yield b"e" + text.encode()
+    ids = halfcheck("list", "--cases", "--size", "smoke", "--dtype", "f16").split()
+    for text in {text.partition(b"/")[0]: text for text in ids}.values():
+        yield b"i" + text
+    yield b"r" + (ROOT / "tests/cli/version_1/report.json").read_bytes()
+    for array in np.ones((2, 3), ">f2", order="F"), np.arange(3), np.zeros(2, "V2"):
+        np.save(file := io.BytesIO(), array)
+        yield b"n" + file.getvalue()
+    with tempfile.TemporaryDirectory() as folder:
+        for op, shape in CASE_FILES.items():
+            flags = ("--op", op, "--shape", shape, "--dtype", "f16", "--size", "smoke")
+            halfcheck("export", *flags, "--out", f"{folder}/{op}")
+            data = min(Path(folder, op).iterdir()).read_bytes()
+            end = 8 + int.from_bytes(data[:8], "little")
+            yield b"C" + data
+            yield b"c" + data[8:end] + b"\0" + data[end:]
+
+
+def main():
+    corpus = Path(sys.argv[2], "corpus")
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds()):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    schemas = "".join(path.read_text() for path in ROOT.glob("configs/*.schema.json"))
+    words = {*re.findall(r'"(\w+)"', schemas), "-1", "1e308", "null", "[]", "{}"}
+    words |= {str(number) for number in (2**31, 2**32, 2**48, 2**62, 2**63 - 1, -(2**63))}
+    (corpus.parent / "dictionary").write_text("".join(f'"{word}"\n' for word in sorted(words)))
+
+
+main()

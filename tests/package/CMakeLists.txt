@@ -1,0 +1,6 @@
+if(NOT HALFCHECK_SANITIZE)
+  add_test(NAME package
+    COMMAND ${HALFCHECK_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+  set_property(TEST package PROPERTY ENVIRONMENT HALFCHECK_BUILD=${PROJECT_BINARY_DIR}
+               PYTHONDONTWRITEBYTECODE=1)
+endif()
