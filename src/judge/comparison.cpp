@@ -48,8 +48,7 @@ class Comparison : public Expectation {
 
   const Tensor* output() const override { return &got_; }
 
-  // Thrown at the first wrong element, once stop_early() has been called.
-  struct Refuted : std::exception {};
+  // Skips what follows the first wrong element.
   void stop_early() { stops_early_ = true; }
 
   Judgement conclude() const {
@@ -58,24 +57,17 @@ class Comparison : public Expectation {
     Judgement judgement{.errors = all.errors, .counts = all.counts};
     if (!is_boolean()) judgement.histogram = all.histogram;
     if (all.counts.wrong > 0) {
-      auto [cause, evidence] = all.symptoms.finding();
-      if (const auto finding = statistics_.finding(); finding && cause == "unknown") {
-        std::tie(cause, evidence) = std::tie(finding->cause, finding->evidence);
-      }
       judgement.verdict = Verdict::fail;
-      judgement.cause = cause;
-      judgement.reason = fmt::format("{} of {} wrong{}{}", grouped(all.counts.wrong),
-                                     counted(all.counts.elements, "element"),
-                                     evidence.empty() ? "" : ": ", evidence);
+      judgement.observation = fmt::format("{} of {} wrong", grouped(all.counts.wrong),
+                                          counted(all.counts.elements, "element"));
+      judgement.explain(all.symptoms.appearance());
       judgement.worst = describe(all.worst);
       judgement.wrong_map = wrong_places_.map();
-      judgement.is_tentative =
-          all.counts.wrong < Judgement::fewest_telling &&
-          (cause == "truncation" || cause == "wrong_rounding" || cause == "flush_to_zero");
+
     } else if (const std::optional<Finding> finding = statistics_.finding()) {
       judgement.verdict = Verdict::fail;
-      judgement.cause = finding->cause;
-      judgement.reason = "each element is within its bound, but " + finding->evidence;
+      judgement.observation = "each element is within its bound, but " + finding->evidence;
+      judgement.explain({finding->cause, ""});
     } else if (all.counts.unjudged > 0 && all.counts.unjudged == all.counts.elements) {
       judgement.verdict = Verdict::inconclusive;
       judgement.reason = "no element has a defined answer for these inputs";
@@ -98,6 +90,7 @@ class Comparison : public Expectation {
   void begin(std::int64_t part_count) override { tallies_.resize(part_count); }
 
   void take(std::int64_t part, const Batch& batch) override {
+    if (is_refuted_.load(std::memory_order_relaxed)) return;
     Tally& tally = tallies_[part];
     const ElementRule rule = element_rule();
     BatchValues gots;
@@ -132,7 +125,7 @@ class Comparison : public Expectation {
     if (!is_boolean()) tally.errors.include(errors);
     ++tally.histogram.counts.at(Histogram::bin_of(errors.max_ulp));
     if (rule.accepts(expected, got)) return;
-    if (stops_early_) throw Refuted();
+    if (stops_early_) is_refuted_ = true;
     wrong_places_.add(index);
     ++tally.counts.wrong;
     tally.symptoms.add(got_.is_poison(index) ? Symptom::unwritten
@@ -160,12 +153,13 @@ class Comparison : public Expectation {
     Tensor best({got_.dtype(), {}});
     best.set(0, rule.rounded(worst.expected.value));
     const auto [lowest, highest] = rule.allowed(worst.expected);
+    const double sign = lowest == 0 ? worst.expected.value : lowest;  // From -0 to 0 is one value.
     return {.index = coordinates(worst.index, got_.shape()),
             .expected = worst.expected.value,
             .got = got_.at(worst.index),
             .expected_bits = best.bits(0),
             .got_bits = got_.bits(worst.index),
-            .lowest_allowed = lowest,
+            .lowest_allowed = lowest == highest ? std::copysign(lowest, sign) : lowest,
             .highest_allowed = highest};
   }
 
@@ -173,6 +167,7 @@ class Comparison : public Expectation {
   std::vector<Tally> tallies_;
   std::atomic<bool> rejects_zero_ = false;
   bool stops_early_ = false;
+  std::atomic<bool> is_refuted_ = false;
   Statistics statistics_;
   WrongPlaces wrong_places_{got_};
 };
@@ -210,13 +205,11 @@ Judgement compare(const Tensor& got, const Contract& contract, const Reference& 
   return judgement;
 }
 
-bool passes(const Tensor& got, const Contract& contract, const Reference& reference) try {
+bool passes(const Tensor& got, const Contract& contract, const Reference& reference) {
   Comparison comparison(got, contract);
   comparison.stop_early();
   reference(comparison);
   return comparison.conclude().verdict == Verdict::pass;
-} catch (const Comparison::Refuted&) {
-  return false;
 }
 
 Collected collect(std::int64_t size, const Contract& contract, const Reference& reference) {

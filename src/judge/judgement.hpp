@@ -84,7 +84,11 @@ struct WrongElement {
 struct Finding {
   std::string cause;
   std::string evidence;
+  bool is_tentative = false;  // It may be chance, so it needs the support of other cases.
 };
+
+// Every cause that a failed case may have.
+const std::vector<std::string>& known_causes();
 
 struct Judgement {
   Verdict verdict = Verdict::pass;
@@ -97,11 +101,10 @@ struct Judgement {
   std::optional<WrongMap> wrong_map;
   bool was_refused = false;  // Rightly.
 
-  // Whether the cause rests on so few elements, each a step or so off, that it may be chance.
-  bool is_tentative = false;
-  static constexpr std::int64_t fewest_telling = 8;
+  std::string observation;    // For a wrong output: its reason, less the evidence of its cause.
+  bool is_tentative = false;  // As in Finding.
 
-  // Replaces a failure's cause, and the evidence in its reason.
+  // Replaces a wrong output's cause, and the evidence in its reason.
   void explain(const Finding& finding);
 
   static Judgement failure(std::string cause, std::string reason);

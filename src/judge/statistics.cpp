@@ -59,11 +59,12 @@ std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding) {
         std::tuple(tile.barest_excess, tile.barest_count, TileSums::barest_cap)}) {
     const double excess = mean(sum, count) / unit;
     if (!is_implausible(excess / cap, 1 / cap, trials(count, tile.fingerprint))) continue;
+    // Each output's share is capped, so a mean near the cap says nothing of the error's size.
+    const std::string ratio =
+        excess > cap / 2 ? "far above" : fmt::format("at least {:.1f} times", std::sqrt(excess));
     return Finding{
         "unknown",
-        fmt::format(
-            "the RMS error is at least {:.1f} times that of the least accurate sound kernel",
-            std::sqrt(excess))};
+        fmt::format("the RMS error is {} that of the least accurate sound kernel", ratio)};
   }
   const double bias = mean(tile.bias, tile.bias_count) / unit - 1;
   if (has_final_rounding &&

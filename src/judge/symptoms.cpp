@@ -11,7 +11,8 @@ Symptom symptom_of(const Estimate& expected, double got, const ElementRule& rule
   const double best = rule.rounded(expected.value);
   if (!std::isfinite(expected.value)) return Symptom::special_lost;
   if (!std::isfinite(got)) return Symptom::overflowed;
-  if (got == best) return Symptom::zero_sign;
+  if (got == best)
+    return std::signbit(got) == std::signbit(best) ? Symptom::nearest : Symptom::zero_sign;
   if (got == 0 && std::abs(expected.value) < format.min_normal()) return Symptom::flushed;
 
   const auto truncated = [&](double x) { return round_to(x, format, {Rounding::toward_zero}); };
@@ -28,7 +29,7 @@ void Symptoms::include(const Symptoms& other) {
 }
 
 // A cause is named only if it explains every wrong element.
-Finding Symptoms::finding() const {
+Finding Symptoms::appearance() const {
   using enum Symptom;
   const std::int64_t all = std::reduce(counts_.begin(), counts_.end());
   if (count(unwritten) > 0) {
@@ -38,7 +39,8 @@ Finding Symptoms::finding() const {
   if (count(truncated) > 0 && count(truncated) + count(flushed) == all) {
     return {"truncation", "each is the right value rounded toward zero"};
   }
-  if (count(misrounded) > 0 && count(misrounded) + count(truncated) + count(flushed) == all) {
+  if (4 * count(misrounded) > count(truncated) &&
+      count(misrounded) + count(truncated) + count(flushed) == all) {
     return {"wrong_rounding", "each is the wrong one of the two nearest values"};
   }
   if (count(overflowed) == all)

@@ -16,6 +16,7 @@ enum class Symptom : std::uint8_t {
   misrounded,
   special_lost,
   zero_sign,
+  nearest,  // No value of the format would do.
   other,
 };
 
@@ -26,7 +27,8 @@ class Symptoms {
  public:
   void add(Symptom symptom) { ++counts_.at(static_cast<std::size_t>(symptom)); }
   void include(const Symptoms& other);
-  Finding finding() const;
+  // How they look. Other faults can look the same, so this is only one hypothesis among several.
+  Finding appearance() const;
 
  private:
   std::int64_t count(Symptom symptom) const {

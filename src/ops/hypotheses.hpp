@@ -2,15 +2,26 @@
 
 #include "ops/assess.hpp"
 
-// Causes that one stored output can show, with no way to run the kernel again.
 namespace halfcheck {
 
-// The narrow type whose accumulator explains `out`, if the dtype's own or f16 or bf16 does.
-std::optional<DType> explaining_accumulator(const Problem& problem, const Tensor& out,
-                                            const Contract& contract);
+// What a subject's sums do on designed inputs, at a failed case's shape and attributes.
+struct ProbedSums {
+  enum class State : std::uint8_t {
+    unprobed,  // There is no such probe, or no subject to run it on.
+    unseen,    // The probe shows no fault, but could miss one.
+    sound,     // Wide enough, with both ends intact.
+    narrow,
+    lose_terms,
+    broken,  // Even the easiest one is wrong.
+  };
 
-// Names the cause of a failure whose cause is unknown, if a hypothesis explains every element.
+  State state = State::unprobed;
+  std::string evidence;
+};
+
+// Names the cause of a wrong output: the first hypothesis that has evidence, or else "unknown".
+// `probe` is called at most once. A stored output has none.
 void explain_failure(const Problem& problem, const Tensor& out, const Contract& contract,
-                     Judgement& judgement);
+                     Judgement& judgement, const std::function<ProbedSums()>& probe = {});
 
 }  // namespace halfcheck

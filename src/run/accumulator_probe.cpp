@@ -1,9 +1,13 @@
 #include "run/accumulator_probe.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "inputs/sum_patterns.hpp"
-#include "ops/hypotheses.hpp"
+#include "ops/input_builder.hpp"
+#include "ops/row_model.hpp"
+#include "run/row_probe.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -12,8 +16,37 @@ namespace {
 constexpr int f32_bits = 24;
 constexpr int fewest_bits = 6;
 
+bool has_pattern(const Op& op, std::string_view name) {
+  return std::ranges::count(op.patterns, name, &Pattern::name) > 0;
+}
+
+bool is_attention(const Op& op) { return op.name == "attention"; }
+
+// With equal scores, attention is the mean of v. A power of two of keys makes each weight exact.
+std::optional<Problem> even_attention(Case recipe, Subject& subject, std::uint64_t seed) try {
+  const auto keys =
+      static_cast<std::uint64_t>(std::max<std::int64_t>(recipe.integer("kv_len"), 64));
+  recipe.apply(fmt::format("batch=1,kv_len={},is_causal=false", std::bit_ceil(keys)));
+  Problem problem{subject.fit(recipe), {}};
+  const std::int64_t length = problem.integer("kv_len");
+  InputBuilder(problem, seed).fill("v", [&](const Cell& cell) {
+    const std::int64_t key = cell.row % length;
+    if (key == 0 || key == length - 1) return key == 0 ? probe_first : probe_last;
+    return std::has_single_bit(static_cast<std::uint64_t>(key)) ? probe_small : 0;
+  });
+  return problem;
+} catch (const Unsupported&) {
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string lost_end_evidence(const std::string& end, bool is_lost) {
+  return "a probe shows that a sum's " + end +
+         (is_lost ? " term never reaches its total" : " term is added twice");
+}
+
 std::optional<Tensor> output_of(Subject& subject, const Problem& problem, std::uint64_t seed) {
-  // A probe is no case: what goes wrong in one is left to the cases to report.
   try {
     Tensor out = subject.run(problem, seed);
     if (out.type() == problem.output_type()) return out;
@@ -23,39 +56,9 @@ std::optional<Tensor> output_of(Subject& subject, const Problem& problem, std::u
   }
 }
 
-bool has_pattern(const Op& op, std::string_view name) {
-  return std::ranges::count(op.patterns, name, &Pattern::name) > 0;
-}
-
-// Where terms cannot cancel, as in a norm or a softmax, the last rounding hides most bits of the
-// sum. But over many short rows a narrow sum tips some of those roundings, and a wide one does not.
-std::optional<Accumulator> from_short_rows(Case recipe, Subject& subject, std::uint64_t seed) try {
-  if (!recipe.op->has_dimension("cols") || !recipe.op->declared_in.empty()) return std::nullopt;
-  recipe.apply("rows=4096,cols=8");
-  recipe.validate();
-  const Problem problem = generate(subject.fit(recipe), seed);
-  const auto is_wider = [](const Estimate& a, const Estimate& b) { return a.error > b.error; };
-  const std::vector<Estimate> narrow = estimates(problem, {.accumulator = DType::bf16});
-  const bool sums = !std::ranges::equal(narrow, estimates(problem), std::not_fn(is_wider));
-  const std::optional<Tensor> out = sums ? output_of(subject, problem, seed) : std::nullopt;
-  if (!out) return std::nullopt;
-  const Judgement judgement = assess(problem, *out, {});
-  if (judgement.verdict == Verdict::pass)
-    return Accumulator{format_of(problem.dtype).bits() > 8 ? 12 : 9, Accumulator::Kind::at_least};
-  const std::optional<DType> kept_in =
-      judgement.cause == "truncation" ? std::nullopt : explaining_accumulator(problem, *out, {});
-  if (!kept_in) return std::nullopt;
-  return Accumulator{format_of(*kept_in).fraction_bits + 1, Accumulator::Kind::about};
-} catch (const Unsupported&) {
-  return std::nullopt;
-} catch (const InputError&) {
-  return std::nullopt;
-}
-
-}  // namespace
-
 SumProbe::SumProbe(const Case& like, Subject& subject, std::uint64_t seed)
     : subject_(subject), seed_(seed) {
+  if (is_attention(*like.op)) layout_ = even_attention(like, subject, seed);
   if (!has_pattern(*like.op, "probe")) return;
   Case recipe = like;
   recipe.pattern = "probe";
@@ -98,7 +101,9 @@ std::vector<std::int64_t> SumProbe::telling_elements(int bits) const {
   std::vector<std::int64_t> elements;
   for (std::size_t i = 0; i < with.size(); ++i) {
     const double size = std::abs(with[i].value);
-    if (without[i].largest() == 0 && uncancelled[i].value != 0 && size >= format.min_normal() &&
+    const bool cancels =
+        is_attention(*problem.op) ? without[i].value == 0 : without[i].largest() == 0;
+    if (cancels && uncancelled[i].value != 0 && size >= format.min_normal() &&
         size < format.max()) {
       elements.push_back(static_cast<std::int64_t>(i));
     }
@@ -140,22 +145,41 @@ std::optional<Accumulator> SumProbe::accumulator() const {
     const Outcome outcome = run(spanning(bits), elements);
     return outcome.telling > 0 && outcome.wrong == 0;
   };
-  if (holds(widest)) return Accumulator{widest, Accumulator::Kind::at_least};
-  if (holds(widest - 1)) return Accumulator{widest - 1, Accumulator::Kind::exactly};
-  int kept = fewest_bits;
-  if (!holds(kept)) return std::nullopt;
+  if (holds(widest - 1)) {
+    return holds(widest) ? Accumulator{widest, Accumulator::Kind::at_least}
+                         : Accumulator{widest - 1, Accumulator::Kind::exactly};
+  }
+  // The usual fault is to keep the sum in the dtype itself.
+  const int own = std::clamp(format_of(layout_->dtype).fraction_bits + 1, fewest_bits, widest - 2);
+  const bool holds_own = holds(own);
+  if (holds_own && !holds(own + 1)) return Accumulator{own, Accumulator::Kind::exactly};
+  int kept = holds_own ? own + 1 : fewest_bits;
+  if (!holds_own && !holds(kept)) return std::nullopt;
   for (int lost = widest - 1; kept + 1 < lost;) {
     const int middle = (kept + lost) / 2;
     (holds(middle) ? kept : lost) = middle;
   }
-  return Accumulator{kept, Accumulator::Kind::exactly};
+  // Attention may merge its parts by weights that are not exact, which costs a sound sum some bits.
+  const bool is_limit = is_attention(*layout_->op) && kept > formats::f16.fraction_bits + 4;
+  return Accumulator{kept, is_limit ? Accumulator::Kind::at_least : Accumulator::Kind::exactly};
 }
 
-bool SumProbe::applies() const { return layout_ && !telling_elements(fewest_bits).empty(); }
-
-std::optional<std::string> SumProbe::lost_end() const {
-  if (!layout_) return std::nullopt;
+Probed SumProbe::run() const {
+  using enum ProbedSums::State;
+  if (!layout_) return {};
+  if (const std::optional<Accumulator> width = accumulator()) {
+    if (width->kind != Accumulator::Kind::exactly || width->bits >= f32_bits)
+      return {{is_attention(*layout_->op) ? unseen : sound}, width};  // It has other sums too.
+    return {{narrow, "a probe shows that it " + width->describe()}, width};
+  }
   const std::vector<std::int64_t> elements = telling_elements(fewest_bits);
+  if (elements.empty()) return {{unseen}};
+  if (const std::optional<std::string> evidence = lost_end(elements))
+    return {{lose_terms, *evidence}};
+  return {{broken, plain_sum_evidence}};
+}
+
+std::optional<std::string> SumProbe::lost_end(const std::vector<std::int64_t>& elements) const {
   const double large = spanning(1).first / 4;
   const Outcome first = run({large, 0, 0}, elements);
   const Outcome last = run({0, 0, large}, elements);
@@ -163,21 +187,24 @@ std::optional<std::string> SumProbe::lost_end() const {
   for (const auto& [end, outcome, other] :
        {std::tuple("first", first, last), std::tuple("last", last, first)}) {
     if (outcome.wrong == 0 || other.wrong > 0 || other.telling == 0) continue;
-    if (outcome.zero == outcome.wrong)
-      return std::string("a probe shows that a sum's ") + end + " term never reaches its total";
-    if (outcome.doubled == outcome.wrong)
-      return std::string("a probe shows that a sum's ") + end + " term is added twice";
+    if (outcome.zero == outcome.wrong || outcome.doubled == outcome.wrong)
+      return lost_end_evidence(end, outcome.zero > 0);
   }
   return std::nullopt;
 }
 
 std::optional<Accumulator> measure_accumulator(const std::vector<Case>& cases, Subject& subject,
                                                std::uint64_t seed) {
+  if (const auto plain = std::ranges::find(cases, "normal", &Case::pattern);
+      plain != cases.end() && normalises(*plain->op)) {
+    return measure_short_rows(*plain, subject, seed);
+  }
   // Sparse cases come in every length and under every attribute. A spread of them is enough.
   constexpr std::size_t most_probes = 6;
   std::vector<const Case*> shapes;
   for (const Case& recipe : cases) {
-    if (recipe.pattern == "sparse") shapes.push_back(&recipe);
+    if (recipe.pattern == (is_attention(*recipe.op) ? "normal" : "sparse"))
+      shapes.push_back(&recipe);
   }
   std::ranges::stable_sort(shapes, {}, [](const Case* recipe) { return recipe->byte_count(); });
   while (shapes.size() > 1 && shapes.back()->byte_count() > 1 << 17) shapes.pop_back();
@@ -189,8 +216,7 @@ std::optional<Accumulator> measure_accumulator(const std::vector<Case>& cases, S
         SumProbe(*shapes[left - 1], subject, seed).accumulator();
     if (found && (!narrowest || found->tells_more_than(*narrowest))) narrowest = found;
   }
-  const auto plain = std::ranges::find(cases, "normal", &Case::pattern);
-  return narrowest || plain == cases.end() ? narrowest : from_short_rows(*plain, subject, seed);
+  return narrowest;
 }
 
 }  // namespace halfcheck

@@ -3,10 +3,22 @@
 #include <optional>
 #include <vector>
 
+#include "ops/hypotheses.hpp"
 #include "report/results.hpp"
 #include "subjects/subject.hpp"
 
 namespace halfcheck {
+
+struct Probed {
+  ProbedSums sums;
+  std::optional<Accumulator> accumulator;
+};
+
+inline constexpr const char* plain_sum_evidence = "a probe finds even a plain sum wrong";
+std::string lost_end_evidence(const std::string& end, bool is_lost);
+
+// A probe is no case: what goes wrong in one gives nothing, and is left to the cases to report.
+std::optional<Tensor> output_of(Subject& subject, const Problem& problem, std::uint64_t seed);
 
 // Runs a subject at one case's shape and attributes, on sums that are zero but for a large first
 // term, small terms at each power of two, and the large term negated last. In any order some small
@@ -15,12 +27,10 @@ class SumProbe {
  public:
   SumProbe(const Case& like, Subject& subject, std::uint64_t seed);
 
-  // Whether the op, at this shape, has sums in which terms cancel.
-  bool applies() const;
   // Nothing if the op has no such sums, or the subject gets even the easiest one wrong.
   std::optional<Accumulator> accumulator() const;
-  // "the last term of a sum never reaches its total", if one end is lost or doubled.
-  std::optional<std::string> lost_end() const;
+  // That, or else what is wrong with the sums. Any width below f32's counts as narrow.
+  Probed run() const;
 
  private:
   struct Terms {
@@ -35,6 +45,7 @@ class SumProbe {
     std::int64_t doubled = 0;
   };
 
+  std::optional<std::string> lost_end(const std::vector<std::int64_t>& elements) const;
   Problem with_terms(const Terms& terms) const;
   std::vector<std::int64_t> telling_elements(int bits) const;
   Terms spanning(int bits) const;

@@ -15,7 +15,7 @@
 namespace halfcheck {
 namespace {
 
-void add_row(const Group& group, const RunOptions& options, Report& report,
+void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Report& report,
              std::vector<Job>& jobs) {
   const std::string replay = options.replay_prefix(group);
   OpResult row{.op = group.op->name,
@@ -29,8 +29,9 @@ void add_row(const Group& group, const RunOptions& options, Report& report,
                .position = group.position};
   for (const PlannedCase& planned : group.cases) {
     const auto run = [&] {
-      return try_case(planned.recipe, *group.subject, group.contract, group.seed,
-                      {options.failure_folder, group.policy.deterministic, options.is_timed});
+      return try_case(
+          planned.recipe, *group.subject, group.contract, group.seed,
+          {options.failure_folder, group.policy.deterministic, options.is_timed, &probes});
     };
     if (planned.skip_reason.empty()) {
       jobs.push_back(
@@ -51,31 +52,21 @@ bool is_slow_to_repeat(const Judgement& failure) {
   return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error";
 }
 
-// A tentative cause stands only if a firm one in the row agrees, or nothing there contradicts it.
-void withdraw_guesses(OpResult& row) {
-  std::set<std::string> firm;
-  std::set<std::string> named;
-  for (const CaseResult& each : row.cases) {
-    if (each.judgement.verdict != Verdict::fail || each.judgement.cause == "unknown") continue;
-    named.insert(each.judgement.cause);
-    if (!each.judgement.is_tentative) firm.insert(each.judgement.cause);
+void investigate(const Group& group, const RunOptions& options, const ProbeLog& probes,
+                 OpResult& row) {
+  std::vector<Case> completed;
+  for (std::size_t i = 0; i < group.cases.size(); ++i) {
+    const Judgement& judgement = row.cases[i].judgement;
+    if (judgement.errors && !judgement.was_refused) completed.push_back(group.cases[i].recipe);
   }
-  for (CaseResult& each : row.cases) {
-    if (each.judgement.is_tentative && named.size() > 1 && !firm.contains(each.judgement.cause))
-      each.judgement.explain({"unknown", "too few to tell why"});
-  }
-}
-
-void investigate(const Group& group, const RunOptions& options, OpResult& row) {
+  row.accumulator = probes.narrowest(measure_accumulator(completed, *group.subject, group.seed));
   withdraw_guesses(row);
   const Traced unless_all = options.names_cases ? Traced::failures : Traced::first_failures;
   trace_row(group, options.traces_all ? Traced::all : unless_all, row);
   std::set<std::string> causes;
-  std::vector<Case> completed;
   for (std::size_t i = 0; i < group.cases.size(); ++i) {
     const Case& recipe = group.cases[i].recipe;
     CaseResult& result = row.cases[i];
-    if (result.judgement.errors && !result.judgement.was_refused) completed.push_back(recipe);
     if (result.judgement.verdict != Verdict::fail) continue;
     if (const KnownFailure& known = group.policy.known_failure;
         known.covers(result.id, result.judgement.cause))
@@ -87,16 +78,17 @@ void investigate(const Group& group, const RunOptions& options, OpResult& row) {
     const std::string smallest = shrink(recipe, *group.subject, group.contract, group.seed).id();
     if (smallest != result.id) result.smallest_failing = smallest;
   }
-  row.accumulator = measure_accumulator(completed, *group.subject, group.seed);
 }
 
 }  // namespace
 
 void run_plan(const Plan& plan, const RunOptions& options, Report& report, Console& console) {
   std::vector<Job> jobs;
-  for (const Group& group : plan.groups) add_row(group, options, report, jobs);
+  std::vector<ProbeLog> probes(plan.groups.size());
+  for (std::size_t i = 0; i < probes.size(); ++i)
+    add_row(plan.groups[i], options, probes[i], report, jobs);
   run_jobs(jobs, report, console, [&](std::size_t group, OpResult& row) {
-    investigate(plan.groups[group], options, row);
+    investigate(plan.groups[group], options, probes[group], row);
   });
   note_unmet(plan.demands, report);
 }

@@ -1,11 +1,11 @@
 #include "run/diagnosis.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <set>
 
 #include "ops/hypotheses.hpp"
-#include "run/accumulator_probe.hpp"
+#include "ops/row_model.hpp"
+#include "run/row_probe.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -39,24 +39,62 @@ std::optional<Case> smaller_failure(const Case& failing, const std::string& dime
 
 }  // namespace
 
-void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const Contract& contract,
-              std::uint64_t seed, Judgement& judgement) {
-  if (!judgement.errors || !problem.op->reference || problem.byte_count() > most_bytes_probed)
-    return;
-  if (judgement.cause == "unwritten" || judgement.cause == "special_value") return;
-  const SumProbe probe(problem, subject, seed);
-  if (const std::optional<std::string> evidence = probe.lost_end())
-    return judgement.explain({"lost_terms", *evidence});
-  if (judgement.cause == "overflow") return;
+Probed ProbeLog::at(Case like, Subject& subject, std::uint64_t seed) {
+  like.pattern = "normal";
+  const std::string id = like.id();
+  std::unique_lock lock(mutex_);
+  if (const auto known = by_id_.find(id); known != by_id_.end()) return known->second;
+  lock.unlock();
+  const Probed found =
+      normalises(*like.op) ? probe_rows(like, subject, seed) : SumProbe(like, subject, seed).run();
+  lock.lock();
+  return by_id_.try_emplace(id, found).first->second;
+}
 
-  if (!probe.applies()) return explain_failure(problem, out, contract, judgement);
-  const std::optional<Accumulator> measured = probe.accumulator();
-  // Even the easiest sum is wrong, so it is chance if a few elements look merely misrounded.
-  if (!measured) return judgement.explain({"unknown", "a probe finds even a plain sum wrong"});
-  const bool is_narrow = measured->kind == Accumulator::Kind::exactly &&
-                         measured->bits <= contract.accumulator_format().fraction_bits;
-  if (is_narrow)
-    judgement.explain({"narrow_accumulator", "a probe shows that it " + measured->describe()});
+std::optional<Accumulator> ProbeLog::narrowest(std::optional<Accumulator> other) const {
+  for (const auto& [id, probed] : by_id_) {
+    const std::optional<Accumulator>& found = probed.accumulator;
+    if (found && (!other || found->tells_more_than(*other))) other = found;
+  }
+  return other;
+}
+
+void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const Contract& contract,
+              std::uint64_t seed, Judgement& judgement, ProbeLog* log) {
+  explain_failure(problem, out, contract, judgement, [&]() -> ProbedSums {
+    if (problem.byte_count() > most_bytes_probed) return {};
+    ProbeLog own;
+    const auto [sums, width] = (log != nullptr ? *log : own).at(problem, subject, seed);
+    const bool is_declared = sums.state == ProbedSums::State::narrow &&
+                             width->bits > contract.accumulator_format().fraction_bits;
+    return is_declared ? ProbedSums{ProbedSums::State::sound} : sums;
+  });
+}
+
+void withdraw_guesses(OpResult& row) {
+  std::set<std::string> firm;
+  std::map<std::string, std::size_t> named;
+  std::size_t failures = 0;
+  for (const CaseResult& each : row.cases) {
+    if (each.judgement.verdict != Verdict::fail) continue;
+    ++failures;
+    ++named[each.judgement.cause];
+    if (!each.judgement.is_tentative) firm.insert(each.judgement.cause);
+  }
+  const auto is_supported = [&](const std::string& cause) {
+    if (firm.contains(cause)) return true;
+    if (cause == "narrow_accumulator") {
+      return row.accumulator && row.accumulator->kind != Accumulator::Kind::at_least &&
+             row.accumulator->bits <= formats::f16.fraction_bits + 1;
+    }
+    // A store that truncates spoils cases of every kind, not just a stray one.
+    if (cause == "truncation" && 32 * named[cause] < row.cases.size()) return false;
+    return 4 * named[cause] >= 3 * failures;
+  };
+  for (CaseResult& each : row.cases) {
+    if (each.judgement.is_tentative && !is_supported(each.judgement.cause))
+      each.judgement.explain({"unknown", ""});
+  }
 }
 
 Case shrink(Case failing, Subject& subject, const Contract& contract, std::uint64_t seed) {

@@ -1,15 +1,31 @@
 #pragma once
 
-#include "judge/contract.hpp"
-#include "judge/judgement.hpp"
-#include "subjects/subject.hpp"
+#include <map>
+#include <mutex>
+
+#include "run/accumulator_probe.hpp"
 
 namespace halfcheck {
 
-// Looks for the cause of a wrong output, by probing the subject at the same shape and attributes.
-// The judgement stays as it is unless there is evidence.
+// The probes made for one row's failures. Cases that differ only in their pattern share one.
+class ProbeLog {
+ public:
+  // From any thread.
+  Probed at(Case like, Subject& subject, std::uint64_t seed);
+  // Of the widths that they measured, and one more.
+  std::optional<Accumulator> narrowest(std::optional<Accumulator> other) const;
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, Probed> by_id_;
+};
+
+// Names the cause of a wrong output, with the help of probes at the same shape and attributes.
 void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const Contract& contract,
-              std::uint64_t seed, Judgement& judgement);
+              std::uint64_t seed, Judgement& judgement, ProbeLog* log = nullptr);
+
+// Makes "unknown" of each tentative cause that the rest of the row does not support.
+void withdraw_guesses(OpResult& row);
 
 // The smallest case that a bounded search finds to fail too, by lowering one dimension at a time.
 Case shrink(Case failing, Subject& subject, const Contract& contract, std::uint64_t seed);

@@ -21,15 +21,16 @@ std::string_view bytes_of(const Tensor& tensor) {
 }
 
 void run_and_judge(const Problem& problem, Subject& subject, const Contract& contract,
-                   std::uint64_t seed, bool demands_determinism, CaseResult& result,
+                   std::uint64_t seed, const TrialOptions& options, CaseResult& result,
                    std::optional<Tensor>& last_output) {
   const Case& recipe = problem;
+  const bool demands_determinism = options.demands_determinism;
   const Tensor out = last_output.emplace(subject.run(problem, seed));
   result.judgement = assess(problem, out, contract);
   result.error_by_input = error_by_input(problem, out, contract);
   result.output_hash = fmt::format("{:016x}", std::hash<std::string_view>()(bytes_of(out)));
   if (result.judgement.verdict == Verdict::fail) {
-    return diagnose(problem, out, subject, contract, seed, result.judgement);
+    return diagnose(problem, out, subject, contract, seed, result.judgement, options.probes);
   }
 
   const int repeats = demands_determinism ? 3 : recipe.byte_count() <= most_bytes_repeated ? 1 : 0;
@@ -38,8 +39,10 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
     result.deterministic = again.type() == out.type() && bytes_of(again) == bytes_of(out);
     if (*result.deterministic) continue;
     Judgement second = assess(problem, again, contract);
-    second.reason = "on another run, " + second.reason;
     if (second.verdict == Verdict::fail) {
+      diagnose(problem, again, subject, contract, seed, second, options.probes);
+      second.reason.insert(0, "on another run, ");
+      if (!second.observation.empty()) second.observation.insert(0, "on another run, ");
       result.judgement = second;
     } else if (demands_determinism) {
       result.judgement.verdict = Verdict::fail;
@@ -74,7 +77,7 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
   const Problem problem = generate(recipe, seed);
   std::optional<Tensor> out;
   try {
-    run_and_judge(problem, subject, contract, seed, options.demands_determinism, result, out);
+    run_and_judge(problem, subject, contract, seed, options, result, out);
     if (options.is_timed) result.timing = time_case(problem, subject);
   } catch (const Unsupported& why) {
     result.judgement = Judgement::skipped(why.what());

@@ -8,10 +8,13 @@
 
 namespace halfcheck {
 
+class ProbeLog;
+
 struct TrialOptions {
   std::filesystem::path failure_folder;  // Where to save a failed case, if anywhere.
   bool demands_determinism = false;
   bool is_timed = false;
+  ProbeLog* probes = nullptr;  // Shared with other cases of the same subject, op and seed.
 };
 
 // Runs one case and judges it. What the subject does wrong becomes a verdict; what keeps halfcheck

@@ -25,8 +25,12 @@ std::string what_happened(const Outcome& outcome) {
   }
   const std::string& stated = outcome.variant->traits.cause;
   const bool is_misnamed = !stated.empty() && !is_rightly_named(outcome);
-  return fmt::format("failed {} as {}{}", outcome.failed_case->id(), outcome.failure.cause,
-                     is_misnamed ? ", not " + stated : "");
+  // Only variants that state their cause are diagnosed, and a lone guess would be withdrawn.
+  if (stated.empty()) return "failed " + outcome.failed_case->id();
+  return fmt::format(
+      "failed {} as {}{}", outcome.failed_case->id(),
+      is_misnamed && outcome.failure.is_tentative ? "unknown" : outcome.failure.cause,
+      is_misnamed ? ", not " + stated : "");
 }
 
 }  // namespace

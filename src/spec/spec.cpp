@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "judge/judgement.hpp"
 #include "own_ops/declaration.hpp"
 #include "subjects/command_subject.hpp"
 #include "support/json_input.hpp"
@@ -54,6 +55,10 @@ KnownFailure read_known_failure(const JsonInput& json) {
     if (!json.find(key)) continue;
     for (const JsonInput& item : nonempty_items(json.at(key)))
       list->push_back(lowercase(item.text()));
+  }
+  for (const std::string& cause : known.causes) {
+    if (std::ranges::count(known_causes(), cause) == 0)
+      json.at("causes").fail(unknown_name("cause", cause, known_causes()));
   }
   return known;
 }

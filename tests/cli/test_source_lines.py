@@ -64,9 +64,9 @@ def test_the_console_shows_it(halfcheck):
 
 def test_a_chain_explains_a_failure_that_nothing_else_does(check):
     example = ROOT / "configs/examples/my_softmax.json"
-    (case,) = check("--kernel", example, "--case", "softmax/bf16/normal/rows=3,cols=4099").failures
+    (case,) = check("--kernel", example, "--case", "softmax/f16/sparse/rows=2,cols=4099").failures
     assert case["cause"] == "narrow_accumulator"
-    assert "my_softmax.cu:20 adds 129 terms in bf16" in case["reason"]
+    assert "my_softmax.cu:20 adds 129 terms in f16" in case["reason"]
 
 
 def test_trace_notes_a_chain_in_a_case_that_passes(check, manifest):

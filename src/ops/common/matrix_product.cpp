@@ -326,7 +326,6 @@ class Product {
         open = undecided();
       }
       if (!open.empty()) sum_terms(band, cols, open, found);
-      if (rules_.errors_are_random && output_ != nullptr) sharpen_hypothesis(band, cols, found);
       for (std::int64_t row = 0; row < band.count; ++row) {
         results.seek(output_index(band, row, cols));
         results.push_each(cols.count,
@@ -349,27 +348,6 @@ class Product {
 
   Estimate scaled(const Estimate& total, double a_scale, double b_scale) const {
     return a_.scales == nullptr ? total : total * (exact(a_scale) * exact(b_scale));
-  }
-
-  // A long sum in a narrow accumulator may be off by its whole size, so that any output would fit
-  // that hypothesis. It then gets only those that keep most of the answer, or have stalled at a
-  // power of two below it.
-  void sharpen_hypothesis(const Lines& band, const Lines& cols, std::span<Estimate> found) const {
-    found = found.first(band.count * cols.count);
-    double squares = 0;
-    for (const Estimate& each : found) {
-      if (!(each.smallest() == 0) || each.is_unjudged()) return;
-      squares += each.value * each.value;
-    }
-    const double typical = std::sqrt(squares / static_cast<double>(found.size()));
-    for (std::int64_t i = 0; i < std::ssize(found); ++i) {
-      const double value = found[i].value;
-      const double got = output_->at(output_index(band, i / cols.count, cols) + i % cols.count);
-      const bool has_stalled = is_power_of_two(got) && value / got > 1;
-      const double most =
-          has_stalled ? std::abs(value - got) : std::max(std::abs(value), typical) / 3;
-      found[i] = {value, std::min(most, found[i].error)};
-    }
   }
 
   void sum_terms(const Lines& rows, const Lines& cols, std::vector<Spot>& spots,
