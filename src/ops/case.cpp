@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/signature.hpp"
 #include "support/errors.hpp"
 #include "support/expression.hpp"
 #include "support/text.hpp"
@@ -136,6 +137,9 @@ void Case::validate() const {
   if (!is_float(source_dtype)) throw InputError(name_of(source_dtype) + " is not a float type");
   if (op->check_case) op->check_case(*this);
   byte_count();  // Refuses shapes past the limit.
+  for (const Operand& input : op->inputs) {
+    if (has(input.name)) check_if_empty(input.name, type_of(input));
+  }
 }
 
 std::int64_t Case::integer(std::string_view name) const {

@@ -74,8 +74,9 @@ const std::vector<Op>& all_ops() {
 
 const Op& find_op(std::string_view name) {
   std::vector<std::string> names;
+  const std::string lower = lowercase(name);
   for (const Op* op : known_ops()) {
-    if (names.emplace_back(op->name) == lowercase(name)) return *op;
+    if (names.emplace_back(op->name) == lower) return *op;
   }
   throw InputError(unknown_name("op", name, names));
 }

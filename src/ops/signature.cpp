@@ -155,15 +155,6 @@ void take_inputs(Problem& problem) {
   }
 }
 
-// An empty tensor takes no room in a file, yet its other extents size loops and buffers.
-void check_if_empty(const std::string& name, TensorType type) {
-  const std::string text = to_text(type);
-  if (std::erase(type.shape, 0) > 0 && type.element_count() > 1 << 24) {
-    throw InputError(fmt::format(
-        "{} is {}: an empty tensor's other extents may multiply to at most 2^24", name, text));
-  }
-}
-
 void check_type(const Problem& problem, const Operand& input, const Tensor& tensor) {
   TensorType wanted = problem.type_of(input);
   if (input.role == Role::index && tensor.dtype() == DType::i64) wanted.dtype = DType::i64;
@@ -174,6 +165,14 @@ void check_type(const Problem& problem, const Operand& input, const Tensor& tens
 }
 
 }  // namespace
+
+void check_if_empty(const std::string& name, TensorType type) {
+  const std::string text = to_text(type);
+  if (std::erase(type.shape, 0) > 0 && type.element_count() > 1 << 24) {
+    throw InputError(fmt::format(
+        "{} is {}: an empty tensor's other extents may multiply to at most 2^24", name, text));
+  }
+}
 
 Problem infer_problem(const Op& op, DType dtype, const Values& stated, Tensors inputs) {
   Problem problem{Case(op, dtype, "stored"), std::move(inputs)};

@@ -135,8 +135,11 @@ Spec read_spec(const std::filesystem::path& path) {
   if_given(root, "arch", [&](const JsonInput& v) { spec.arch = parse_arch(to_text(v.scalar())); });
   Check defaults;
   read_shared(root, path.parent_path(), defaults);
+  std::size_t shapes = 0;  // Each becomes tens of cases, which are all planned before any runs.
   for (const JsonInput& item : nonempty_items(root.at("checks"))) {
     spec.checks.push_back(read_check(item, path.parent_path(), defaults));
+    shapes += std::max<std::size_t>(spec.checks.back().shapes.size(), 1);
+    if (shapes > 10'000) root.fail("past the limit of 10,000 checks and shapes; split the spec");
   }
   refuse_idle_options(root, spec.checks);
   return spec;

@@ -30,6 +30,8 @@ Tensor converted(const Tensor& tensor, DType dtype) {
 void add_scratch(GuardedBuffers& buffers, Session& session, const Scope& scope,
                  const Tensors& inputs) {
   for (const auto& [name, planned] : plan_scratch(scope)) {
+    if (const auto shortfall = memory_shortfall(static_cast<double>(planned.type.byte_count())))
+      throw InputError(fmt::format("the scratch buffer '{}' {}", name, *shortfall));
     buffers.add_scratch(name, planned.type.byte_count(), planned.bits == 0U);
     Tensor start;
     if (planned.bits.value_or(0) != 0) {

@@ -47,13 +47,13 @@ std::int64_t to_integer(const Value& value) {
   if (real != nullptr && *real == std::trunc(*real) && std::abs(*real) < 0x1p63) {
     return static_cast<std::int64_t>(*real);
   }
-  throw InputError(fmt::format("expected a 64-bit integer, got '{}'", to_text(value)));
+  throw InputError(fmt::format("expected a 64-bit integer, got '{:.80}'", to_text(value)));
 }
 
 double to_real(const Value& value) {
   if (const auto* real = std::get_if<double>(&value)) return *real;
   if (is_null(value) || std::holds_alternative<std::string>(value)) {
-    throw InputError(fmt::format("expected a number, got '{}'", to_text(value)));
+    throw InputError(fmt::format("expected a number, got '{:.80}'", to_text(value)));
   }
   return static_cast<double>(to_integer(value));
 }

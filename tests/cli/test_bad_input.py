@@ -43,7 +43,7 @@ def refused(capped, tmp_path):
         done = capped(*arguments, seconds=5)
         assert done.code == 2, done.err[:500]
         assert len(done.err) < 2000
-        return done.err
+        return done.err + done.out
 
     return run
 
@@ -70,6 +70,16 @@ def test_json_files(refused, kind):
     ]:
         assert cause in refused(*command, content=content)
     assert "limit" in refused(*command, content=whole, size=limit + 1)
+
+
+def test_absurd_specs(refused):
+    for checks, cause in [
+        ([{"op": "dot"}] * 10_001, "10,000 checks"),
+        ([{"op": "dot", "shapes": [{"n": "9" * MIB}]}], "64-bit integer"),
+        ([{"op": "softmax", "shapes": [{"rows": 2**40, "cols": 0}]}], "2^24"),
+        ([{"op": "softmax", "shapes": [{"rows": 2**40, "cols": 2**40}]}], "2^48"),
+    ]:
+        assert cause in refused("./bad", *EMULATOR, content=json.dumps({"checks": checks}))
 
 
 def test_a_report_that_would_not_fit_in_memory(refused):
@@ -164,6 +174,11 @@ def test_a_case_too_big_for_memory(refused, tmp_path):
     tensors["offsets"] = np.zeros(2**16, np.int64)
     save_file(tensors, tmp_path / "in", {"op": "embedding_bag", "dtype": "f16"})
     assert "needs about 24.0 GiB" in refused("launch", BAG_MANIFEST, "in", "--out", "o", *EMULATOR)
+
+    manifest = json.loads((OLD / "manifest.json").read_text())
+    manifest |= {"source": str(OLD / "kernel.cu"), "scratch": {"s": f"f32:{2**31}"}}
+    flags = ("--kernel", "bad", "--shape", "rows=1,cols=4", "--size", "smoke", *EMULATOR)
+    assert "needs about 8.0 GiB" in refused(*flags, content=json.dumps(manifest))
 
     plain = {"outputs": {"out": {"dtype": "f32", "shape": [2**31]}}, "args": ["out"]}
     plain |= {"source": str(OLD / "kernel.cu"), "entry": "k", "grid": [1], "block": [1]}
