@@ -5,7 +5,7 @@ dependencies:
   - cli11
   - cmake>=3.22
   - cuda-nvcc>=12.8
-  - fmt
+  - fmt>=9,<11  # As in Debian. Later ones moved functions between headers.
   - gxx
   - libcublas-dev
   - libhwy

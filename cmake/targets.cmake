@@ -5,6 +5,9 @@ function(halfcheck_library name)
   target_include_directories(halfcheck_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(halfcheck_${name} PUBLIC ${ARGN})
   target_precompile_headers(halfcheck_${name} PRIVATE ${HALFCHECK_PRECOMPILED})
+  if(name IN_LIST HALFCHECK_OPTIMISED)
+    target_compile_options(halfcheck_${name} PRIVATE -O1)
+  endif()
 endfunction()
 
 # halfcheck_test(NAME LIBRARIES...) builds this folder's *_test.cpp files as NAME_test.

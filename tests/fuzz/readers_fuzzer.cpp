@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <cstring>
 #include <fstream>
+#include <random>
 
 #include "ops/case_file.hpp"
 #include "report/formats.hpp"
@@ -103,14 +104,56 @@ void try_reader(char reader, const std::string& text) {
   if (reader == 'C') read_case_file(InputFile(text).path());
 }
 
+// The word or number at or after this place. It is empty if there is none.
+std::string_view word_at(std::string_view text, std::size_t place) {
+  const auto is_inside = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  const auto* end = std::find_if_not(std::find_if(text.begin() + place, text.end(), is_inside),
+                                     text.end(), is_inside);
+  const auto* start = end;
+  while (start != text.begin() && is_inside(start[-1])) --start;
+  return {start, end};
+}
+
+// Random bytes rarely leave JSON whole. This swaps a word for another, or a number for an extreme.
+std::string with_another_word(std::string_view text, std::minstd_rand& random) {
+  constexpr std::array numbers = {"0",
+                                  "1",
+                                  "-1",
+                                  "0.5",
+                                  "1e308",
+                                  "2147483648",
+                                  "281474976710656",
+                                  "9223372036854775807",
+                                  "-9223372036854775808",
+                                  "null",
+                                  "[]"};
+  const std::string_view old = word_at(text, random() % text.size());
+  const bool is_number = old.find_first_not_of("0123456789") == std::string_view::npos;
+  const std::string_view fresh =
+      is_number ? numbers.at(random() % numbers.size()) : word_at(text, random() % text.size());
+  return std::string(text).replace(old.data() - text.data(), old.size(), fresh);
+}
+
 }  // namespace
 }  // namespace halfcheck
 
+// NOLINTBEGIN(readability-identifier-naming): libFuzzer's names.
+extern "C" std::size_t LLVMFuzzerMutate(char* data, std::size_t size, std::size_t capacity);
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std::size_t capacity,
+                                               unsigned seed) {
+  std::minstd_rand random(seed);
+  if (size < 2 || random() % 3 == 0) return LLVMFuzzerMutate(data, size, capacity);
+  return 1 +
+         halfcheck::with_another_word({data + 1, size - 1}, random).copy(data + 1, capacity - 1);
+}
+
 // Any bytes are either read, or refused with the error that gives exit 2.
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) try {
   if (size > 0) halfcheck::try_reader(data[0], {data + 1, size - 1});
   return 0;
 } catch (const halfcheck::InputError&) {
   return 0;
 }
+// NOLINTEND(readability-identifier-naming)

@@ -16,7 +16,7 @@ EXPRESSIONS = (
     "s == 'sum' && !has(z) ? x * 1e3 : max(bit_width(a), 2) >= 1 || z != null",
 )
 CASE_FILES = {
-    "embedding_bag": "rows=3,dim=2,n=4,bags=2",
+    "embedding_bag": "vocab=3,dim=2,n=4,bags=2",
     "matmul": "m=2,n=3,k=2",
     "softmax": "rows=2,cols=3",
     "dot": "n=3",
@@ -31,7 +31,8 @@ def seeds():
     for path in [*ROOT.glob("configs/specs/*.json"), *ROOT.glob("[ct]*/**/spec.json")]:
         yield b"s" + path.read_bytes()
     for path in ROOT.glob("kernels/*.json"):
-        imports = [path.parent / name for name in json.loads(path.read_text()).get("import", [])]
+        names = json.loads(path.read_text()).get("import", [])
+        imports = [path.parent / name for name in ([names] if isinstance(names, str) else names)]
         yield b"m" + b"\0".join(file.read_bytes() for file in [path, *imports])
     for text in EXPRESSIONS:
         yield b"e" + text.encode()
