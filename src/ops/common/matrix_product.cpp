@@ -1,9 +1,7 @@
 #include "ops/common/matrix_product.hpp"
 
 #include "judge/element_rule.hpp"
-#include "judge/sum.hpp"
-#include "ops/common/strip_product.hpp"
-#include "support/parallel.hpp"
+#include "ops/common/product_bounds.hpp"
 #include "support/vectorised.hpp"
 
 // A small product finds each output's Sum term by term. A large one takes values from a matrix
@@ -14,261 +12,6 @@ namespace halfcheck {
 namespace {
 
 constexpr double most_terms_of_small_product = 0x1p23;
-constexpr std::int64_t depth_chunk = 256;
-constexpr std::int64_t tile_cols = 15 * widest_strip;
-
-using RowValues = std::array<double, tile_cols>;
-
-std::int64_t pieces(std::int64_t size, std::int64_t piece) { return (size + piece - 1) / piece; }
-
-// Consecutive lines of one batch.
-struct Lines {
-  const Factors& of;
-  std::int64_t batch;
-  std::int64_t first;
-  std::int64_t count;
-
-  std::int64_t index() const { return batch * of.lines + first; }
-
-  Lines piece(std::int64_t start, std::int64_t most) const {
-    return {of, batch, first + start, std::min(most, count - start)};
-  }
-
-  // Reads part of each line, in the order of storage. Padding spreads the runs over the cache.
-  MatrixView read(std::int64_t position, std::int64_t depth, std::vector<double>& buffer) const {
-    const bool across = of.is_depth_first;
-    const std::int64_t runs = across ? depth : count;
-    const std::int64_t run = across ? count : depth;
-    const std::int64_t stride = across ? of.lines : of.depth;
-    const std::int64_t start = batch * of.lines * of.depth +
-                               (across ? position * stride + first : first * stride + position);
-    const std::int64_t step = run + (run % 64 == 0 ? strip_unit : 0);
-    if (std::ssize(buffer) < runs * step) buffer.resize(runs * step);
-    for (std::int64_t i = 0; i < runs; ++i) {
-      of.tensor.read(start + i * stride, std::span(buffer).subspan(i * step, run));
-    }
-    return {buffer.data(), count, depth, across ? 1 : step, across ? step : 1};
-  }
-
-  // As read(), with each line contiguous.
-  MatrixView read_along(std::int64_t position, std::int64_t depth,
-                        std::vector<double>& buffer) const {
-    if (!of.is_depth_first) return read(position, depth, buffer);
-    std::vector<double> stored;
-    const MatrixView view = read(position, depth, stored);
-    buffer.resize(count * depth);
-    for (std::int64_t line = 0; line < count; ++line) {
-      for (std::int64_t i = 0; i < depth; ++i) {
-        buffer[line * depth + i] = stored[i * view.depth_step + line];
-      }
-    }
-    return {buffer.data(), count, depth, depth, 1};
-  }
-};
-
-std::span<const double> line_of(const MatrixView& view, std::int64_t line) {
-  return {view.data + line * view.row_step, static_cast<std::size_t>(view.depth)};
-}
-
-// Over a line's nonzero factors, as tensor cores align them.
-struct LineFacts {
-  double squares = 0;
-  double fourths = 0;
-  double count = 0;
-  double quantum = infinity;
-  double end = 0;  // No factor from here on is nonzero.
-};
-
-HALFCHECK_VECTORISED
-void add_facts(LineFacts& facts, std::int64_t position, std::span<const double> line,
-               const FloatFormat format) {
-  double second = facts.squares;
-  double fourth = facts.fourths;
-  double nonzero = facts.count;
-  double least = facts.quantum;
-  const std::int64_t size = std::ssize(line);
-#pragma omp simd reduction(+ : second, fourth, nonzero) reduction(min : least)
-  for (std::int64_t i = 0; i < size; ++i) {
-    const double aligned = Sum::aligned(line[i], format);
-    const double bit = lowest_bit(std::abs(line[i]));
-    const double square = line[i] != 0 ? aligned * aligned : 0;
-    second += square;
-    fourth += square * square;
-    nonzero += line[i] != 0 ? 1 : 0;
-    least = std::min(least, line[i] != 0 ? bit : infinity);
-  }
-  const auto last =
-      std::ranges::find_if(line.rbegin(), line.rend(), [](double x) { return x != 0; });
-  const auto end = static_cast<double>(position + (line.rend() - last));
-  facts = {second, fourth, nonzero, least, last != line.rend() ? end : facts.end};
-}
-
-// The same for all lines of all batches, laid out for vectorised loops.
-struct Facts {
-  std::vector<double> squares, fourths, count, quantum, end;
-
-  LineFacts operator[](std::int64_t i) const {
-    return {squares[i], fourths[i], count[i], quantum[i], end[i]};
-  }
-};
-
-Facts facts_of(std::int64_t batches, const Factors& factors) {
-  constexpr std::int64_t group = 64;
-  constexpr std::int64_t chunk = 500;
-  const std::int64_t groups = pieces(factors.lines, group);
-  const std::vector<double> zeros(batches * factors.lines);
-  Facts facts{zeros, zeros, zeros, zeros, zeros};
-  parallel_for(batches * groups, [&](std::int64_t part) {
-    const Lines lines =
-        Lines{factors, part / groups, 0, factors.lines}.piece(part % groups * group, group);
-    std::array<LineFacts, group> found;
-    std::vector<double> buffer;
-    for (std::int64_t at = 0; at < factors.depth; at += chunk) {
-      const MatrixView view = lines.read_along(at, std::min(chunk, factors.depth - at), buffer);
-      for (std::int64_t i = 0; i < lines.count; ++i) {
-        add_facts(found[i], at, line_of(view, i), format_of(factors.tensor.dtype()));
-      }
-    }
-    for (std::int64_t i = 0; i < lines.count; ++i) {
-      facts.squares[lines.index() + i] = found[i].squares;
-      facts.fourths[lines.index() + i] = found[i].fourths;
-      facts.count[lines.index() + i] = found[i].count;
-      facts.quantum[lines.index() + i] = found[i].quantum;
-      facts.end[lines.index() + i] = found[i].end;
-    }
-  });
-  return facts;
-}
-
-enum class Of : std::uint8_t { values, magnitudes };
-
-// A row of a tile's sums, and what their running totals did from one chunk of terms to the next.
-struct Paths {
-  RowValues value;
-  RowValues running;  // The totals after each chunk, added up.
-  RowValues step_squares;
-  double per_chunk;
-};
-
-class TileSums {
- public:
-  TileSums(const Lines& a, const Lines& b, Of what)
-      : rows_(a.count),
-        width_(strip_width(b.count)),
-        size_(pieces(b.count, width_) * rows_ * width_),
-        totals_(3 * size_) {
-    const std::int64_t depth = a.of.depth;
-    const std::int64_t chunk = std::clamp<std::int64_t>(depth / 4, 32, depth_chunk);
-    chunks_ = static_cast<double>(pieces(depth, chunk));
-    std::vector<double> a_buffer;
-    std::vector<double> b_buffer;
-    Strip strip(chunk * width_);
-    Strip steps(rows_ * width_);
-    for (std::int64_t at = 0; at < depth; at += chunk) {
-      const MatrixView left = a.read(at, std::min(chunk, depth - at), a_buffer);
-      const MatrixView right = b.read(at, left.depth, b_buffer);
-      if (what == Of::magnitudes) {
-        for (std::vector<double>* buffer : {&a_buffer, &b_buffer}) {
-          aligned_magnitudes(*buffer, format_of(a.of.tensor.dtype()), buffer->data());
-        }
-      }
-      for (std::int64_t col = 0; col < b.count; col += width_) {
-        pack(right, col, strip.data());
-        multiply(left, strip.data(), width_, steps.data(), Into::replace);
-        advance(steps.data(), rows_ * width_, totals_.data() + col * rows_, size_);
-      }
-    }
-  }
-
-  void read(std::int64_t row, std::int64_t count, Paths& paths) const {
-    for (std::int64_t col = 0; col < count; col += width_) {
-      const double* place = totals_.data() + col * rows_ + row * width_;
-      std::copy_n(place, width_, &paths.value[col]);
-      std::copy_n(place + size_, width_, &paths.running[col]);
-      std::copy_n(place + 2 * size_, width_, &paths.step_squares[col]);
-    }
-    paths.per_chunk = 1 / chunks_;
-  }
-
- private:
-  void pack(const MatrixView& view, std::int64_t first, double* strip) const {
-    const std::int64_t count = std::min(width_, view.rows - first);
-    for (std::int64_t i = 0; i < view.depth; ++i) {
-      const double* from = view.data + first * view.row_step + i * view.depth_step;
-      if (view.row_step == 1) {
-        std::copy_n(from, count, strip + i * width_);
-      } else {
-        for (std::int64_t j = 0; j < count; ++j) strip[i * width_ + j] = from[j * view.row_step];
-      }
-    }
-  }
-
-  HALFCHECK_VECTORISED
-  static void advance(const double* steps, std::int64_t count, double* totals, std::int64_t size) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) {
-      totals[i] += steps[i];
-      totals[size + i] += totals[i];
-      totals[2 * size + i] += steps[i] * steps[i];
-    }
-  }
-
-  std::int64_t rows_;
-  std::int64_t width_;
-  std::int64_t size_;
-  Strip totals_;
-  double chunks_ = 0;
-};
-
-// Sum::total() allows the drift of adding in order, and on top the noise of another order. One
-// kernel has only one order, so the distance that the noise already covers is taken off. That
-// noise comes from a total that wanders across binades, where an ulp averages under 3/4 of its
-// most.
-//
-// Scales may be applied to the factors, to partial sums or to the total. Unless they are powers of
-// two, each then rounds every term once more, and no sum is exact.
-Estimate unscaled_total(Sum sum, const SumRules::Resolved& rules, double scale_roundings) {
-  sum.squares *= rules.errors_are_random > 0 ? 1 : 0.75 * 0.75;
-  const double half = std::abs(sum.value) / 2;
-  const double lead = std::abs(sum.travel / std::max(sum.count, 1.0) - half);
-  sum.travel = sum.count * (half + std::max(lead - std::sqrt(sum.squares * (1.0 / 12)), 0.0));
-  const double more = sum.count > 0 ? scale_roundings : 0;
-  sum.count += more;
-  sum.quantum = std::min(sum.quantum, more > 0 ? rules.min_normal : infinity);
-  return sum.total(rules);
-}
-
-// Cauchy-Schwarz bounds the magnitude and the squares. The squares only set the noise, so within
-// that bound they are what unrelated lines would give, or what the chunks' sums show if more.
-Estimate loosest_total(const Paths& paths, int i, double magnitude, const LineFacts& a,
-                       const LineFacts& b, const SumRules::Resolved& rules, double roundings) {
-  const double count = std::min(a.count, b.count);
-  const double longer = std::max(a.count, b.count);
-  const double unrelated = a.squares * b.squares / std::max(longer, 1.0);
-  const double shown = paths.step_squares[i];
-  const double most = std::sqrt(a.squares * b.squares);
-  // Truncation's losses cancel where the running total changes its sign.
-  const double half = paths.value[i] / 2;
-  const double lead = (paths.running[i] - half) * paths.per_chunk - half;
-  return unscaled_total(
-      {.value = paths.value[i],
-       .magnitude = magnitude > 0 ? magnitude : most,
-       .quantum = a.quantum * b.quantum,
-       .count = count,
-       .squares = std::min(std::max(unrelated, shown), std::sqrt(a.fourths * b.fourths)),
-       .travel = count * (std::abs(half) + std::abs(lead))},
-      rules, roundings);
-}
-
-// The terms' magnitudes add up to no less than the chunks' sums do, and their quantum divides the
-// value.
-double least_error(const Paths& paths, int i, double magnitude, double least_count,
-                   double epsilon) {
-  const double rounding = epsilon * std::max(std::sqrt(paths.step_squares[i]), magnitude);
-  const double error = std::max(least_count, 1.0) * rounding;
-  const double if_inexact = rounding < lowest_bit(std::abs(paths.value[i])) ? 0 : error;
-  return paths.value[i] != 0 ? if_inexact : 0;
-}
 
 // An output, by its place in a tile.
 struct Spot {
@@ -300,8 +43,8 @@ class Product {
     const auto [down, across] = std::div(tile, pieces(b_.lines, tile_cols));
     const Lines rows = Lines{a_, batch, 0, a_.lines}.piece(down * tile_rows(), tile_rows());
     const Lines cols = Lines{b_, batch, 0, b_.lines}.piece(across * tile_cols, tile_cols);
-    std::optional<TileSums> sums;
-    std::optional<TileSums> magnitudes;
+    std::optional<ProductTile> sums;
+    std::optional<ProductTile> magnitudes;
     if (is_large_) sums.emplace(rows, cols, Of::values);
     std::vector<Estimate> found(std::min(band_rows, rows.count) * cols.count);
     for (std::int64_t top = 0; top < rows.count; top += band_rows) {
@@ -400,8 +143,9 @@ class Product {
 
   // Fills one row of a tile from the cheap facts, and marks the outputs that they cannot decide.
   HALFCHECK_VECTORISED
-  void screen(const TileSums& sums, const std::optional<TileSums>& magnitudes, std::int64_t row,
-              const Lines& rows, const Lines& cols, Estimate* found, RowValues& is_open) const {
+  void screen(const ProductTile& sums, const std::optional<ProductTile>& magnitudes,
+              std::int64_t row, const Lines& rows, const Lines& cols, Estimate* found,
+              RowValues& is_open) const {
     const int size = static_cast<int>(cols.count);
     const double a_scale = a_.scale(rows.first + row);
     Paths paths;
