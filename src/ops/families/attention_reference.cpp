@@ -1,220 +1,24 @@
-#include <numbers>
-#include <utility>
-
 #include "judge/element_rule.hpp"
-#include "judge/sum.hpp"
-#include "ops/common/strip_product.hpp"
 #include "ops/common/vector_exp.hpp"
 #include "ops/families/attention.hpp"
+#include "ops/families/attention_bounds.hpp"
 #include "support/parallel.hpp"
 #include "support/vectorised.hpp"
 
-// An output is o = sum(p v), over the n keys that its query sees. Let u be the accumulator's
-// epsilon, and h half the dtype's.
-//
-// Worst case. If each weight p is off by at most w, in the numerator, the denominator or both, o is
-// off by at most (sum(w |v|) + |o| sum(w)), over the least that the denominator can shrink to.
-// As a share of p, w is the sum of:
-//   (dim + 8) u m    the score, where m = |scale| sum|q k|: its sum, a scale that is rounded and
-//                    applied to q, k or the score (5), and a base-2 exponent taken from it (3);
-//   3 u max(m)       the same for the maximum, which tiles need not agree on;
-//   (2.5 + 2.2 |x|)  ulp for exp(x), x being the score less the maximum, and for that subtraction;
-//   n u              the sum; 3.5 n ulp for rescaling it at every key; 3.5 ulp for the division;
-//   h                rounding to the dtype, or as much of p as underflow there can take.
-//
-// Statistics. Truncating adds lose n u / 2 of the running total, and weights that underflow are
-// lost: that is drift. Other roundings of p are noise, in the numerator and in the denominator.
-// Copies of a key round alike, so c of them have c times the variance each. Where many weights are
-// equal, or one is close to 1, their rounding is drift. Each tile may round its own way then, so it
-// scales with the distance that the running total covers.
 namespace halfcheck {
 namespace {
+
+using namespace attention;
 
 // One value for each query of a block.
 using Lanes = std::array<double, widest_strip>;
 
 constexpr std::int64_t key_chunk = 64;
 
-// One head's keys and values in f64.
-struct Memory {
-  struct Special {
-    std::int64_t key;
-    std::int64_t col;
-    double value;
-  };
-
-  std::vector<double> keys;
-  std::vector<double> values;  // With zeros for the specials.
-  std::vector<double> key_norms;
-  std::vector<double> copies;           // Of each key: at most the keys that have its norm.
-  std::vector<double> largest_values;   // Of each column.
-  std::vector<double> inverse_largest;  // Aligned as a factor.
-  std::vector<double> value_pairs;      // Kept only if that takes less room than the queries.
-  std::vector<Special> specials;
-  bool has_special_key = false;
-};
-
-struct Setting {
-  Setting(const Problem& attention, const Expectation& expect)
-      : problem(attention),
-        output(expect.output()),
-        format(format_of(problem.dtype)),
-        rules(expect.contract()),
-        q_len(problem.integer("q_len")),
-        kv_len(problem.integer("kv_len")),
-        dim(problem.integer("dim")),
-        is_causal(problem.flag("is_causal")),
-        scale(to_real(problem.kernel_value("scale").value_or(Value()))),
-        narrowing(format.fraction_bits > rules.operands.fraction_bits ? 2 * rules.operands.epsilon()
-                                                                      : 0),
-        score_error(static_cast<double>(dim) * rules.epsilon + 8 * f32_ulp + narrowing),
-        rounding(format.epsilon() / 2 + narrowing),
-        underflow(std::max(
-            expect.contract().flush_to_zero ? format.min_normal() : format.min_subnormal() / 2,
-            rules.underflow)) {}
-
-  const Problem& problem;
-  const Tensor* output;
-  FloatFormat format;
-  SumRules rules;
-  std::int64_t q_len;
-  std::int64_t kv_len;
-  std::int64_t dim;
-  bool is_causal;
-  double scale;
-  double narrowing;    // Of both factors of a product, where the contract allows it.
-  double score_error;  // As a share of m.
-  double rounding;     // Of a weight, as a share of it.
-  double underflow;    // The most that a weight can lose below the normal range.
-};
-
 HALFCHECK_VECTORISED
-double norm_of(const double* x, std::int64_t size, const FloatFormat format) {
-  double squares = 0;
-#pragma omp simd reduction(+ : squares)
-  for (std::int64_t i = 0; i < size; ++i) {
-    const double aligned = Sum::aligned(x[i], format);
-    squares += x[i] != 0 ? aligned * aligned : 0;
-  }
-  return std::sqrt(squares);
-}
-
-// Sums of w |v| and of noise^2 v^2 need few bits, so they are found together in f32. Each factor is
-// scaled so that its natural limit is `pair_unit`, and a nonzero one is raised to where no product
-// is subnormal. That only adds to the bound.
-constexpr double pair_unit = 0x1p28;
-
-double bound_pair(double size, double square) {
-  const auto held = [](double x) { return std::min(0x1p62, std::max(0x1p-62, x)); };
-  const double pair = pair_of(held(size * pair_unit), held(square * (pair_unit * pair_unit)));
-  return size != 0 ? pair : 0;
-}
-
-HALFCHECK_VECTORISED
-void pair_values(const double* values, std::int64_t keys, std::span<const double> inverse_largest,
-                 const FloatFormat format, double* out) {
-  const std::int64_t dim = std::ssize(inverse_largest);
-  const auto pair_at = [&](std::int64_t at, std::int64_t col) {
-    const double size = Sum::aligned(values[at], format) * inverse_largest[col];
-    const double kept = values[at] != 0 ? size : 0;
-    return bound_pair(kept, size * size);
-  };
-  for (std::int64_t start = 0; start < keys * dim; start += dim) {
+void add_to(const double* x, std::int64_t size, double* totals) {
 #pragma omp simd
-    for (std::int64_t col = 0; col < dim; ++col) out[start + col] = pair_at(start + col, col);
-  }
-}
-
-// Unlike std::max it takes values, as a vectorised loop needs.
-double larger(double a, double b) { return a < b ? b : a; }
-
-HALFCHECK_VECTORISED
-void track_peaks(const double* x, std::int64_t size, double* peaks) {
-#pragma omp simd
-  for (std::int64_t i = 0; i < size; ++i) peaks[i] = larger(peaks[i], std::abs(x[i]));
-}
-
-std::vector<double> count_equal(const std::vector<double>& values) {
-  std::vector<std::pair<std::uint64_t, std::size_t>> order;
-  order.reserve(values.size());
-  for (const double x : values) order.emplace_back(std::bit_cast<std::uint64_t>(x), order.size());
-  std::ranges::sort(order);
-  std::vector<double> counts(values.size());
-  for (std::size_t first = 0, end = 0; first < order.size(); first = end) {
-    while (end < order.size() && order[end].first == order[first].first) ++end;
-    for (std::size_t i = first; i < end; ++i) {
-      counts[order[i].second] = static_cast<double>(end - first);
-    }
-  }
-  return counts;
-}
-
-Memory memory_of(const Setting& setting, std::int64_t head) {
-  const std::int64_t dim = setting.dim;
-  const std::int64_t size = setting.kv_len * dim;
-  Memory memory{.keys = std::vector<double>(size),
-                .values = std::vector<double>(size),
-                .key_norms = std::vector<double>(setting.kv_len),
-                .largest_values = std::vector<double>(dim)};
-  setting.problem.input("k").read(head * size, memory.keys);
-  setting.problem.input("v").read(head * size, memory.values);
-  for (std::int64_t key = 0; key < setting.kv_len; ++key) {
-    memory.key_norms[key] = norm_of(&memory.keys[key * dim], dim, setting.format);
-    memory.has_special_key |= !std::isfinite(memory.key_norms[key]);
-    double* row = &memory.values[key * dim];
-    if (!std::isfinite(norm_of(row, dim, setting.format))) {
-      for (std::int64_t col = 0; col < dim; ++col) {
-        if (std::isfinite(row[col])) continue;
-        memory.specials.push_back({key, col, std::exchange(row[col], 0)});
-      }
-    }
-    track_peaks(row, dim, memory.largest_values.data());
-  }
-  for (const double largest : memory.largest_values) {
-    memory.inverse_largest.push_back(1 / Sum::aligned(largest, setting.format));
-  }
-  if (setting.q_len >= setting.kv_len) {
-    memory.value_pairs.resize(size);
-    pair_values(memory.values.data(), setting.kv_len, memory.inverse_largest, setting.format,
-                memory.value_pairs.data());
-  }
-  memory.copies = count_equal(memory.key_norms);
-  return memory;
-}
-
-// What one weight adds to the bound and the statistics.
-struct Weight {
-  // The same for all of a problem's weights.
-  struct Rules {
-    double rounding;
-    double underflow;
-    double tie;
-  };
-
-  // `relative` is the weight beside the largest, and `gap` its distance to a recent one.
-  Weight(const Rules& rules, double relative, double gap, double p, double score_share,
-         double shared_error, double alignment)
-      : score_error(p * score_share) {
-    // |x| is at most ln 2 times the binades that the weight is below 1.
-    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(relative) >> 52 |
-                                              std::bit_cast<std::uint64_t>(0x1p52));
-    const double exp_error = p * (2.2 * std::numbers::ln2 * f32_ulp) * (0x1p52 + 1023 - binade);
-    const double rounded = std::max(p * rules.rounding, std::min(p, rules.underflow));
-    error = rounded + std::min(p, alignment) + score_error + exp_error + p * shared_error;
-    noise = rounded * std::numbers::inv_sqrt3 + score_error / 4 + exp_error;
-    lost = p < 4 * rules.underflow ? rounded : 0;
-    tied = gap < rules.tie * relative ? p : 0;
-  }
-
-  double score_error;
-  double error;
-  double noise;
-  double lost;
-  double tied;
-};
-
-double nearest_gap(double x, double a, double b) {
-  return std::min(std::abs(x - a), std::abs(x - b));
+  for (std::int64_t i = 0; i < size; ++i) totals[i] += x[i];
 }
 
 // Attends for a few consecutive queries of one head. Each query is one column of every strip.
@@ -371,7 +175,8 @@ class Block {
     return scratch_.data();
   }
 
-  // Sum 0 is of p v, and 3 its largest running total. Sum 1 holds pairs of w |v| and noise^2 v^2.
+  // Sum 0 is of p v, 2 of its running totals, and 3 the largest of those. Sum 1 holds pairs of
+  // w |v| and noise^2 v^2.
   void estimate(bool is_exact) {
     const std::size_t size = s_.dim * width_;
     if (is_exact) aligned_magnitudes({queries_.data(), size}, s_.format, query_magnitudes_.data());
@@ -389,6 +194,7 @@ class Block {
       multiply({values, s_.dim, count, 1, s_.dim}, weights(first), width_, sums(0), Into::add);
       multiply_pairs({value_pairs(first, count), s_.dim, count, 1, s_.dim}, errors_.data(), width_,
                      sums(1));
+      add_to(sums(0), s_.dim * width_, sums(2));
       track_peaks(sums(0), s_.dim * width_, sums(3));
     }
     for (std::int64_t lane = 0; lane < count_; ++lane) conclude(lane, totals);
@@ -402,40 +208,41 @@ class Block {
   void conclude(std::int64_t lane, const Totals& totals) {
     const double raw_score = rows_.largest_m[lane] * std::max(std::abs(s_.scale), 1.0);
     const bool is_open = memory_->has_special_key || !(raw_score < s_.rules.largest);
-    // A score that is off by d scales its weight by up to e^d, and the denominator by down to e^-d.
-    const double growth = std::exp(2 * (worst_score_error(lane) + rows_.shared_error[lane]));
     const double inverse_sum = rows_.inverse_sum[lane];
     const bool rounds_alike = inverse_sum > 0.5 || totals.tied[lane] > 0.125;
-    const double truncation = rows_.seen[lane] * s_.rules.epsilon / 2;
     // Each weight was compared with two others, so half of the tied share is the chance of a tie.
     const double variance =
         totals.variance[lane] + totals.tied[lane] / 2 * s_.rounding * s_.rounding / 3;
-    const double shared =
-        (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4;
-    const double walk_share = truncation * std::numbers::sqrt3 / s_.rounding / 2;
+    const QueryBounds query{
+        // A score that is off by d scales its weight by up to e^d, and the denominator by down to
+        // e^-d.
+        .growth = std::exp(2 * (worst_score_error(lane) + rows_.shared_error[lane])),
+        .weight_error = totals.error[lane],
+        .flushed = rows_.seen[lane] * s_.rules.underflow,
+        .lost = totals.lost[lane],
+        .shared = (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4,
+        .rounds_alike = rounds_alike,
+        .truncation = rows_.seen[lane] * s_.rules.epsilon / 2,
+        .per_chunk = key_chunk / rows_.seen[lane]};
+    const double chunks = std::ceil(static_cast<double>(keys_) / key_chunk);
     // The pairs' own roundings are made up for.
     const double per_pair = (1 + (rows_.seen[lane] + 2) * f32_ulp) / (pair_unit * pair_unit);
-    const double flushed = rows_.seen[lane] * s_.rules.underflow;
     for (std::int64_t col = 0; col < s_.dim; ++col) {
       const std::int64_t at = col * width_ + lane;
       const double value = sums(0)[at] * inverse_sum;
       const double largest = memory_->largest_values[col];
-      const double size = std::abs(value);
       const double unit = Sum::aligned(largest, s_.format) * per_pair;
-      const double error =
-          growth * (part_of(sums(1)[at], 0) * unit + size * totals.error[lane]) + flushed;
-      const double own = std::sqrt(part_of(sums(1)[at], 1)) * unit;
-      const double peak = sums(3)[at] * inverse_sum;
-      const double steady = truncation * peak + 6 * f32_ulp * size + flushed +
-                            totals.lost[lane] * (largest + size) + s_.narrowing * size;
-      const double drift = steady + (rounds_alike ? shared * (2 * peak - size) + 2 * own : 0);
-      const double spread = std::sqrt(own * own + shared * shared * size * size);
-      // In another order the running total is a random walk, whose steps `own` also measures.
-      const double noise = std::min(walk_share * own, error) + (rounds_alike ? 0 : spread);
-      const bool overflows = !(error < infinity) || largest > s_.rules.largest * inverse_sum;
-      set_found(lane, col,
-                is_open || overflows ? unjudged(value)
-                                     : Estimate{value, error, std::min(drift, error), noise});
+      const Estimate estimate =
+          output_estimate(s_, query,
+                          {.value = value,
+                           .weighted = part_of(sums(1)[at], 0) * unit,
+                           .own = std::sqrt(part_of(sums(1)[at], 1)) * unit,
+                           .peak = sums(3)[at] * inverse_sum,
+                           .mean = (sums(2)[at] * inverse_sum - value / 2) / chunks,
+                           .largest = largest});
+      const bool overflows =
+          !(estimate.error < infinity) || largest > s_.rules.largest * inverse_sum;
+      set_found(lane, col, is_open || overflows ? unjudged(value) : estimate);
     }
     add_specials(lane);
     for (std::int64_t col = 0; rows_.nan[lane] != 0 && col < s_.dim; ++col) {
