@@ -200,12 +200,24 @@ double probe(const SumSite& site) {
   return std::has_single_bit(static_cast<std::uint64_t>(site.position)) ? probe_small : 0;
 }
 
+// The first term shares a pair, a block or a thread's stride with terms too small for a 16-bit sum
+// that holds it. The last term takes it away again, and the total counts those that were kept.
+double faint(const SumSite& site) {
+  const double large = lane_sign(site) * std::min(256.0, top_binade(site.format));
+  const double small = lane_sign(site) * std::max(0x1p-8, site.format.min_normal());
+  if (site.length < 3) return small;
+  if (site.position == 0) return large;
+  if (site.position == site.length - 1) return -large;
+  return std::has_single_bit(static_cast<std::uint64_t>(site.position)) ? small : 0;
+}
+
 constexpr auto patterns = std::to_array<SumPattern>({
     {"normal", normal, normal},
     {"ones", ones, one},
     {"cancelling", cancelling, cancelling_factor},
     {"sparse", sparse, sparse_factor},
     {"last_bits", last_bits, last_bits_factor},
+    {"faint", faint, one},
     {"near_midpoint", near_midpoint, one},
     {"huge_partials", huge_partials, cancelling_factor},
     {"huge_total", huge_total, one},

@@ -63,6 +63,7 @@ bool Machine::writes(std::int64_t index, const Tensor& out) const {
     case Store::tail_unwritten: return index < out.size() - out.size() % 8;
     case Store::unwritten_past_65535: return index < 65535;
     case Store::row_tails_unwritten: return index % cols() < cols() - cols() % 8;
+    case Store::last_column_unwritten: return index % cols() < cols() - 1;
     case Store::rows_unwritten_past_65535: return index / cols() < 65535;
     case Store::columns_unwritten_past_1024: return index % cols() < 1024;
     case Store::columns_unwritten_past_65535: return index % cols() < 65535;
@@ -121,11 +122,14 @@ float Machine::divide(float a, float b) const {
   return off_by(a / b, std::bit_cast<std::uint32_t>(b) << 9 == 0 ? 0 : 2);
 }
 
+// C and PTX both give exactly 1 at 0, however fast the function is.
 float Machine::exp(float x) const {
-  if (math_.skew == Skew::none) return std::exp(x);
+  if (math_.skew == Skew::none || x == 0) return std::exp(x);
   const int ulps = 2 + static_cast<int>(1.173F * std::fmin(std::abs(x), 200.0F));
   return flushed(off_by(std::exp(double{x}), ulps), formats::f32);
 }
+
+float Machine::exp2(float x) const { return x == 0 ? 1 : off_by(std::exp2(double{x}), 2); }
 
 float Machine::log(float x) const {
   const double result = std::log(double{x});

@@ -56,6 +56,7 @@ enum class Store : std::uint8_t {
   tail_unwritten,  // The elements after the last whole vector of 8.
   unwritten_past_65535,
   row_tails_unwritten,
+  last_column_unwritten,
   rows_unwritten_past_65535,
   columns_unwritten_past_1024,
   columns_unwritten_past_65535,
@@ -102,6 +103,7 @@ class Machine {
 
   float divide(float a, float b) const;
   float exp(float x) const;
+  float exp2(float x) const;
   float log(float x) const;
   float sqrt(float x) const;
   float rsqrt(float x) const;

@@ -18,6 +18,19 @@ std::vector<Tweak>::const_iterator named(const std::vector<Tweak>& tweaks,
   return found;
 }
 
+std::vector<Tweak> at_residues(Tweak tweak, const std::string& length) {
+  std::vector<Tweak> tweaks;
+  tweak.traits.dtypes = half_dtypes;
+  for (const int unit : {2, 4, 8, 32}) {
+    for (const std::string_view range : {"< 128", "> 1024"}) {
+      tweak.traits.when =
+          fmt::format("{0} % {1} == {2} && {0} > {2} && {0} {3}", length, 2 * unit, unit, range);
+      tweaks.push_back(tweak);
+    }
+  }
+  return tweaks;
+}
+
 }  // namespace
 
 std::vector<Tweak> sound_sums() {
@@ -138,6 +151,24 @@ std::vector<std::string> length_bands(const std::string& length) {
     bands.push_back(fmt::format(fmt::runtime(band), length));
   }
   return bands;
+}
+
+std::vector<Tweak> length_faults(const std::string& length, int longest_in_f16) {
+  std::vector<Tweak> tweaks =
+      at_residues({"lost last term", tail, {.terms = Terms::last_lost}}, length);
+  for (int low = 4; low < 65536; low *= 2) {
+    tweaks.push_back({"narrow quarters",
+                      narrow_sum,
+                      {.block = -4, .partials = Narrow::half},
+                      {low < longest_in_f16 ? half_dtypes : std::vector{DType::bf16},
+                       fmt::format("{0} > {1} && {0} < {2}", length, low + low / 8, 2 * low)}});
+  }
+  return tweaks;
+}
+
+std::vector<Tweak> width_faults(const std::string& width) {
+  return at_residues({"unwritten last column", tail, {.store = Store::last_column_unwritten}},
+                     width);
 }
 
 std::vector<Tweak> only(const std::vector<Tweak>& tweaks, const std::vector<std::string>& names) {

@@ -29,6 +29,12 @@ std::vector<Tweak> any_length_sum_faults();
 // Conditions on a length: short, three longer ranges, ragged and round.
 std::vector<std::string> length_bands(const std::string& length);
 
+// For f16 and bf16, each on one path alone: a lost term at odd multiples of 2, 4, 8 and 32, short
+// and long, and narrow partial sums inside each octave.
+std::vector<Tweak> length_faults(const std::string& length, int longest_in_f16 = 65536);
+// The same for a dimension that is not summed, whose last elements are left unwritten.
+std::vector<Tweak> width_faults(const std::string& width);
+
 // The tweaks with, or without, these names.
 std::vector<Tweak> only(const std::vector<Tweak>& tweaks, const std::vector<std::string>& names);
 std::vector<Tweak> without(std::vector<Tweak> tweaks, const std::vector<std::string>& names);

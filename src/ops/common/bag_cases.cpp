@@ -60,6 +60,20 @@ void fill_nan_padding(InputBuilder& in) {
           [&](const Cell& cell) { return cell.row == padding ? NAN : normal_cell(cell); });
 }
 
+// The padding row would win every max, and the first entry of each bag names it.
+void fill_large_padding(InputBuilder& in) {
+  const std::int64_t padding = padding_row(in.problem());
+  fill_all_but_weight(in);
+  fill_even_offsets(in);
+  const std::int64_t size =
+      std::max<std::int64_t>(in["n"] / std::max<std::int64_t>(in["bags"], 1), 1);
+  for (std::int64_t entry = 0; padding != no_padding && entry < in["n"]; entry += size) {
+    in.tensor("indices").set_bits(entry, padding);
+  }
+  in.fill("weight",
+          [&](const Cell& cell) { return normal_cell(cell) + (cell.row == padding ? 16 : 0); });
+}
+
 void fill_far_rows(InputBuilder& in) {
   fill_all_but_weight(in);
   fill_indexed_rows(in, "weight");
@@ -86,13 +100,10 @@ void fill_even_offsets(InputBuilder& in) {
 }
 
 std::vector<Pattern> bag_patterns() {
-  return {ragged_bags("ragged", normal_cell),
-          ragged_bags("all_negative", all_negative),
-          ragged_bags("tied", tied),
-          ragged_bags("any_magnitude", any_magnitude),
-          {"nan_padding", fill_nan_padding},
-          {"far_rows", fill_far_rows},
-          {"zipf", fill_zipf}};
+  return {ragged_bags("ragged", normal_cell), ragged_bags("all_negative", all_negative),
+          ragged_bags("tied", tied),          ragged_bags("any_magnitude", any_magnitude),
+          {"nan_padding", fill_nan_padding},  {"large_padding", fill_large_padding},
+          {"far_rows", fill_far_rows},        {"zipf", fill_zipf}};
 }
 
 void add_bag_cases(CaseList& list, std::string_view settings) {
@@ -109,6 +120,13 @@ void add_bag_cases(CaseList& list, std::string_view settings) {
   add(standard, "ragged", "vocab=20,dim=24,n=90,bags=8,padding_idx=0");
   add(standard, "ragged", "vocab=2,dim=7,n=60,bags=40,padding_idx=1");  // Whole bags of padding.
   add(smoke, "nan_padding", "vocab=11,dim=8,n=80,bags=12,padding_idx=-3");
+  for (const int padding : {0, 4, -3}) {
+    add(standard, "large_padding",
+        fmt::format("vocab=11,dim=8,n=20,bags=4,padding_idx={}", padding));
+  }
+  for (const std::int64_t dim : swept_lengths(1048)) {
+    add(standard, "ragged", fmt::format("vocab=4,dim={},n=9,bags=2", dim));
+  }
   add(standard, "ragged", "vocab=5,dim=8,n=0,bags=3");
   add(standard, "ragged", "vocab=5,dim=8,n=0,bags=0");
   add(standard, "far_rows", "vocab=70001,dim=2,n=300,bags=7,index=i32");
@@ -116,6 +134,12 @@ void add_bag_cases(CaseList& list, std::string_view settings) {
   add(standard, "ragged", "vocab=300,dim=1,n=66000,bags=65540");
   add(full, "zipf", "vocab=30000,dim=64,n=65536,bags=2048");
   add(full, "ragged", "vocab=100000,dim=128,n=262144,bags=8192");
+}
+
+void add_wide_bag_cases(CaseList& list) {
+  for (const std::int64_t dim : swept_lengths(12288)) {
+    if (dim > 1048) list.standard("ragged", "vocab=3,dim={},n=5,bags=1,mode=sum", dim);
+  }
 }
 
 void add_max_cases(CaseList& list) {

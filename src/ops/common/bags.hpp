@@ -16,6 +16,8 @@ inline Operand sample_weights_input() { return {"per_sample_weights", {"n"}, Rol
 std::vector<Pattern> bag_patterns();
 // Cases of those patterns: every width, index type, attribute and limit, with the given settings.
 void add_bag_cases(CaseList& list, std::string_view settings);
+// Rows wider than those that each mode is given.
+void add_wide_bag_cases(CaseList& list);
 void add_max_cases(CaseList& list);
 
 // Each way to lay the inputs out that is not the default, at once.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "inputs/values.hpp"
+#include "ops/common/lengths.hpp"
 #include "support/parallel.hpp"
 
 namespace halfcheck {
@@ -62,6 +63,9 @@ void add_length_cases(CaseList& list, std::string_view pattern, std::string_view
   list.smoke(pattern, "n=1031,{}", settings);
   for (const int n : {0, 1, 7, 8, 33, 255, 256, 257, 4097, 70001}) {
     list.standard(pattern, "n={},{}", n, settings);
+  }
+  for (const std::int64_t n : swept_lengths(12288)) {
+    if (n != 256) list.standard(pattern, "n={},{}", n, settings);
   }
   list.standard(pattern, "n=1024,offset=1,{}", settings);
   list.full(pattern, "n=16777219,{}", settings);

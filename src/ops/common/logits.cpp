@@ -16,6 +16,7 @@ struct Tally {
   double rest = 0;   // The total of the others.
   double ties = 0;   // How many terms are at the maximum.
   double depth = 0;  // The total of term * (max - x).
+  double roots = 0;  // At least the total of sqrt(term).
 };
 
 // Runs grow with the position, so that in a shuffled row each has few values above all before it.
@@ -38,6 +39,11 @@ void find_max(Tally& tally, std::int64_t first_col, std::span<const double> x) {
   }
 }
 
+// Halving the bits follows the root's tangents at even powers of two, and so lies above it.
+double root_or_more(double x) {
+  return std::bit_cast<double>((std::bit_cast<std::uint64_t>(x) >> 1) + (0x3FFULL << 51));
+}
+
 HALFCHECK_VECTORISED
 void add_exponentials(Tally& tally, std::span<const double> x, double* powers) {
   std::array<double, RowReader::chunk_size> terms;
@@ -45,7 +51,8 @@ void add_exponentials(Tally& tally, std::span<const double> x, double* powers) {
   double rest = 0;
   double ties = 0;
   double depth = 0;
-#pragma omp simd reduction(+ : rest, ties, depth)
+  double roots = 0;
+#pragma omp simd reduction(+ : rest, ties, depth, roots)
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double term = vector_exp(x[i] - max);
     powers[i] = term;
@@ -53,11 +60,13 @@ void add_exponentials(Tally& tally, std::span<const double> x, double* powers) {
     rest += term < negligible ? term : 0;
     ties += x[i] == max ? 1 : 0;
     depth += term > 0 ? term * (max - x[i]) : 0;
+    roots += root_or_more(term);
   }
   tally.terms.add_all({terms.data(), x.size()});
   tally.rest += rest;
   tally.ties += ties;
   tally.depth += depth;
+  tally.roots += roots;
 }
 
 // A power of two, so that a kernel may scale it by log2(e) without error or overflow.
@@ -85,6 +94,22 @@ double dominant(const Cell& cell) {
 }
 
 double sparse(const Cell& cell) { return is_sparse_term(cell, 16) ? normal_cell(cell) : -128; }
+
+// One logit leads, at the row's end or its start. Up to four faint ones share a pair, a block or a
+// thread's stride with it, where a 16-bit sum loses them. Together they just move its probability
+// past the midpoint below 1, so that none can be lost unseen.
+double faint(const Cell& cell) {
+  const auto last = static_cast<std::uint64_t>(cell.cols - 1);
+  const std::uint64_t distance = cell.row % 2 == 0 ? last - cell.col : cell.col;
+  if (distance == 0) return 0;
+  std::array<std::uint64_t, 4> places = {
+      1, std::bit_floor(last), std::max<std::uint64_t>(3 * std::bit_floor(last / 3), 1), last};
+  if (std::ranges::count(places, distance) == 0) return -128;
+  std::ranges::sort(places);
+  const auto count = static_cast<double>(std::ranges::unique(places).begin() - places.begin());
+  const double step = (cell.format.bits() == 16 ? cell.format : formats::f16).epsilon();
+  return std::log(1.125 * step / 4 / count);
+}
 
 double ramp(const Cell& cell) {
   const double along = static_cast<double>(cell.col) / static_cast<double>(cell.cols);
@@ -116,8 +141,10 @@ double masked(const Cell& cell) {
 //
 // An online softmax multiplies the sum by exp(old max - new max), for 3.5 ulps, whenever its
 // maximum rises; the errors that grow with the step add up to those of d. In some order, every term
-// below the maximum is such a rise. A real kernel meets no more of them than there are along the
-// row.
+// below the maximum is such a rise. But a rise acts only on smaller terms, so all of them together
+// act on no more than the smaller term of each pair. That is at most the pair's geometric mean, and
+// these add up to under sum(sqrt(term))^2 / 2. A real kernel meets no more rises than there are
+// along the row.
 LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules,
                           std::span<double> powers) {
   Tally tally;
@@ -137,7 +164,8 @@ LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules,
   const double of_terms = f32_ulp * (2.5 * value + ulps_per_depth * tally.depth) +
                           folding * (value - tally.ties) + folding_at_max * tally.ties + tally.rest;
   const double rescaling = (2.5 * f32_ulp + rules.epsilon) * value;
-  const double most_rises = tally.terms.count - tally.ties;
+  const double most_rises =
+      std::min(tally.terms.count - tally.ties, tally.roots * tally.roots / (2 * value));
   const Estimate sum = {value, added.error + of_terms + rescaling * most_rises,
                         added.drift + of_terms + rescaling * std::min(tally.rises, most_rises)};
   return {tally.max, sum, folding, folding_at_max};
@@ -150,15 +178,11 @@ std::vector<Pattern> logit_patterns(const std::function<void(InputBuilder&)>& fi
                      if (finish) finish(in);
                    }};
   };
-  return {pattern("normal", normal),
-          pattern("flat", flat),
-          pattern("shifted", shifted),
-          pattern("extreme", extreme),
-          pattern("dominant", dominant),
-          pattern("sparse", sparse),
-          pattern("ramp", ramp),
-          pattern("masked", masked),
-          pattern("specials", normal_or_special)};
+  return {pattern("normal", normal),     pattern("flat", flat),
+          pattern("shifted", shifted),   pattern("extreme", extreme),
+          pattern("dominant", dominant), pattern("sparse", sparse),
+          pattern("faint", faint),       pattern("ramp", ramp),
+          pattern("masked", masked),     pattern("specials", normal_or_special)};
 }
 
 RowCases logit_cases() {

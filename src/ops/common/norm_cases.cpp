@@ -27,9 +27,10 @@ Sample sparse(const Cell& cell, double) {
 }
 
 // Integers at a level as high as leaves a long row's sound mean accurate. So few are one off it
-// that the level is thousands of deviations, where f32 cannot tell E[x^2] from E[x]^2.
+// that the level is thousands of deviations, where f32 cannot tell E[x^2] from E[x]^2. The
+// longest rows stay nearer, as the error allowed to their mean would hide everything.
 Sample far_mean(const Cell& cell, double) {
-  const double ratio = cell.cols < 8192 ? 4096 : 2048;
+  const double ratio = cell.cols < 8192 ? 4096 : cell.cols < 16384 ? 2048 : 128;
   const auto cols = static_cast<double>(cell.cols);
   const double most =
       std::min(std::clamp(0x1p22 / cols, 16.0, ratio), cell.format.max_exact_integer() - 1);
@@ -52,6 +53,18 @@ Sample midpoint_scale(const Cell& cell, double eps) {
   for (std::int64_t pairs = most; pairs > std::max<std::int64_t>(most - 16, 0); --pairs)
     best = from_midpoint(pairs) < from_midpoint(best) ? pairs : best;
   return {0, 1, cell.col / 2 < best ? pair_sign(cell) : 0};
+}
+
+// Two opposite terms, at the row's end or its start, make up nearly all of the variance, and any
+// narrow sum that holds one rounds it by as much as it can. The faint rest show the scale's error.
+Sample faint(const Cell& cell, double) {
+  const std::int64_t distance = cell.row % 2 == 0 ? cell.cols - 1 - cell.col : cell.col;
+  if (distance < 2) return {0, 16, (distance == 0 ? 1 : -1) * midpoint_root(cell.format)};
+  // In the longest rows that is barely past the bound, so that only a few of them show it.
+  const bool is_long = cell.cols > 16384;
+  const double term =
+      pair_sign(cell) * (1 + pair_draw(cell).uniform()) * (is_long ? 0x1p-12 : 0x1p-10);
+  return {0, 16, is_sparse_term(cell, is_long ? 400 : 32) ? term : 0};
 }
 
 Sample constant_row(const Cell& cell, double) {
@@ -111,16 +124,25 @@ Pattern pattern(std::string name, Sampler sample) {
               return std::isfinite(offset) ? saturated(level + spread * offset, cell) : offset;
             });
             in.fill("weight", weight);
-            fill_if_any("bias", normal_cell);
+            fill_if_any("bias", [&](const Cell& cell) {
+              return normal_cell(cell) * (sample == faint ? 0x1p-10 : 1);
+            });
             const Random of_x = in.random("x");
             fill_if_any("grad", [&](const Cell& cell) {
               const Cell in_x{cell.index, cell.row, cell.col, cell.cols, cell.format, of_x};
               if (sample == specials && cell.row % 6 == 3 && is_chosen_col(cell))
                 return double{NAN};
               return gradient(sample(in_x, eps), cell,
-                              sample == sparse || sample == midpoint_scale);
+                              sample == sparse || sample == faint || sample == midpoint_scale);
             });
           }};
+}
+
+// Results leave f16's range. Wider formats stop where no product on the way leaves f32's.
+void fill_huge_weight(InputBuilder& in) {
+  pattern("normal", normal).fill(in);
+  in.fill("weight",
+          [](const Cell& cell) { return weight(cell) * std::min(cell.format.max() / 2, 0x1p32); });
 }
 
 }  // namespace
@@ -130,7 +152,8 @@ std::vector<Pattern> norm_patterns() {
           pattern("far_mean", far_mean), pattern("constant", constant_row),
           pattern("near_eps", near_eps), pattern("huge", huge),
           pattern("outlier", outlier),   pattern("ramp", ramp),
-          pattern("specials", specials), pattern("midpoint_scale", midpoint_scale)};
+          pattern("specials", specials), pattern("midpoint_scale", midpoint_scale),
+          pattern("faint", faint),       {"huge_weight", fill_huge_weight}};
 }
 
 void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options) {
@@ -144,11 +167,21 @@ void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options
     }
     list.standard("near_eps", "rows=2,cols=4100,eps=1e-12,{}", option);
     list.standard("far_mean", "rows=16,cols=24,{}", option);
+    if (!option.starts_with("with=weight")) continue;
+    for (const int cols : {33, 264, 4099})
+      list.standard("huge_weight", "rows=3,cols={},{}", cols, option);
   }
   // With a weight the outputs are distinct, so statistics can judge where the worst case is loose.
   for (const int cols : {1500, 3000, 4104}) {
     list.standard("far_mean", "rows=4,cols={},with=weight", cols);
   }
+  // In a short row the error allowed to the mean hides the faint terms.
+  for (const int cols : {6, 12, 24, 48, 96, 192}) list.standard("normal", "rows=16,cols={}", cols);
+  // The sum behind the mean, which `faint` leaves at zero.
+  for (const int cols : {384, 12288, 32000, 49152})
+    list.standard("far_mean", "rows=1,cols={},with=weight", cols);
+  // Short enough, in its octave, for a rounding to bf16 to outweigh Welford's worst case.
+  list.standard("faint", "rows=2,cols=37888,with=weight");
   list.standard("sparse", "rows=3,cols=65544,with=weight");
   list.standard("midpoint_scale", "rows=4,cols=8200,with=weight");
   list.standard("midpoint_scale", "rows=1,cols=65544,with=weight");

@@ -93,6 +93,26 @@ double short_of_step(const Cell& cell) {
   return cell.col % 2 == 0 ? best : -best;
 }
 
+// One end of the row holds a term whose square any narrow sum rounds down by almost half a step.
+// At the other end, a faint term lifts the result a quarter of a step past a midpoint. For a
+// variance, each has its negative beside it.
+template <bool IsVariance>
+double tipped(const Cell& cell) {
+  const std::int64_t from_lead = cell.row % 2 == 0 ? cell.cols - 1 - cell.col : cell.col;
+  const std::int64_t from_end = std::min(from_lead, cell.cols - 1 - from_lead);
+  if (from_end > (IsVariance ? 1 : 0)) return 0;
+  const double scale = power_of_two(std::ilogb(static_cast<double>(cell.cols)) / 2);
+  const double lead = midpoint_root(cell.format) * scale;
+  const double sign = from_end == 0 ? 1 : -1;
+  if (from_lead == from_end) return sign * lead;
+  const double half_freedom = static_cast<double>(cell.cols - 1) / 2;
+  const double result = IsVariance ? lead * lead / half_freedom : lead;
+  const double step = cell.format.ulp(result);
+  const double midpoint = (std::floor(result / step + 0.5) + 0.5) * step;
+  const double squares = IsVariance ? midpoint * half_freedom : midpoint * midpoint;
+  return sign * std::sqrt(squares - lead * lead + scale * scale * cell.format.epsilon() / 4);
+}
+
 void add_shape_cases(CaseList& list) {
   list.standard("normal", "rows=0,cols=8");
   list.standard("normal", "rows=3,cols=0");
@@ -113,8 +133,11 @@ void add_shape_cases(CaseList& list) {
 }
 
 // Squares do not cancel, so the ladder of plain sums does not suit them.
-void add_square_cases(CaseList& list, std::string_view large_pattern) {
+void add_square_cases(CaseList& list, std::string_view large_pattern,
+                      std::string_view tipped_pattern) {
   add_shape_cases(list);
+  for (const std::int64_t cols : swept_lengths())
+    list.standard(tipped_pattern, "rows=2,cols={}", cols);
   list.smoke("normal", "rows=48,cols=31");
   for (const int cols : {1, 2, 8, 33, 128, 255, 769, 4096}) {
     list.standard("normal", "rows=24,cols={}", cols);
@@ -155,6 +178,8 @@ std::vector<Pattern> reduction_patterns(double spike_power) {
        pattern("outlier", outlier),
        pattern("shifted", shifted),
        pattern("short_of_step", short_of_step),
+       pattern("tipped_norm", tipped<false>),
+       pattern("tipped_variance", tipped<true>),
        pattern("ramp", ramp)});
 }
 
@@ -174,7 +199,7 @@ void add_row_sum_cases(CaseList& list) {
 }
 
 void add_norm_cases(CaseList& list) {
-  add_square_cases(list, "large");
+  add_square_cases(list, "large", "tipped_norm");
   for (const int cols : {258, 2056, 70001}) list.standard("ones", "rows=3,cols={}", cols);
   if (list.format().min_normal() > formats::f32.min_normal()) {
     add_subnormal_cases(list, row_sum_settings);
@@ -182,7 +207,7 @@ void add_norm_cases(CaseList& list) {
 }
 
 void add_variance_cases(CaseList& list) {
-  add_square_cases(list, "large_spread");
+  add_square_cases(list, "large_spread", "tipped_variance");
   for (const int correction : {1, 0}) {
     for (const std::string_view pattern : {"constant", "outlier", "shifted"}) {
       list.add(correction == 1 ? Size::smoke : Size::standard, pattern,

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/common/lengths.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -50,6 +52,12 @@ double normal_or_special(const Cell& cell) {
   return by_row(cell, {NAN, 0, INFINITY, 0, -INFINITY, 0});
 }
 
+double midpoint_root(const FloatFormat& format) {
+  // (1 + k step)^2 is k^2 step steps past a value of the format.
+  const double step = std::max(format.epsilon(), formats::f16.epsilon());
+  return 1 + std::floor(std::sqrt(0.5 / step)) * step;
+}
+
 void add_row_cases(CaseList& list, const RowCases& cases) {
   using enum Size;
   Ladder ladder(list, cases);
@@ -67,6 +75,9 @@ void add_row_cases(CaseList& list, const RowCases& cases) {
   }
   for (const int cols : {511, 512, 513, 769, 1023, 1024, 1025, 2047, 2049, 4095, 4096, 4097}) {
     ladder.add(standard, "sparse", {3, cols});
+  }
+  for (const std::int64_t cols : swept_lengths()) {
+    ladder.add(standard, "faint", {std::max<std::int64_t>(256 / cols, 2), cols});
   }
   ladder.add(standard, "sparse", {2, 16384});
   ladder.add(standard, "sparse", {1, 65544});

@@ -27,8 +27,12 @@ bool is_sparse_term(const Cell& cell, std::int64_t pairs);
 // NaN, infinity or minus infinity in every other row, so that a leak into its neighbours shows.
 double normal_or_special(const Cell& cell);
 
+// A value just above 1 whose square a 16-bit format rounds down by almost half a step.
+double midpoint_root(const FloatFormat& format);
+
 struct RowCases {
-  // Each is run in every band of widths. "normal" and "sparse" must be among them.
+  // Each is run in every band of widths. "normal" and "sparse" must be among them. The op must also
+  // have "faint", which is run at each of swept_lengths().
   std::vector<std::string_view> patterns;
   // Those that are also run on rows of more than 65,535 columns.
   std::vector<std::string_view> longest;

@@ -32,7 +32,8 @@ std::vector<Pattern> summing_patterns(
   return patterns;
 }
 
-void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings) {
+void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings,
+                   std::int64_t longest_swept) {
   struct Rung {
     Size size;
     std::string_view pattern;
@@ -57,7 +58,7 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
       {standard, "cancelling", {255, 17, 2}},
       {standard, "cancelling", {257, 32, 2}},
       {standard, "cancelling", {1025, 5, 2}},
-      {standard, "cancelling", {4096, 8, 1}},
+      {standard, "cancelling", {4352, 8, 1}},
       {standard, "cancelling", {4099, 3, 2}},
       {standard, "cancelling", {70001, 2, 1}},
       {full, "cancelling", {65536, 8, 2}},
@@ -95,6 +96,11 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
       {standard, "infinity", {65537, 1, 1}},
   });
   for (const Rung& rung : ladder) list.add(rung.size, rung.pattern, settings(rung.shape));
+  for (const std::int64_t length : swept_lengths(longest_swept)) {
+    const std::string shape = settings({length, length < 4096 ? 2 : 1, 1});
+    list.add(standard, "cancelling", shape);
+    if (std::ranges::count(octave_lengths, length) > 0) list.add(standard, "faint", shape);
+  }
   if (list.format().min_normal() > formats::f32.min_normal()) add_subnormal_cases(list, settings);
 }
 

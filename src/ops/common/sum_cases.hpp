@@ -2,6 +2,7 @@
 
 #include "inputs/sum_patterns.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/lengths.hpp"
 #include "ops/input_builder.hpp"
 
 // Inputs and cases for every op that adds up terms.
@@ -45,8 +46,10 @@ struct SumCase {
   std::int64_t groups;
 };
 
-// Every pattern at lengths where kernels change course. `settings` spells the op's shape.
-void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings);
+// Every pattern at lengths where kernels change course. `settings` spells the op's shape. Narrow
+// sums and lost terms are also hunted at each of swept_lengths(longest_swept).
+void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings,
+                   std::int64_t longest_swept = any_length);
 
 // A short ladder with each kind of fault once, for an op to cross with each further attribute or
 // layout, since kernels take another path for each. `but_not` names a pattern that can show nothing

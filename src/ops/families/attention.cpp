@@ -2,6 +2,7 @@
 
 #include "inputs/values.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/lengths.hpp"
 #include "ops/families/families.hpp"
 #include "ops/input_builder.hpp"
 #include "support/errors.hpp"
@@ -56,6 +57,11 @@ double positive(const KeyCell& cell) {
   return (1 + cell.random.at(cell.col, 2).uniform()) * (0.75 + cell.draw().uniform() / 2);
 }
 
+// Means lie high in their binade, where a step is the smallest share of them.
+double below_two(const KeyCell& cell) {
+  return 1.75 + cell.random.at(cell.col, 2).uniform() / 5 + normal_cell(cell) / 16;
+}
+
 // Each column holds one key's weight: the last, the first, or any other.
 double needle(const KeyCell& cell) {
   const std::int64_t anywhere = cell.random.at(cell.col, 2 + cell.head).below(cell.keys);
@@ -104,6 +110,36 @@ void fill_diagonal(InputBuilder& in) {
   in.fill("v", normal_cell);
 }
 
+// Small q keeps the error allowed to the scores small too.
+void fill_mild(InputBuilder& in) {
+  const double gain = 0.25 / (scale_of(in) * std::sqrt(static_cast<double>(in["dim"])));
+  in.fill("q", [&](const Cell& cell) { return gain * normal_cell(cell); });
+  in.fill("k", normal_cell);
+  fill_keys(in, "v", below_two);
+}
+
+// The maximum climbs eight equal stairs, forward in even heads and backward in odd ones. Each
+// rescales by just over a half, which a 16-bit format rounds down by almost half a step, so the
+// errors add up in the lowest key's weight. Only the keys at a stair's edges count, which keeps
+// that weight above f16's subnormals. Two columns of q give the stair's height enough bits.
+void fill_stairs(InputBuilder& in) {
+  const double scale = scale_of(in);
+  in.fill("q", [&](const Cell& cell) {
+    const double step = std::max(cell.format.epsilon(), formats::f16.epsilon());
+    const double factor = (1 + (static_cast<double>(cell.row % 4) + 0.47) * step) / 2;
+    const double height = -std::log(factor) / scale;
+    const double high = round_to(height, cell.format);
+    return cell.col == 0 ? high : cell.col == 1 ? height - high : 0;
+  });
+  fill_keys(in, "k", [](const KeyCell& cell) {
+    const std::int64_t stair = 9 * cell.key / cell.keys;
+    const bool is_edge = cell.key == 0 || 9 * (cell.key - 1) / cell.keys < stair ||
+                         9 * (cell.key + 1) / cell.keys > stair;
+    return cell.col >= 2 ? 0 : is_edge ? by_head(cell, static_cast<double>(stair)) : -48;
+  });
+  fill_keys(in, "v", needle);
+}
+
 std::vector<Pattern> patterns() {
   return {
       {"normal",
@@ -122,6 +158,7 @@ std::vector<Pattern> patterns() {
        }},
       levelled("special_values", zero, 0.5, special),
       levelled("positive", zero, 1, positive),
+      {"mild", fill_mild},
       levelled("flat", zero, 0x1p-10, positive),
       levelled("needles", zero, 0.5, needle),
       levelled("cancelling", zero, 0.25, cancelling),
@@ -188,6 +225,10 @@ void add_mask_cases(CaseList& list, bool is_causal) {
     add(pattern, shape(6, 2, is_causal ? 40 : 4, is_causal ? 40 : 200, 8));
   }
   add("cancelling", is_causal ? shape(1, 1, 384, 384, 8) : shape(2, 1, 16, 1030, 8));
+  // The weights' roundings average out, and any that a whole row shares stands out. They add up
+  // to just under 128, so that the reciprocal lies low in its binade.
+  add("mild", shape(2, 2, 232, 232, 16));
+  if (is_causal) add("mild", shape(1, 1, 512, 512, 32));
   add("needles", shape(1, 1, 70, 33, 16));
   add("diagonal", shape(1, 1, 33, 200, 16));
   add("normal", "batch=3," + shape(4, 1, 1, 77, 64));
@@ -197,9 +238,24 @@ void add_mask_cases(CaseList& list, bool is_causal) {
   add("positive", shape(8, 2, 4099, 4099, 128), Size::full);
 }
 
+void add_swept_cases(CaseList& list) {
+  for (const std::int64_t length : swept_lengths()) {
+    const auto n = static_cast<int>(length);
+    list.standard("needles", "{}", shape(1, 1, 1, n, n <= 1536 ? 8 : 2));
+    if (n <= 256) list.standard("peaked", "{}", shape(1, 1, 3, 5, n));
+    if (n <= 448) list.standard("diagonal", "{},is_causal=true", shape(1, 1, n, n, 8));
+  }
+  for (const int keys : {24, 48, 384, 768, 1536, 3072}) {
+    list.standard("cancelling", "{}", shape(1, 1, 16, keys, 8));
+  }
+}
+
 void cases(CaseList& list) {
   add_mask_cases(list, false);
   add_mask_cases(list, true);
+  add_swept_cases(list);
+  for (const int tile : {16, 128, 256}) list.standard("stairs", "{}", shape(2, 2, 4, 9 * tile, 8));
+  list.standard("normal", "{}", shape(1, 1, 64, 4096, 32));
   for (const std::string_view pattern :
        {"cancelling", "flat", "creeping", "dominant", "special_values"}) {
     list.standard(pattern, "{}", shape(1, 1, 8, 4099, 16));
@@ -247,7 +303,7 @@ std::vector<Op> attention_ops() {
           {{"is_causal", Attribute::Kind::flag, false},
            {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
       .output = {"out", {"*batch", "heads", "q_len", "dim"}},
-      .patterns = patterns(),
+      .patterns = joined(patterns(), {{"stairs", fill_stairs}}),
       .cases = cases,
       .check_case = check_case,
       .reference = expect_attention,

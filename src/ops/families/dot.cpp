@@ -30,7 +30,7 @@ void cases(CaseList& list) {
   add_sum_cases(list, [](const SumCase& sum) { return fmt::format("n={}", sum.length); });
   list.standard("normal", "n=0");
   // One output is one trial, so inputs that expose a fault only by chance come several times.
-  for (const int n : {3, 6, 15, 16, 17, 32, 127, 512, 2047, 16384}) {
+  for (const int n : {5, 15, 16, 17, 32, 127, 640, 2047, 16384}) {
     list.standard("sparse", "n={}", n);
     list.standard("cancelling", "n={}", n);
   }

@@ -81,12 +81,13 @@ auto bags_of(std::string settings, std::int64_t padded = 0) {
 void cases(CaseList& list) {
   for (const std::string mode : {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights"}) {
     add_bag_cases(list, mode);
-    add_sum_cases(list, bags_of(mode));
+    add_sum_cases(list, bags_of(mode), mode == "mode=sum" ? any_length : 1536);
     add_essential_sum_cases(list, bags_of(mode + ",padding_idx=-1", 1));
     if (!mode.ends_with("weights")) add_subnormal_cases(list, bags_of(mode));
     list.standard("ones", "vocab=1,dim=64,n=2050,bags=1,{}", mode);
   }
   add_essential_sum_cases(list, bags_of(fmt::format("mode=sum,{}", other_bag_layout)));
+  add_wide_bag_cases(list);
   add_max_cases(list);
   list.full("far_rows", "vocab=32769,dim=65536,n=6,bags=2,mode=sum,index=i32");
 }

@@ -82,7 +82,7 @@ auto hot_rows_of(std::string settings) {
 void table_gradient_cases(CaseList& list) {
   for (const std::string mode :
        {"mode=sum", "mode=mean", "mode=sum,with=per_sample_weights", "mode=max"}) {
-    add_sum_cases(list, hot_rows_of(mode));
+    add_sum_cases(list, hot_rows_of(mode), mode == "mode=sum" ? any_length : 1536);
     if (mode == "mode=max") continue;
     add_bag_cases(list, mode);
     list.standard("ones", "vocab=2,dim=16,n=2050,bags=1,{}", mode);
@@ -103,6 +103,7 @@ void table_gradient_cases(CaseList& list) {
                     padding);
     }
   }
+  add_wide_bag_cases(list);
   add_max_cases(list);
 }
 

@@ -34,6 +34,8 @@ void add_shape_cases(CaseList& list, std::string_view pattern, const Table& tabl
   list.smoke(pattern, "{}", table.shape(50, 64, 70));
   for (const int width : {1, 7, 33, 255, 257, 1032})
     list.standard(pattern, "{}", table.shape(19, width, 33));
+  for (const std::int64_t width : swept_lengths(12288))
+    list.standard(pattern, "{}", table.shape(2, width, 5));
   list.standard(pattern, "{},index=i32", table.shape(300, 24, 41));
   list.standard(pattern, "{},offset=1", table.shape(20, 16, 21));
   list.standard(pattern, "{}", table.shape(5, 8, 0));

@@ -48,7 +48,9 @@ using Settings = std::string (*)(const SumCase&);
 
 // The sums' own patterns cannot leave f16's range or precision with fp8 terms alone.
 void add_ladder(CaseList& list, Settings settings, const std::string& layout = "") {
-  add_sum_cases(list, [&](const SumCase& sum) { return settings(sum) + layout; });
+  add_sum_cases(
+      list, [&](const SumCase& sum) { return settings(sum) + layout; },
+      layout.empty() ? any_length : 1536);
   for (const std::int64_t length : {8, 131, 4104, 65544}) {
     if (length > 131 && list.dtype() != DType::e4m3) break;
     list.standard("huge_products", "{}{}", settings({length, length > 131 ? 3 : 35, 1}), layout);
@@ -84,6 +86,9 @@ void add_layout_cases(CaseList& list, const std::string& layout) {
   list.smoke("normal", "m=17,k=35,n=9{}", layout);
   list.standard("cancelling", "m=33,k=65,n=31{}", layout);
   list.standard("sparse", "m=16,k=32,n=32{}", layout);
+  // Which dimension is loaded in vectors depends on the layout.
+  for (const int side : {10, 20, 24})
+    list.standard("cancelling", "m={0},k={0},n={0}{1}", side, layout);
 }
 
 // Whole tiles, ragged ones and each dimension past a grid's limit.
@@ -92,6 +97,10 @@ void add_tile_cases(CaseList& list) {
                                        "m=1,k=256,n=130", "m=64,k=512,n=16"}) {
     list.standard("cancelling", "{}", shape);
     list.standard("sparse", "{}", shape);
+  }
+  for (const std::int64_t side : swept_lengths(1536)) {
+    list.standard("cancelling", "m={},k=8,n=2", side);
+    list.standard("cancelling", "m=2,k=8,n={}", side);
   }
   for (const std::string_view pattern : {"near_midpoint", "huge_partials", "wide_range", "nan"}) {
     list.standard(pattern, "m=64,k=32,n=64");
@@ -161,6 +170,8 @@ void gemv_cases(CaseList& list) {
     for (const std::string_view shape : {"m=65537,k=2", "m=3,k=0", "m=0,k=3"}) {
       list.standard("normal", "{}{}", shape, layout);
     }
+    for (const std::int64_t m : swept_lengths(1536))
+      list.standard("cancelling", "m={},k=8{}", m, layout);
     list.full("normal", "m=11008,k=4096{}", layout);
   }
   for (const std::string& layout : joined(other_outputs(list.dtype()), {",offset=1"})) {

@@ -55,11 +55,13 @@ void linspace_reference(const Problem& problem, Expectation& expect) {
 // Indices past 256 and 2,048, at values that every dtype holds.
 void add_long_ranges(CaseList& list,
                      const std::function<std::string(double first, double last, int n)>& span) {
-  for (const int n : {2, 3, 8, 33, 255, 257, 1024, 4097, 70001}) {
+  for (const int n : {2, 3, 6, 8, 12, 24, 33, 255, 257, 1024, 1030, 1036, 1048, 4097, 70001}) {
     list.standard("steps", "n={},{}", n, span(-3.3, 7.1, n));
   }
   const double top = 0.99 * std::min(list.format().max(), 1e30);
   list.standard("steps", "n=515,{}", span(top, -top, 515));
+  // These pass the largest value of f16 and fp8.
+  list.standard("steps", "n=41,{}", span(-1.5 * top, 1.5 * top, 41));
   const double least = std::max(list.format().min_subnormal(), 1e-30);
   list.standard("steps", "n=130,{}", span(-9 * least, 40 * least, 130));
   list.standard("steps", "n=1024,offset=1,{}", span(1, 2.023, 1024));

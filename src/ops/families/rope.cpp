@@ -2,6 +2,7 @@
 #include "judge/expectation.hpp"
 #include "judge/functions.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/lengths.hpp"
 #include "ops/families/families.hpp"
 #include "ops/input_builder.hpp"
 #include "support/errors.hpp"
@@ -173,6 +174,10 @@ void cases(CaseList& list) {
     for (const std::string_view more : {",base=500000", ",base=100.5", ",index=i32", ",offset=1"}) {
       list.standard("wide_range", "batch=2,heads=2,len=9,dim=32{}{}", more, layout);
       list.standard("far_positions", "batch=2,heads=2,len=24,dim=32{}{}", more, layout);
+    }
+    // Kernels take vectors from each half of a row.
+    for (const std::int64_t half : swept_lengths(304)) {
+      list.standard("normal", "batch=1,heads=2,len=3,dim={}{}", 2 * half, layout);
     }
     list.standard("special_pairs", "batch=1,heads=4,len=33,dim=18{}", layout);
     list.standard("far_positions", "batch=8,heads=4,len=1,dim=128{}", layout);

@@ -24,6 +24,7 @@ struct Switches {
   Narrow exponents = Narrow::none;
   Narrow rescale = Narrow::none;
   Narrow dividend = Narrow::none;
+  Narrow reciprocal = Narrow::none;
   Narrow split_outputs = Narrow::none;
   Narrow split_logs = Narrow::none;
   float least_weight = 0;
@@ -78,6 +79,7 @@ class Query {
   void add_zero_scores(std::int64_t count) { sum_ += static_cast<float>(count) * weight(0); }
 
   float output(std::int64_t col) const {
+    if (s_.reciprocal != Narrow::none) return out_[col] * machine_.narrow(1 / sum_, s_.reciprocal);
     return s_.normalises_first ? out_[col]
                                : machine_.divide(machine_.narrow(out_[col], s_.dividend), sum_);
   }
@@ -88,7 +90,7 @@ class Query {
   float weight(float score) const {
     if (s_.folds_scale) {
       const float factor = fold_ * std::numbers::log2e_v<float>;
-      return machine_.off_by(std::exp2(std::fma(score, factor, -top_ * factor)), 2);
+      return machine_.exp2(std::fma(score, factor, -top_ * factor));
     }
     const float p = machine_.exp(machine_.narrow(score - top_, s_.exponents));
     return p < s_.least_weight ? 0 : p;
@@ -263,7 +265,18 @@ std::vector<OpVariants> attention_variants() {
   list.faulty("scaled q narrowed", narrow_operand, {.scales_q = true, .scaled_q = Narrow::half});
   list.faulty("output narrowed before dividing", rounding, {.dividend = Narrow::half});
   list.faulty("narrow exponents", narrow_operand, {.exponents = Narrow::half});
-  list.faulty("narrow rescaling factor", narrow_operand, {.rescale = Narrow::half});
+  for (const int tile : {16, 64, 128}) {
+    list.faulty("narrow rescaling factor every " + std::to_string(tile) + " keys", narrow_operand,
+                {.tile = tile, .rescale = Narrow::half});
+  }
+  for (const std::string when : {"!is_causal", "is_causal"}) {
+    list.faulty("narrow reciprocal", narrow_operand, {.reciprocal = Narrow::half}, {.when = when});
+  }
+  for (const std::string when :
+       {"kv_len % 4 == 2 && kv_len > 1024", "kv_len % 8 == 4", "dim % 4 == 2 && dim > 2",
+        "dim % 8 == 4", "kv_len > 8192 && kv_len < 65536"}) {
+    list.faulty("lost last term", tail, {.math = {.terms = Terms::last_lost}}, {.when = when});
+  }
   list.faulty("narrow outputs of splits", narrow_sum, {.splits = 4, .split_outputs = Narrow::half});
   list.faulty("narrow log-sum-exp of splits", narrow_sum,
               {.splits = 4, .split_logs = Narrow::half});

@@ -31,6 +31,7 @@ ElementVariants::ElementVariants(std::string_view op, LaneFormula plain,
       }) {
   sound_form("usual formula", nullptr);
   add(unwritten_faults());
+  add(width_faults("n"));
   faulty("16-bit index", Fault::index_limit, {.short_index = true});
 }
 

@@ -223,6 +223,7 @@ List bag_variants(std::string_view op, Tensor (Batch::*compute)() const,
 // For the two ops that have modes.
 void add_mode_faults(List& list) {
   list.add(unwritten_row_faults());
+  list.add(width_faults("dim"));
   for (const std::string mode :
        {"mode == 'sum'", "mode == 'mean'", "mode == 'max'", "has(per_sample_weights)"}) {
     add_padding_faults(list, mode);

@@ -62,6 +62,7 @@ OpVariants gather_variants(std::string_view op) {
   VariantList<Switches> list(op, gather);
   list.sound("copy", {});
   list.add(joined(unwritten_faults(), unwritten_row_faults()));
+  list.add(width_faults(find_op(op).dimensions[1].name));
   list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
   for (const std::string when : {"", "index == 'i32'", "offset"}) {
     list.faulty("flushed copy", special_value, {.math = {.store = Store::flushing}},

@@ -141,6 +141,8 @@ VariantList<Switches> common_variants(std::string_view op,
   list.add(product_faults());
   list.add(store_faults());
   list.add(unwritten_faults());
+  if (op != "scaled_matmul")
+    list.add(joined(length_faults("k"), width_faults(op == "gemv" ? "m" : "n")));
   for (const std::string& band : length_bands("k"))
     list.add(possible(any_length_sum_faults()), band);
   for (const std::string& layout : layouts) list.add(possible(essential_sum_faults()), layout);

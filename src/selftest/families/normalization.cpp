@@ -196,6 +196,9 @@ List shared_variants(std::string_view op) {
       {.math = {.terms = Terms::nan_skipped}, .of_gradients = {.terms = Terms::nan_skipped}});
   list.add(only(store_faults(), {"flushing store"}));
   list.add(unwritten_row_faults());
+  list.add(length_faults("cols"));
+  list.faulty("saturating store", special_value, {.math = {.store = Store::saturating}},
+              {{DType::f16}});
   list.add(without(product_faults(), {"narrow products"}));
   list.add(joined(only(store_faults(), {"store that rounds twice"}), unwritten_faults()));
   return list;

@@ -59,6 +59,8 @@ VariantList<Switches> shared_variants(std::string_view op) {
   list.sound("fused", {.form = Form::fused});
   list.add(only(store_faults(), {"truncating store", "flushing store"}));
   list.add(unwritten_faults());
+  list.faulty("store that saturates in f16", Fault::special_value,
+              {.math = {.store = Store::saturating}}, {{DType::f16}});
   const Traits wide = {{DType::f32, DType::f16, DType::bf16}};
   list.faulty("narrow index", Fault::narrow_operand, {{.counts = Narrow::half}});
   list.faulty("narrow step", Fault::narrow_operand, {.step = Narrow::half}, wide);

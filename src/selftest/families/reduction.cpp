@@ -208,6 +208,7 @@ VariantList<Switches> plain_sum(std::string_view op, RowRoutine routine) {
   list.faulty("reads into the next row", Fault::tail, {.overruns = true});
   list.add(beyond_fp8(joined(sum_faults(), store_faults())));
   add_banded(list, any_length_sum_faults());
+  list.add(length_faults("cols"));
   return list;
 }
 
@@ -240,6 +241,7 @@ VariantList<Switches> sum_of_squares(std::string_view op, RowRoutine routine) {
 OpVariants norm_variants() {
   VariantList<Switches> list = sum_of_squares("norm", norm);
   add_banded(list, only(store_faults(), {"truncating store"}));
+  list.add(length_faults("cols"));
   list.sound("scaled by the largest", {{.skew = Skew::outward}, Form::scaled});
   list.sound("scaled by the largest so far", {.form = Form::rescaled});
   list.faulty("eps under the root", Fault::missing_case, {.form = Form::padded_root}, wide);
@@ -255,6 +257,8 @@ OpVariants variance_variants() {
     list.faulty("truncating store", Fault::rounding, {{.store = Store::truncating}},
                 {dtypes, band});
   }
+  // Past this length, Welford's own worst case is more than one rounding to f16.
+  list.add(length_faults("cols", 8192));
   list.sound("corrected two passes", {.form = Form::corrected});
   for (const auto& [name, welford] : sound_welfords)
     list.sound(name, {.math = {.skew = Skew::mixed}, .welford = welford});
@@ -297,6 +301,11 @@ OpVariants cumsum_variants() {
   list.add(beyond_fp8(only(sum_faults(), {"narrow partial sums of 64", "flushed inputs",
                                           "total narrowed every 1024 terms"})));
   add_banded(list, without(any_length_sum_faults(), {"lost last term", "naive Kahan sum"}));
+  for (const Tweak& tweak : length_faults("cols")) {
+    if (tweak.fault == Fault::narrow_sum)
+      list.faulty("narrow carry of pairs", tweak.fault, {{.block = 2, .carry = Narrow::half}},
+                  tweak.traits);
+  }
   list.faulty("exclusive scan", Fault::missing_case, {.form = Form::exclusive});
   list.faulty("carry lost at 1,024", Fault::tail, {{.block = 1024}, Form::carry_lost});
   list.faulty("carry lost at 65,536", Fault::index_limit, {{.block = 65536}, Form::carry_lost});

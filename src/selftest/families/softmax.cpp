@@ -78,17 +78,16 @@ class Softmax {
   }
 
  private:
-  // C and PTX both give exactly 1 at 0, however fast the function is.
   float power(float x, float max) const {
     if (on_.base != Base::e) {
       const float log2e = machine_.narrow(std::numbers::log2e_v<float>, on_.log2e);
       const float scaled = on_.base == Base::two_fused ? std::fma(x, log2e, -max * log2e)
                            : on_.base == Base::two     ? x * log2e - max * log2e
                                                        : (x - max) * log2e;
-      return scaled == 0 ? 1 : machine_.off_by(std::exp2(double{scaled}), 2);
+      return machine_.exp2(scaled);
     }
     const float exponent = std::max(machine_.narrow(x - max, on_.differences), on_.lowest_exponent);
-    return exponent == 0 ? 1 : machine_.narrow(machine_.exp(exponent), on_.exponentials);
+    return machine_.narrow(machine_.exp(exponent), on_.exponentials);
   }
 
   Statistics in_two_passes(FloatSpan x) const {
@@ -269,6 +268,7 @@ VariantList<Switches> logit_variants(std::string_view op, VariantList<Switches>:
   for (const std::string& band : length_bands("cols"))
     list.add(only(store_faults(), {"truncating store"}), band);
   list.add(unwritten_faults());
+  list.add(length_faults("cols"));
   return list;
 }
 
@@ -303,6 +303,7 @@ OpVariants cross_entropy_variants() {
   list.sound("log(sum) added to max", {.form = Form::log_sum_exp});
   list.sound("losses stored", {.losses = Narrow::dtype, .over_rows = {.order = Order::truncating}});
   list.faulty("log of softmax", overflow, {.form = Form::log_of_softmax});
+  list.add(only(store_faults(), {"saturating store"}));
   list.faulty("16-bit target", index_limit, {.short_targets = true});
   list.faulty("narrow count", narrow_operand, {.math = {.counts = Narrow::half}}, {half_dtypes});
   list.faulty("overflowing total", overflow, {.over_rows = {.accumulator = Narrow::f16_range}});
@@ -327,6 +328,7 @@ OpVariants softmax_backward() {
   for (const std::string& band : joined(length_bands("cols"), {"offset"}))
     list.add(any_length_sum_faults(), band);
   list.add(unwritten_row_faults());
+  list.add(length_faults("cols"));
   list.faulty("narrow dot", narrow_sum, {.dot = Narrow::half});
   list.faulty("narrow grad - dot", narrow_operand, {.differences = Narrow::half});
   return list.take();

@@ -76,6 +76,7 @@ void add_sum_variants(VariantList<Switches>& list, const std::string& length,
   list.add(sound_sums());
   list.add(joined(sum_faults(), store_faults()));
   for (const std::string& band : length_bands(length)) list.add(any_length_sum_faults(), band);
+  list.add(length_faults(length));
   for (const std::string& condition : conditions) list.add(essential_sum_faults(), condition);
 }
 
