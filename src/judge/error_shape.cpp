@@ -56,15 +56,23 @@ std::optional<Finding> find_chopping(std::span<const Sample> samples, const Floa
     const double lower = chop(expected.value - slack);
     const double upper = chop(expected.value + slack);
     if (got == expected.value || (lower != upper && got == upper)) continue;
+    // An output that is rightly far off, as after a cancellation, shows nothing of its rounding.
+    const double miss = std::abs(got - expected.value);
+    if (miss > 4 * format.ulp(expected.value) && miss < expected.error) continue;
     const double hit = got == lower ? 1 : 0;
     inexact.add(hit);
     if (round_to(expected.value, format) == lower) continue;
     telling.add(hit);
-    if (lower != 0 && std::abs(lower) < format.max()) places.add(significand_of(lower, format));
+    // Designed inputs put many references at one place in their step: by its midpoint, or its end.
+    const bool is_clear =
+        std::abs(std::abs(expected.value - lower) / format.ulp(lower) - 0.75) < 0.1875;
+    if (is_clear && lower != 0 && std::abs(lower) < format.max())
+      places.add(significand_of(lower, format));
   }
   if (!(inexact.value() >= 0.9 && telling.value() >= 0.9)) return std::nullopt;
-  // One wrong factor can lower outputs of much the same size by half a step each.
-  const bool may_be_chance = places.count < fewest_telling || places.variance() < square(0.15);
+  // One wrong factor can lower most outputs by half a step, or all that are of much the same size.
+  const bool may_be_chance = inexact.value() < 0.98 || places.count < 2 * fewest_telling ||
+                             places.variance() < square(0.15);
   return Finding{"truncation",
                  fmt::format("{:.0f}% of the inexact outputs are the reference rounded toward zero",
                              100 * inexact.value()),

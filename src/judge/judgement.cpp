@@ -43,7 +43,7 @@ void Counts::include(const Counts& other) {
 
 int Histogram::bin_of(double ulp) {
   int bin = 0;
-  for (double limit = 0.5; bin < bins - 1 && !(ulp <= limit); limit *= 2) ++bin;
+  while (bin < bins - 1 && !(ulp <= power_of_two(bin - 1))) ++bin;
   return bin;
 }
 

@@ -29,8 +29,12 @@ bool is_affordable(const Problem& problem) {
 class Failure {
  public:
   Failure(const Problem& whole, const Tensor& whole_out, const Contract& in_force,
-          const Judgement& judgement, const std::function<ProbedSums()>& probe)
-      : problem(whole), out(whole_out), contract(in_force), seen(judgement), probe_(probe) {
+          Judgement judgement, const std::function<ProbedSums()>& probe)
+      : problem(whole),
+        out(whole_out),
+        contract(in_force),
+        seen(std::move(judgement)),
+        probe_(probe) {
     contract.tolerance = {};
     if (in_force.tolerance.is_given()) seen = assess(problem, out, contract);
   }
@@ -61,6 +65,9 @@ class Failure {
 
   bool has_few_wrong() const { return seen.counts.wrong > 0 && seen.counts.wrong < fewest_telling; }
   bool may_be_chance() const { return has_few_wrong() && seen.errors->max_ulp < fewest_telling; }
+
+  // A contract that widens the bound a little covers any such fault.
+  bool is_slight() const { return may_be_chance() || seen.errors->over_bound < 2; }
 
   // Whether the output passes with one more choice, as --contract spells it.
   bool passes_with(const std::string& choice) {
@@ -150,8 +157,10 @@ Found possible_truncation(Failure& failure) {
 Found special_value_or_overflow(Failure& failure) {
   if (failure.seen.cause != "special_value" && failure.seen.cause != "overflow")
     return std::nullopt;
-  return failure.passes_with("flush_to_zero") ? Finding{"flush_to_zero", flush_evidence}
-                                              : failure.looks_like(failure.seen.cause);
+  const bool is_only_sign = std::isfinite(failure.seen.errors->max_ulp);
+  return !is_only_sign && failure.passes_with("flush_to_zero")
+             ? Finding{"flush_to_zero", flush_evidence}
+             : failure.looks_like(failure.seen.cause);
 }
 
 Found hidden_overflow(Failure& failure) {
@@ -161,10 +170,8 @@ Found hidden_overflow(Failure& failure) {
 Found flush_to_zero(Failure& failure) {
   if (failure.sums().state == broken) return std::nullopt;
   if (Found found = failure.looks_like("flush_to_zero", failure.may_be_chance())) return found;
-  // That contract also widens some bounds a little, which may cover any slight fault.
   if (failure.seen.counts.wrong == 0 || !failure.passes_with("flush_to_zero")) return std::nullopt;
-  return Finding{"flush_to_zero", flush_evidence,
-                 failure.may_be_chance() || failure.seen.errors->over_bound < 2};
+  return Finding{"flush_to_zero", flush_evidence, failure.is_slight()};
 }
 
 // Among equal terms, an accumulator that stops growing looks just like a lost tail.
@@ -209,12 +216,21 @@ Found approximate_function(Failure& failure) {
   if (summed_length(failure.problem) > 0 || !failure.passes_with("tanh_approx"))
     return std::nullopt;
   return Finding{"approximate_function", "the errors are within those of tanh.approx",
-                 failure.may_be_chance()};
+                 failure.is_slight()};
 }
 
 Found reproduced_narrow_sums(Failure& failure) {
   if (failure.sums().state != unprobed || failure.may_be_chance()) return std::nullopt;
   return reproduced(failure, &Reproduction::narrow_sums, "narrow_accumulator");
+}
+
+// Where nothing is computed before the rounding, as in a cast, nothing else can chop an element.
+Found truncation_in_places(Failure& failure) {
+  const auto is_exact = [](const Sample& each) { return each.expected.error == 0; };
+  if (summed_length(failure.problem) > 0 || failure.seen.errors->max_ulp < 0.501 ||
+      failure.part() == nullptr || !std::ranges::all_of(failure.part()->samples(), is_exact))
+    return std::nullopt;
+  return failure.looks_like("truncation", failure.has_few_wrong());
 }
 
 Found wrong_rounding(Failure& failure) {
@@ -250,15 +266,16 @@ constexpr std::array hypotheses = {tight_tolerance,
                                    firm_truncation,
                                    probed_lost_terms,
                                    special_value_or_overflow,
-                                   hidden_overflow,
                                    probed_narrow_sums,
                                    possible_truncation,
                                    flush_to_zero,
+                                   hidden_overflow,
                                    lost_tail,
                                    broken_sums,
                                    narrow_operands,
                                    approximate_function,
                                    reproduced_narrow_sums,
+                                   truncation_in_places,
                                    wrong_rounding,
                                    errors_of_narrow_sums};
 

@@ -16,11 +16,14 @@ namespace {
 using Terms = std::span<const double>;
 
 // A sum that is shorter than one step may be lost whole. Any other fault can give zeros too, so
-// that is telling only where the sum is a divisor.
+// that is telling only where the sum is a divisor or under a logarithm.
 std::set<std::int64_t> likely_tails(const Op& op, std::int64_t length) {
   std::set<std::int64_t> tails;
-  if (normalises(op) && op.output.shape.size() > 1 && length > 0 && length < 32)
+  if (normalises(op) && op.name != "norm" && op.name != "var" && length > 0 && length < 32)
     tails.insert(length);
+  for (const std::int64_t reach : {65535, 65536}) {  // Of a 16-bit index.
+    if (length > reach) tails.insert(length - reach);
+  }
   for (std::int64_t step = 1; step < length && step <= 1024; step *= 2) {
     tails.insert(length % step != 0 ? length % step : step);
   }
@@ -56,7 +59,8 @@ bool is_modelled(const RowModel& model, const RowModel::Adders& add,
       if (!rule.accepts({value, error + std::abs(value) * f32_ulp}, got)) return false;
       const double nearer =
           squared_miss(expected.value, got, format) - 8 * squared_miss(value, got, format);
-      if (std::isfinite(nearer)) gain += nearer / (format.ulp(got) * format.ulp(got));
+      const double unit = format.ulp(got) + expected.error;
+      if (std::isfinite(nearer)) gain += nearer / unit / unit;
       if (!std::isfinite(nearer) && !rule.accepts(expected, got)) gain = infinity;
     }
   }
@@ -133,12 +137,15 @@ std::optional<std::string> Reproduction::lost_tail() const {
       const std::optional<Problem> cut = without_last(problem_, dimension, lost);
       return cut && is_answer_to(*cut, out_, contract_);
     }
-    if (dimension != "cols" || !RowModel::covers(*problem_.op)) return false;
+    if (!RowModel::covers(*problem_.op)) return false;
     const RowModel model(problem_);
     const auto cut = [&](Terms terms) {
-      return RowModel::exact_sum(
-          terms.first(terms.size() - (std::ssize(terms) == model.length() ? lost : 0)));
+      return RowModel::exact_sum(terms.first(
+          terms.size() - (std::ssize(terms) == problem_.integer(dimension) ? lost : 0)));
     };
+    if (dimension == "rows")  // Only a reduced loss sums over them.
+      return out_.shape().empty() &&
+             is_modelled(model, {cut, RowModel::exact_sum}, samples_, format());
     const bool has_mean = problem_.op->name == "var" || problem_.op->name == "layer_norm";
     return is_modelled(model, {cut, cut}, samples_, format()) ||
            (has_mean && (is_modelled(model, {RowModel::exact_sum, cut}, samples_, format()) ||

@@ -55,13 +55,13 @@ std::vector<double> RowModel::read(std::string_view input, std::int64_t row) con
 
 std::vector<double> RowModel::outputs(std::int64_t row, const Adders& add) const {
   if (!is_reduced_) return of_row(row, add);
-  std::vector<double> losses;
+  std::vector<double> losses(rows_);
+  double counted = 0;
   for (std::int64_t each = 0; each < rows_; ++each) {
-    if (problem_.input("target").integer(each) != ignored_target)
-      losses.push_back(of_row(each, add).front());
+    losses[each] = of_row(each, add).front();
+    counted += problem_.input("target").integer(each) != ignored_target ? 1 : 0;
   }
-  const bool is_mean = problem_.choice("reduction") == "mean";
-  return {add.values(losses) / (is_mean ? static_cast<double>(losses.size()) : 1)};
+  return {add.values(losses) / (problem_.choice("reduction") == "mean" ? counted : 1)};
 }
 
 std::vector<double> RowModel::of_row(std::int64_t row, const Adders& add) const {

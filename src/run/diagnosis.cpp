@@ -81,19 +81,22 @@ void withdraw_guesses(OpResult& row) {
     ++named[each.judgement.cause];
     if (!each.judgement.is_tentative) firm.insert(each.judgement.cause);
   }
+  // A store that truncates spoils cases of every kind. One factor can mimic it in a stray case.
+  const bool is_stray = 32 * named["truncation"] < row.cases.size();
   const auto is_supported = [&](const std::string& cause) {
     if (firm.contains(cause)) return true;
     if (cause == "narrow_accumulator") {
       return row.accumulator && row.accumulator->kind != Accumulator::Kind::at_least &&
              row.accumulator->bits <= formats::f16.fraction_bits + 1;
     }
-    // A store that truncates spoils cases of every kind, not just a stray one.
-    if (cause == "truncation" && 32 * named[cause] < row.cases.size()) return false;
     return 4 * named[cause] >= 3 * failures;
   };
   for (CaseResult& each : row.cases) {
-    if (each.judgement.is_tentative && !is_supported(each.judgement.cause))
-      each.judgement.explain({"unknown", ""});
+    Judgement& judgement = each.judgement;
+    const bool is_stray_truncation = is_stray && judgement.cause == "truncation" &&
+                                     (judgement.is_tentative || 8 * named["truncation"] < failures);
+    if (is_stray_truncation || (judgement.is_tentative && !is_supported(judgement.cause)))
+      judgement.explain({"unknown", ""});
   }
 }
 
