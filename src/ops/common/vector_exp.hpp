@@ -19,7 +19,7 @@ inline double vector_exp(double x) {
   // x = k ln 2 + r. Adding 1.5 * 2^52 rounds k to an integer and leaves it in the low bits.
   const double shifted = x * std::numbers::log2e + 0x1.8p52;
   const double k = shifted - 0x1.8p52;
-  constexpr double ln2_head =
+  constexpr auto ln2_head =
       std::bit_cast<double>(std::bit_cast<std::uint64_t>(std::numbers::ln2) >> 21 << 21);
   const double r = (x - k * ln2_head) - k * 0x1.a39ef35793c76p-33;
 
