@@ -66,7 +66,8 @@ void Architecture::check(const Launch& launch, const Program& program) const {
     refuse(fmt::format("block {} is not the {} that the kernel requires", text(launch.block),
                        text(*program.required_block)));
   }
-  const std::size_t shared_bytes = program.static_shared_bytes + launch.shared_bytes;
+  const std::size_t shared_bytes =
+      program.static_shared_bytes - program.shared_gap_bytes + launch.shared_bytes;
   if (shared_bytes > shared_bytes_per_block) {
     refuse(fmt::format("{} bytes of shared memory are more than sm_{}'s {}", shared_bytes, number,
                        shared_bytes_per_block));

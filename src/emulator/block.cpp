@@ -20,7 +20,8 @@ constexpr std::uint64_t watched_touches = 1 << 18;
 bool is_watched(const Grid& grid, std::uint64_t number) {
   const Dim3 size = grid.launch.grid;
   const std::uint64_t blocks = std::uint64_t{size.x} * size.y * size.z;
-  return number == 0 || number == blocks - 1 || number == shuffled(0, blocks, grid.seed);
+  return grid.inspector.wanted.watches_all || number == 0 || number == blocks - 1 ||
+         number == shuffled(0, blocks, grid.seed);
 }
 
 }  // namespace
@@ -33,7 +34,10 @@ Dim3 coordinates(std::uint64_t number, Dim3 size) {
 }
 
 Block::Block(const Grid& launch_grid)
-    : grid(launch_grid), tracer(grid.inspector.tracer.get()), shared_bytes_(grid.shared_bytes) {
+    : grid(launch_grid),
+      tracer(grid.inspector.tracer.get()),
+      shared_bytes_(grid.shared_bytes),
+      new_ways_(grid.program.code.size(), grid.shared_bytes != 0 ? jumps | goes_on : 0) {
   shared = {shared_window, grid.shared_bytes, shared_bytes_.data(), Space::shared};
   warps_.reserve(grid.warps_per_block);
   for (unsigned i = 0; i < grid.warps_per_block; ++i) warps_.emplace_back(*this, i);
@@ -45,12 +49,17 @@ void Block::start(std::uint64_t block_number) {
   number = block_number;
   index = coordinates(number, grid.launch.grid);
   std::memset(shared.host, grid.inspector.wanted.shared_fill, shared.bytes);
-  is_observed = tracer != nullptr || (shared.bytes != 0 && is_watched(grid, number));
-  if (is_observed)
-    watch = std::make_unique<SharedWatch>(*this, tracer != nullptr ? ~0ULL : watched_touches);
+  is_observed = false;
+  if (tracer != nullptr || (shared.bytes != 0 && is_watched(grid, number)))
+    observe(/*joins_late=*/false);
   for (const unsigned id : Lanes{std::exchange(used_barriers_, 0)}) barriers_[id] = {};
   live_warps_ = grid.warps_per_block;
   for (Warp& warp : warps_) warp.start();
+}
+
+void Block::observe(bool joins_late) {
+  if (!std::exchange(is_observed, true)) watch = std::make_unique<SharedWatch>(*this, joins_late);
+  watch->allow(grid.inspector.wanted.watches_all ? ~0ULL : watched_touches);
 }
 
 bool Block::run() {

@@ -37,6 +37,10 @@ struct Barrier {
   unsigned votes = 0;
 };
 
+// The ways that lanes go at a branch, as bits.
+constexpr unsigned jumps = 1;
+constexpr unsigned goes_on = 2;
+
 // The warps, shared memory and barriers of one block. It is reused for block after block.
 class Block {
  public:
@@ -51,6 +55,13 @@ class Block {
   // Whether the last run() looked like waiting for another block.
   bool spins() const { return polled_global_memory && !changed_atomically; }
   void arrive(const Warp& warp, const Arrival& arrival);
+  // Lanes that go a new way may miss a barrier there, so they are watched.
+  void note_ways(std::size_t step, unsigned ways) {
+    if ((new_ways_[step] & ways) == 0) [[likely]]
+      return;
+    new_ways_[step] &= ~ways;
+    observe(/*joins_late=*/true);
+  }
   [[noreturn]] void fault_where_running(const char* cause, std::string_view what) const;
 
   const Grid& grid;
@@ -69,9 +80,11 @@ class Block {
   bool changed_atomically = false;
 
  private:
+  void observe(bool joins_late);
   void release_if_complete(unsigned id);
 
   AlignedBytes shared_bytes_;
+  std::vector<std::uint8_t> new_ways_;  // For each step, those that no block here has gone.
   std::vector<Warp> warps_;
   unsigned live_warps_ = 0;
   Mask used_barriers_ = 0;

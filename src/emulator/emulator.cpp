@@ -97,7 +97,9 @@ class EmulatedSession : public InspectedSession {
       : options_(std::move(options)), seed_(seed) {}
 
   DeviceAddress allocate(const Allocation& allocation) override {
-    return memory_.allocate(allocation, Space::global);
+    const bool is_read_only =
+        !allocation.name.empty() && allocation.name == inspector_.wanted.read_only;
+    return memory_.allocate(allocation, is_read_only ? Space::constant : Space::global);
   }
 
   void write(DeviceAddress to, std::span<const std::byte> from) override {
@@ -142,7 +144,7 @@ class EmulatedSession : public InspectedSession {
   void inspect(const Inspection& inspection) override {
     inspector_.wanted = inspection;
     if (inspection.traced_steps == 0) return;
-    inspector_.wanted.is_serial = true;
+    inspector_.wanted.is_serial = inspector_.wanted.watches_all = true;
     inspector_.tracer = std::make_unique<Tracer>(inspection.traced_steps);
   }
 

@@ -15,6 +15,7 @@
 #include "emulator/inspect/inspector.hpp"
 #include "support/errors.hpp"
 #include "support/parallel.hpp"
+#include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck::emulator {
@@ -88,8 +89,8 @@ class Worker {
       : grid_(grid),
         schedule_(schedule),
         budget_(std::min(budget_of(grid), grid.has_hung ? longest_wait_after_hang : never)),
-        most_resident_(grid.architecture.resident_blocks(grid.warps_per_block, grid.shared_bytes)) {
-  }
+        most_resident_(
+            grid.architecture.resident_blocks(grid.warps_per_block, grid.shared_bytes_on_gpu)) {}
 
   void run() {
     if (!admit()) return;
@@ -191,6 +192,27 @@ std::array<std::vector<Row<std::uint32_t>>, 3> Grid::number_threads() const {
     index[2][thread / warp_size][thread % warp_size] = at.z;
   }
   return index;
+}
+
+std::string Place::text() const {
+  return fmt::format("offset {} of {}", grouped(offset), printable(buffer));
+}
+
+Place Grid::place_in_shared(std::int64_t offset) const {
+  if (program.shared_arrays.size() < 2)
+    return {"shared memory", offset, static_cast<std::int64_t>(shared_bytes)};
+  const auto from = [&](const SharedArray& array) {
+    return Place{{},
+                 offset - static_cast<std::int64_t>(array.offset),
+                 static_cast<std::int64_t>(size_of(array))};
+  };
+  const SharedArray nearest = std::ranges::min(program.shared_arrays, {}, [&](const auto& array) {
+    const Place place = from(array);
+    return std::max(-place.offset, place.offset + 1 - place.buffer_bytes);
+  });
+  Place place = from(nearest);
+  place.buffer = fmt::format("'{}' (shared memory)", source_name(std::string(nearest.symbol)));
+  return place;
 }
 
 // A rotation, forwards or backwards.

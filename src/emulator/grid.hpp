@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "device/device.hpp"
@@ -14,6 +15,15 @@
 namespace halfcheck::emulator {
 
 class Inspector;
+
+// An address, as a message gives it.
+struct Place {
+  std::string buffer;
+  std::int64_t offset;
+  std::int64_t buffer_bytes;
+
+  std::string text() const;  // "offset 8 of 'x'".
+};
 
 // What all blocks of a launch share.
 struct Grid {
@@ -30,10 +40,16 @@ struct Grid {
   unsigned threads_per_block = launch.block.x * launch.block.y * launch.block.z;
   unsigned warps_per_block = (threads_per_block + warp_size - 1) / warp_size;
   std::size_t shared_bytes = program.static_shared_bytes + launch.shared_bytes;
+  std::size_t shared_bytes_on_gpu = shared_bytes - program.shared_gap_bytes;
   // %tid by axis, warp and lane.
   std::array<std::vector<Row<std::uint32_t>>, 3> thread_index = number_threads();
 
   std::array<std::vector<Row<std::uint32_t>>, 3> number_threads() const;
+  std::size_t size_of(const SharedArray& array) const {
+    return array.bytes != 0 ? array.bytes : launch.shared_bytes;
+  }
+  // An offset in shared memory, seen from the nearest array.
+  Place place_in_shared(std::int64_t offset) const;
 };
 
 // Runs every block, on all cores. Of several faults, it throws the first in schedule order.

@@ -13,6 +13,8 @@ namespace halfcheck {
 struct Inspection {
   std::uint8_t shared_fill = 0xFF;  // What shared memory holds until it is written.
   bool is_serial = false;           // One host thread, so that float atomics keep their order.
+  bool watches_all = false;         // Every access to shared memory, and not only a sample.
+  std::string read_only;            // The name of an allocation that a kernel may not store to.
   // If not 0, values are traced, and a launch throws Unsupported after so many warp instructions.
   std::uint64_t traced_steps = 0;
 };

@@ -83,6 +83,12 @@ struct Parameter {
   std::size_t bytes = 0;
 };
 
+struct SharedArray {
+  std::string_view symbol;
+  std::size_t offset = 0;
+  std::size_t bytes = 0;  // 0 for dynamic shared memory.
+};
+
 // A kernel, decoded, with its calls inlined.
 struct Program {
   std::string_view file;
@@ -96,7 +102,10 @@ struct Program {
   std::size_t constant_bytes = 0;
   std::size_t register_bytes = 0;  // For a warp. The first Mask is always true.
   std::size_t local_bytes = 0;     // For a thread.
+  std::vector<SharedArray> shared_arrays;
   std::size_t static_shared_bytes = 0;
+  std::size_t shared_gap_bytes =
+      0;  // Those of them that keep arrays apart, and a GPU would not need.
   std::optional<Dim3> required_block;
   std::optional<Dim3> largest_block;
 };

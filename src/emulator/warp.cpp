@@ -121,12 +121,16 @@ void Warp::run_group(const Instruction* at, Mask lanes, const Instruction* rejoi
     ++steps;
     const Mask taken = lanes & (*reinterpret_cast<const Mask*>(registers + instruction.guard) ^
                                 instruction.guard_flip);
-    if (taken == 0) continue;
+    if (taken == 0) {
+      if (instruction.flow != Flow::next) block_->note_ways(&instruction - code_, goes_on);
+      continue;
+    }
     active = taken;
     if (instruction.flow == Flow::next ||
         (instruction.flow == Flow::collective && members_are_active(instruction))) [[likely]] {
       execute(instruction, *this, tracer);
     } else if (instruction.flow == Flow::branch) {
+      block_->note_ways(&instruction - code_, taken == lanes ? jumps : jumps | goes_on);
       const Instruction* const target = code_ + instruction.offset;
       const bool yields = target < at && turn_is_over();
       if (taken == lanes && !yields) {

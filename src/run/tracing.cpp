@@ -75,20 +75,26 @@ void look_into(const Problem& problem, const Replay& replay, const Contract& con
   }
 }
 
-// Returns false if the case is too long to trace.
+// Returns false if the case is too long to trace. A failure's shared memory is then still watched.
 bool trace_case(const Case& recipe, const Group& group, Limit limit, CaseResult& result) {
-  const Judgement& judgement = result.judgement;
+  Judgement& judgement = result.judgement;
   if (recipe.byte_count() > limit.bytes) return false;
   // A fault needs no trace, and a hang would outlast one.
   const std::uint64_t steps = judgement.errors ? limit.steps : 0;
+  auto& subject = dynamic_cast<Replayable&>(*group.subject);
   try {
     const Problem problem = generate(recipe, group.seed);
-    const Replay replay =
-        dynamic_cast<Replayable&>(*group.subject).replay(problem, group.seed, steps);
-    look_into(problem, replay, group.contract, result);
+    try {
+      look_into(problem, subject.replay(problem, group.seed, steps), group.contract, result);
+    } catch (const Unsupported&) {
+      if (steps != 0 && judgement.verdict == Verdict::fail) subject.replay(problem, group.seed, 0);
+      throw;
+    }
   } catch (const Unsupported&) {
     return false;
   } catch (const KernelFault& fault) {
+    if (judgement.verdict == Verdict::fail && judgement.errors)
+      judgement.explain({fault.cause, "its replay faults"});
     result.trace.push_back(fmt::format("on the emulator, {}", fault.what()));
   } catch (const CannotRun& why) {
     result.trace.push_back(fmt::format("it cannot be replayed: {}", why.what()));
@@ -100,8 +106,7 @@ bool trace_case(const Case& recipe, const Group& group, Limit limit, CaseResult&
 bool has_more_to_tell(const Case& recipe, const Judgement& judgement) {
   return judgement.verdict != Verdict::skip && !recipe.must_be_refused() &&
          judgement.cause != "error" && judgement.cause != "seed_ignored" &&
-         judgement.cause != "input_modified" &&
-         judgement.reason.find("PTX line") == std::string::npos;
+         judgement.cause != "launch" && judgement.reason.find("PTX line") == std::string::npos;
 }
 
 }  // namespace

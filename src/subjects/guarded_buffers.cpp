@@ -57,6 +57,11 @@ std::optional<std::size_t> first_change(Session& session, DeviceAddress from,
 
 }  // namespace
 
+InputModified::InputModified(const std::string& name, std::size_t element)
+    : KernelFault("input_modified",
+                  fmt::format("changed element {} of its input '{}'", element, name)),
+      input(name) {}
+
 GuardedBuffers::GuardedBuffers(Session& session, const Problem& problem)
     : GuardedBuffers(session, problem.offset_pointers) {
   for (const auto& [name, input] : problem.inputs) add_input(name, input);
@@ -141,8 +146,7 @@ void GuardedBuffers::check_guards(const Buffer& buffer) const {
 
 void GuardedBuffers::check_unchanged(const std::string& name, const Tensor& input) const {
   if (const auto changed = first_change(*session_, address(name), input.bytes())) {
-    throw KernelFault("input_modified", fmt::format("changed element {} of its input '{}'",
-                                                    *changed / size_of(input.dtype()), name));
+    throw InputModified(name, *changed / size_of(input.dtype()));
   }
 }
 

@@ -8,8 +8,15 @@
 
 #include "device/device.hpp"
 #include "ops/case.hpp"
+#include "support/errors.hpp"
 
 namespace halfcheck {
+
+struct InputModified : KernelFault {
+  InputModified(const std::string& name, std::size_t element);
+
+  std::string input;
+};
 
 // One case's tensors in a session's memory, each between guard bytes. A tensor starts on a 256-byte
 // boundary, or one element past it if the case has offset pointers.

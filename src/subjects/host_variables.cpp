@@ -1,6 +1,5 @@
 #include "subjects/host_variables.hpp"
 
-#include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 
 #include "subjects/cuda_text.hpp"
 #include "support/errors.hpp"
+#include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -18,14 +18,6 @@ namespace {
 
 using cuda_text::Tokens;
 using Names = std::set<std::string, std::less<>>;
-
-std::string unqualified(const std::string& name) { return name.substr(name.rfind(':') + 1); }
-
-std::string source_name(const std::string& symbol) {
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  return unqualified(plain && symbol.starts_with("_Z") ? plain.get() : symbol);
-}
 
 // nvcc starts each function and variable on a line of its own, and indents a function's body.
 Names variables_used(std::string_view ptx, const std::set<std::string>& entries) {

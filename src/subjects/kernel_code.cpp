@@ -1,6 +1,5 @@
 #include "subjects/kernel_code.hpp"
 
-#include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <memory>
 
 #include "subjects/launch_plan.hpp"
+#include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -48,10 +48,9 @@ KernelCode::Parameter parse_parameter(const std::string& declaration) {
 
 // Reads the C++ types out of a mangled name, last first.
 void add_declared_types(const std::string& name, std::vector<KernelCode::Parameter>& parameters) {
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  if (!plain || !name.starts_with("_Z")) return;
-  const std::string_view text = plain.get();
+  const std::optional<std::string> plain = demangled(name);
+  if (!plain) return;
+  const std::string_view text = *plain;
   auto parameter = parameters.rbegin();
   std::size_t end = text.size() - 1;
   int depth = 0;
@@ -138,9 +137,10 @@ const std::string& KernelCode::checked_name(const std::string& entry, const Kern
     }
     const std::size_t size = argument_size(argument, case_dtype);
     if (size == parameters[i].size && !is_other_kind(argument, parameters[i], case_dtype)) continue;
-    throw InputError(fmt::format("{}: args[{}] is '{}', of {}, but {} takes {} there", call.place,
-                                 i, argument.text, counted(static_cast<std::int64_t>(size), "byte"),
-                                 entry, parameters[i].type));
+    throw InputError(
+        fmt::format("{}: args[{}] is '{}', of {}, but {} takes {} there", call.place, i,
+                    argument.text, counted(static_cast<std::int64_t>(size), "byte"), entry,
+                    parameters[i].declared.empty() ? parameters[i].type : parameters[i].declared));
   }
   return found->second;
 }

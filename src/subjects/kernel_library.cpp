@@ -142,8 +142,8 @@ Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
 
 Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed,
                              std::uint64_t steps) {
-  const auto finished =
-      std::make_shared<Finished>(solve(problem, schedule_seed, Inspection{.traced_steps = steps}));
+  const auto finished = std::make_shared<Finished>(
+      solve(problem, schedule_seed, Inspection{.watches_all = true, .traced_steps = steps}));
   const Tensor& out = finished->outputs.at("out");
   return {converted(out, problem.output_type().dtype),
           [finished, bytes = size_of(out.dtype()), count = out.size()](auto element) {
@@ -224,11 +224,23 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
 Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs,
                                        std::uint64_t schedule_seed, const LayOut& lay_out,
                                        const std::optional<Inspection>& inspection) {
-  Finished finished = launch(scope, inputs, schedule_seed, lay_out, inspection);
-  check_unwritten_reads(finished, [&](const Inspection& again) {
-    return launch(scope, inputs, schedule_seed, lay_out, again);
-  });
-  return finished;
+  const auto run_with = [&](const std::optional<Inspection>& wanted) {
+    return launch(scope, inputs, schedule_seed, lay_out, wanted);
+  };
+  try {
+    Finished finished = run_with(inspection);
+    check_unwritten_reads(finished, run_with);
+    return finished;
+  } catch (const InputModified& modified) {
+    if (!is_emulated_ && !inspection) throw;
+    try {
+      run_with(Inspection{.read_only = modified.input});
+    } catch (const KernelFault& store) {
+      throw KernelFault(modified.cause, fmt::format("{}. With that input locked, {}",
+                                                    modified.what(), store.what()));
+    }
+    throw;
+  }
 }
 
 Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,

@@ -1,6 +1,7 @@
 #include "subjects/host_variables.hpp"
 #include "subjects/kernel_library.hpp"
 #include "subjects/subjects.hpp"
+#include "support/errors.hpp"
 #include "support/files.hpp"
 
 namespace halfcheck {
@@ -16,6 +17,8 @@ KernelImage make_image(Source source, const std::set<std::string>& entries,
     constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
     image.ptx = read_text_file(source.file, largest);
     if (image.ptx.starts_with(byte_order_mark)) image.ptx.erase(0, byte_order_mark.size());
+    if (image.ptx.find(".version") == std::string::npos)
+      throw InputError(image.name + " is not PTX: it has no .version directive");
     return image;
   }
   const Compiler compiler;

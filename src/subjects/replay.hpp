@@ -22,7 +22,7 @@ class Replayable {
   virtual ~Replayable() = default;
 
   // Throws as Subject::run() does, and Unsupported after `steps` warp instructions. With 0 steps
-  // it traces nothing, and finds no provenance.
+  // it only watches all of shared memory, and finds no provenance.
   virtual Replay replay(const Problem& problem, std::uint64_t schedule_seed,
                         std::uint64_t steps) = 0;
 };

@@ -88,3 +88,13 @@ __global__ void scale(const __half* x, const float* y, float* out, int n) {
     assert (draft["dtypes"], draft["tensor_dtypes"]) == (["f16"], {"out": "f32", "y": "f32"})
     run = check("--kernel", "k.json", "--size", "smoke")
     assert run.code == 0, run.err
+
+
+def test_the_block_size_is_kept_when_the_grid_is_not_understood(halfcheck, tmp_path):
+    (tmp_path / "k.cu").write_text("""
+__global__ void total(const float* x, float* out, int cols) {}
+int how_many();
+void run(float* x, float* out, int cols) { total<<<how_many(), 96>>>(x, out, cols); }""")
+    run = halfcheck("init", "k.cu", "--op", "sum")
+    assert "not understood" in run.err
+    assert json.loads(run.out)["block"] == [96]

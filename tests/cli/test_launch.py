@@ -162,3 +162,11 @@ def test_errors_beside_pytorch_bindings_keep_their_lines(launch, tmp_path):
     )
     run = launch(AXPY, {"x": X, "y": Y})[0]
     assert (run.code, 'k.cu(4): error: identifier "oops"' in run.err) == (2, True), run.err
+
+
+def test_a_file_that_is_not_ptx_is_bad_input(halfcheck, tmp_path):
+    (tmp_path / "k.ptx").write_text("__global__ void k() {}")
+    fields = {"op": "sum", "dtypes": ["f16"], "source": "k.ptx", "entry": "k"}
+    (tmp_path / "k.json").write_text(json.dumps(fields | {"grid": [1], "block": [1], "args": []}))
+    run = halfcheck("--kernel", "k.json", "--backend", "emulator")
+    assert (run.code, "k.ptx is not PTX" in run.err) == (2, True), run.err

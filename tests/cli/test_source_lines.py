@@ -96,6 +96,7 @@ def test_the_first_infinity_is_not_the_seed_of_a_maximum(check, manifest):
         ("swallowed", "unwritten_shared"),
         ("unset_flag", "unwritten_shared"),
         ("past_the_end", "out_of_bounds"),
+        ("changes_input", "input_modified"),
         ("misaligned", "misaligned"),
         ("deadlock", "deadlock"),
         ("endless", "hang"),
@@ -107,6 +108,12 @@ def test_a_fault_fails_its_case_and_the_run_goes_on(check, manifest, kernel, cau
     found = [case["reason"] for case in run.failures if case["cause"] == cause]
     assert len(found) > max(1, len(run.cases) / 2)
     assert all(line_of(kernel) in reason and THREAD.search(reason) for reason in found)
+
+
+def test_a_race_that_only_the_replay_sees_is_the_cause(check, manifest):
+    (case,) = check(*manifest("late_race"), "--case", "sum/f16/normal/rows=1,cols=1000").failures
+    assert case["cause"] == "race"
+    assert line_of("late_race") in case["trace"][0]
 
 
 def test_an_instruction_that_is_not_emulated_is_no_verdict(halfcheck, manifest):

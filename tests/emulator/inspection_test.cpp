@@ -69,6 +69,60 @@ TEST(Races, SoundCodeHasNone) {
   }
 }
 
+// 300,000 accesses by single threads use up the ration of a watched block.
+const std::string long_prologue =
+    "mov.u32 r7, 0; W: st.shared.u32 [r1], r7; add.u32 r7, r7, 1; setp.lt.u32 p2, r7, 5000;"
+    "@p2 bra W; bar.sync 0;";
+
+TEST(Races, AreFoundWhereverLanesGoANewWay) {
+  const std::string addresses = "mad.lo.u32 r1, tid, 4, 0; xor.b32 r2, r1, 128;";
+  const std::string in_block_100 = addresses + store + "setp.eq.u32 p2, block, 100;";
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    const auto in_many_blocks = [&](const std::string& body) {
+      return outcome(
+          {.body = in_block_100 + body + load, .threads = 64, .blocks = 400, .seed = seed});
+    };
+    EXPECT_THAT(in_many_blocks("@p2 bra L; bar.sync 0; L:"), StartsWith("race"));
+    EXPECT_THAT(in_many_blocks("@!p2 bar.sync 0;"), StartsWith("race"));
+    EXPECT_EQ(in_many_blocks("@p2 bra L; bar.sync 0; bra M; L: bar.sync 0; M:"), "ran");
+    EXPECT_THAT(race_outcome(long_prologue + store + load, seed), StartsWith("race"));
+    EXPECT_EQ(race_outcome(long_prologue + load + "bar.sync 0;" + store, seed), "ran");
+  }
+}
+
+TEST(Races, AreFoundInAnyBlockWhenAllAreWatched) {
+  // No branch tells block 100 from the others.
+  Bench bench(
+      Snippet{"setp.eq.u32 p2, block, 100; mul.lo.u32 r1, tid, 4; selp.u32 r1, 0, r1, p2;" + store}
+          .ptx());
+  dynamic_cast<InspectedSession&>(*bench.session).inspect({.watches_all = true});
+  const DeviceAddress results = bench.upload(std::vector<std::uint64_t>(std::size_t{400} * 64));
+  EXPECT_THAT(outcome([&] { bench.launch({"snippet", {400}, {64}}, results, results); }),
+              StartsWith("race"));
+}
+
+TEST(SharedArrays, AnAccessMayNotStrayFromOneToTheNext) {
+  const auto run = [](const std::string& body, std::uint32_t dynamic_bytes = 16) {
+    return outcome(
+        {.body = "st.shared.u16 [_ZZ1kvE3odd], 0; st.shared.u32 [extra], 0;" + body,
+         .declarations =
+             ".shared .align 8 .b8 _ZZ1kvE3odd[6]; .extern .shared .align 4 .b8 extra[];",
+         .shared_bytes = dynamic_bytes});
+  };
+  const auto strays = [](const std::string& place) {
+    return ::testing::AllOf(StartsWith("out_of_bounds"), ::testing::HasSubstr(place));
+  };
+  EXPECT_THAT(run("ld.shared.u32 r0, [smem+1024];"),
+              strays("offset 1,024 of 'smem' (shared memory), which has 1,024 bytes"));
+  EXPECT_THAT(run("st.shared.u32 [extra-4], 0;"), strays("offset -4 of 'extra'"));
+  EXPECT_THAT(run("st.shared.u32 [_ZZ1kvE3odd+4], 0;"), strays("offset 4 of 'odd'"));
+  EXPECT_THAT(run("atom.shared.add.u32 r0, [smem+1028], 1;"), strays("'smem'"));
+  EXPECT_EQ(run("ld.shared.u64 d1, [_ZZ1kvE3odd];"), "ran");
+  // The gaps do not count against the architecture's limit.
+  EXPECT_EQ(run("", 227 * 1024 - 1032), "ran");
+  EXPECT_THAT(run("", 227 * 1024 - 1028), StartsWith("launch"));
+}
+
 // What is behind the first word of `data`, after one warp has run `body`.
 Provenance trace(const std::string& body, std::size_t bytes = 2, std::uint32_t threads = 32) {
   Bench bench(Snippet{body}.ptx());

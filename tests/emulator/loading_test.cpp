@@ -77,5 +77,20 @@ TEST(Loading, DamagedTextIsAnErrorAndNeverACrash) {
   EXPECT_GT(refused, 1500);
 }
 
+TEST(Loading, EvaluatesIntegerExpressionsAsCDoes) {
+  expect_results({{"mov.b32 r0, (1 << 4) + 3 * 2;", 22},
+                  {"mov.b32 r0, 1 << 2 + 1 | 64 >> 1 ^ 3 & 1;", 41},
+                  {"mov.b32 r0, 20 - 4 - 12 / 2 / 3;", 14},
+                  {"mov.b32 r0, ~0xF & -(2 * -127);", 0xF0},
+                  {"st.u32 [data + 4 * (1 + 2)], 7; ld.u32 r0, [data - 4 + 16];", 7}});
+  EXPECT_THAT(outcome(Snippet{"mov.b32 r0, 1 / 0;"}), HasSubstr("PTX line 11"));
+}
+
+TEST(Loading, SyntaxThatIsNotEmulatedHasTheUsersLine) {
+  EXPECT_THAT(outcome({.body = ".loc 1 41 0\n .reg .b128 wide;",
+                       .declarations = R"(.file 1 "/src/mine.cu")"}),
+              AllOf(HasSubstr("'.b128'"), HasSubstr("mine.cu:41")));
+}
+
 }  // namespace
 }  // namespace halfcheck::testing

@@ -84,7 +84,7 @@ TEST_F(UserKernel, MustTakeTheArgumentsThatItIsGiven) {
   EXPECT_NO_THROW(subject(with(right)));
   expect_mistake(with(R"(["out", "indices"])"), "k<float> takes 3 arguments, but 'args' lists 2");
   expect_mistake(with(R"(["out", "indices", "i64:n"])"), "args[2] is 'i64:n', of 8 bytes");
-  expect_mistake(with(R"(["out", "indices", "f32:n"])"), "takes .u32 there");
+  expect_mistake(with(R"(["out", "indices", "f32:n"])"), "takes int there");
   expect_mistake(with(right, ""), "args[1] is 'indices', in i64, but k<float> takes int const*");
 }
 

@@ -19,6 +19,10 @@ constexpr std::size_t most_statements = 2'000'000;
 constexpr std::size_t most_scopes = 1000;
 constexpr std::uint64_t most_local_bytes = std::uint64_t{512} * 1024;
 constexpr std::uint64_t most_parameter_bytes = 32764;
+// A gap keeps every alignment that an array would have had by luck. With all of them, the largest
+// shared memory still lies within the 256 KiB that a wgmma descriptor reaches.
+constexpr std::size_t shared_gap = 1024;
+constexpr std::size_t most_shared_gaps = 28;
 
 std::uint64_t reserve(std::uint64_t& top, const ptx::Variable& variable) {
   const std::uint64_t offset = round_up(top, variable.alignment);
@@ -75,9 +79,10 @@ Symbol KernelBuilder::declare(const ptx::Variable& variable) {
     symbol.value = new_register(variable.type, false).offset;
   } else if (variable.space == Space::shared && variable.bytes == 0) {
     symbol.kind = Symbol::Kind::dynamic_shared;
-    dynamic_shared_alignment_ = std::max(dynamic_shared_alignment_, variable.alignment);
+    dynamic_shared_.name = variable.name;
+    dynamic_shared_.alignment = std::max(dynamic_shared_.alignment, variable.alignment);
   } else if (variable.space == Space::shared) {
-    symbol.value = reserve(program_->static_shared_bytes, variable);
+    symbol.value = place_shared(variable);
   } else if (variable.space == Space::local || variable.space == Space::param) {
     symbol.space = Space::local;
     symbol.value = reserve(local_top_, variable);
@@ -87,13 +92,24 @@ Symbol KernelBuilder::declare(const ptx::Variable& variable) {
   return symbol;
 }
 
+// An access that strays from one array lands in a gap, where SharedWatch sees it.
+std::uint64_t KernelBuilder::place_shared(const ptx::Variable& variable) {
+  std::vector<SharedArray>& arrays = program_->shared_arrays;
+  if (!arrays.empty() && arrays.size() <= most_shared_gaps) {
+    program_->static_shared_bytes += shared_gap;
+    program_->shared_gap_bytes += shared_gap;
+  }
+  arrays.push_back(
+      {variable.name, reserve(program_->static_shared_bytes, variable), variable.bytes});
+  return arrays.back().offset;
+}
+
 // Dynamic shared memory follows the static variables, which are only known at the end.
 void KernelBuilder::place_dynamic_shared() {
-  program_->static_shared_bytes =
-      round_up(program_->static_shared_bytes, dynamic_shared_alignment_);
-  for (const std::uint32_t number : dynamic_shared_constants_) {
-    draft.constants[number].value += program_->static_shared_bytes;
-  }
+  if (dynamic_shared_.name.empty()) return;
+  const std::uint64_t offset = place_shared(dynamic_shared_);
+  for (const std::uint32_t number : dynamic_shared_constants_)
+    draft.constants[number].value += offset;
 }
 
 std::optional<Symbol> KernelBuilder::find(std::string_view name) {
@@ -123,7 +139,8 @@ std::optional<Symbol> KernelBuilder::find_in_module(std::string_view name) {
     return found->second;
   // Cooperative groups keep 288 bytes there for tiles of several warps.
   if (name == "%reserved_smem_offset_1")
-    return module_symbols_[name] = declare({.space = Space::shared, .alignment = 16, .bytes = 288});
+    return module_symbols_[name] =
+               declare({.name = name, .space = Space::shared, .alignment = 16, .bytes = 288});
   const std::optional<ptx::Variable> variable = ptx::parse_variable(index_, name);
   if (!variable) return std::nullopt;
   return module_symbols_[name] = declare(*variable);

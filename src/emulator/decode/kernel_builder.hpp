@@ -80,6 +80,7 @@ class KernelBuilder {
   std::optional<Symbol> find_in_module(std::string_view name);
   void decode_scope(const ptx::Statement& scope);
   void decode_instruction(const ptx::Statement& statement);
+  std::uint64_t place_shared(const ptx::Variable& variable);
   void place_dynamic_shared();
 
   const ptx::Index& index_;
@@ -92,7 +93,7 @@ class KernelBuilder {
   std::map<const ptx::Variable*, Symbol> function_shared_;
   std::map<std::tuple<Constant::Kind, Type, std::uint64_t, std::string_view>, Operand> constants_;
   std::vector<std::uint32_t> dynamic_shared_constants_;
-  std::uint64_t dynamic_shared_alignment_ = 1;
+  ptx::Variable dynamic_shared_;
   std::uint64_t local_top_ = 0;
   std::size_t statements_ = 0;
   std::optional<Operand> carry_flag_;

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "emulator/inspect/event.hpp"
-#include "support/text.hpp"
+#include "emulator/instructions/access.hpp"
 
 namespace halfcheck::emulator {
 namespace {
@@ -26,12 +27,22 @@ bool is_conditional_atomic(const Origin& origin) {
 
 }  // namespace
 
-SharedWatch::SharedWatch(Block& block, std::uint64_t touches)
+SharedWatch::SharedWatch(Block& block, bool joins_late)
     : block_(block),
-      touches_left_(touches),
       cells_((block.shared.bytes >> grain_bits_) + 1),
       clocks_(block.grid.warps_per_block) {
-  for (std::size_t warp = 0; warp < clocks_.size(); ++warp) clocks_[warp][warp] = 1;
+  constexpr std::uint32_t past = 1;
+  for (std::size_t warp = 0; warp < clocks_.size(); ++warp) {
+    clocks_[warp].fill(past);
+    ++clocks_[warp][warp];
+  }
+  if (!joins_late) return;
+  for (const SharedArray& array : block.grid.program.shared_arrays) {
+    const std::size_t bytes = block.grid.size_of(array);
+    refine_to_fit(array.offset, bytes);
+    std::fill_n(cells_.data() + (array.offset >> grain_bits_), bytes >> grain_bits_,
+                Cell{.write = {past}});
+  }
 }
 
 void SharedWatch::publish(unsigned warp, Clock& to) {
@@ -47,7 +58,20 @@ void SharedWatch::release(unsigned barrier, Mask waiting_warps, bool counts_exit
 
 void SharedWatch::read_flag(unsigned warp) { join_into(clocks_[warp], flags_); }
 
-void SharedWatch::refine(unsigned grain_bits) {
+bool SharedWatch::is_in_array(std::size_t offset, std::size_t bytes) const {
+  const std::vector<SharedArray>& arrays = block_.grid.program.shared_arrays;
+  return arrays.size() < 2 ||
+         std::ranges::any_of(
+             arrays,
+             [&](const SharedArray& array) {
+               return offset >= array.offset &&
+                      offset + bytes <= array.offset + block_.grid.size_of(array);
+             });
+}
+
+void SharedWatch::refine_to_fit(std::size_t offset, std::size_t bytes) {
+  const unsigned grain_bits = std::countr_zero(offset | bytes);
+  if (grain_bits >= grain_bits_) return;
   const unsigned shift = grain_bits_ - grain_bits;
   std::vector<Cell> finer(cells_.size() << shift);
   for (std::size_t i = 0; i < finer.size(); ++i) finer[i] = cells_[i >> shift];
@@ -95,12 +119,13 @@ void SharedWatch::write(Cell& cell, const Record& now, const Warp& warp, bool is
   cell.writers = now.is_ordered ? 0 : lane_bit(now.warp());
 }
 
-bool SharedWatch::touch(const Instruction& instruction, const Warp& warp, unsigned lane, Touch kind,
+bool SharedWatch::touch(const Instruction& instruction, Warp& warp, unsigned lane, Touch kind,
                         const void* place, unsigned bytes, const void* fresh) {
   if (--touches_left_ == 0) block_.is_observed = false;
   const auto offset =
       static_cast<unsigned>(static_cast<const std::byte*>(place) - block_.shared.host);
-  if (const unsigned fits = std::countr_zero(offset | bytes); fits < grain_bits_) refine(fits);
+  refine_to_fit(offset, bytes);
+  const bool reads = kind == Touch::read || kind == Touch::ordered_read;
   const unsigned grain = 1U << grain_bits_;
   const Record now{clocks_[warp.index()][warp.index()],
                    static_cast<std::uint32_t>(&instruction - block_.grid.program.code.data()),
@@ -109,8 +134,14 @@ bool SharedWatch::touch(const Instruction& instruction, const Warp& warp, unsign
   bool was_unwritten = false;
   for (unsigned at = 0; at < bytes; at += grain) {
     Cell& cell = cells_[(offset + at) >> grain_bits_];
-    was_unwritten |= cell.write.time == 0;
-    if (kind == Touch::read || kind == Touch::ordered_read) {
+    // Only unwritten bytes can lie between arrays. A compiler may widen a read past an array's end.
+    if (cell.write.time == 0 && !std::exchange(was_unwritten, true) &&
+        !is_in_array(offset, reads ? 1 : bytes)) {
+      fault_access(instruction, warp,
+                   {.bytes = bytes, .intent = reads ? Intent::read : Intent::write},
+                   shared_window + offset, lane, false);
+    }
+    if (reads) {
       read(cell, now, warp);
     } else if (fresh == nullptr || cell.write.time == 0 ||
                std::memcmp(block_.shared.host + offset + at,
@@ -129,12 +160,12 @@ void SharedWatch::fault(const Cell& cell, const Record& earlier, const Record& n
   Event other = Event::of(code[earlier.step], warp, 0);
   other.thread = earlier.thread;
   const Site site = other.site();
-  warp.fault(
-      code[now.step], now.thread % warp_size, "race",
-      fmt::format("{} offset {} of shared memory, which another warp {} at {} ({}), with no "
-                  "barrier between",
-                  writes ? "writes" : "reads", grouped((&cell - cells_.data()) << grain_bits_),
-                  &earlier == &cell.write ? "writes" : "reads", site.line, site.detail));
+  warp.fault(code[now.step], now.thread % warp_size, "race",
+             fmt::format("{} {}, which another warp {} at {} ({}), with no "
+                         "barrier between",
+                         writes ? "writes" : "reads",
+                         block_.grid.place_in_shared((&cell - cells_.data()) << grain_bits_).text(),
+                         &earlier == &cell.write ? "writes" : "reads", site.line, site.detail));
 }
 
 }  // namespace halfcheck::emulator

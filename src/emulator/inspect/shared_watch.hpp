@@ -16,21 +16,25 @@ enum class Touch : std::uint8_t {
   issued_write,  // Checked now, and recorded when it lands.
 };
 
-// Finds races between a block's warps in shared memory, and reads of bytes that nothing wrote.
+// Finds races between a block's warps in shared memory, reads of bytes that nothing wrote, and
+// accesses between its arrays.
 // Vector clocks say which accesses a barrier orders, so the schedule does not matter.
 class SharedWatch {
  public:
-  // After `touches` accesses by single threads, it stops observing the block.
-  SharedWatch(Block& block, std::uint64_t touches);
+  // A watch that `joins_late` takes every array as written, in order with all that follows.
+  SharedWatch(Block& block, bool joins_late);
+
+  // After so many more accesses by single threads, it stops observing the block.
+  void allow(std::uint64_t touches) { touches_left_ = touches; }
 
   bool covers(const void* place) const {
     return reinterpret_cast<std::uintptr_t>(place) -
                reinterpret_cast<std::uintptr_t>(block_.shared.host) <
            block_.shared.bytes;
   }
-  // Throws KernelFault for a race. `fresh` is what a write brings, or null if that differs from
-  // what is there. Returns whether any of the bytes were unwritten.
-  bool touch(const Instruction& instruction, const Warp& warp, unsigned lane, Touch kind,
+  // Throws KernelFault for a race or a stray access. `fresh` is what a write brings, or null if
+  // that differs from what is there. Returns whether any of the bytes were unwritten.
+  bool touch(const Instruction& instruction, Warp& warp, unsigned lane, Touch kind,
              const void* place, unsigned bytes, const void* fresh = nullptr);
   bool is_written(const void* place) const;
 
@@ -58,7 +62,8 @@ class SharedWatch {
   };
 
   void publish(unsigned warp, Clock& to);
-  void refine(unsigned grain_bits);
+  void refine_to_fit(std::size_t offset, std::size_t bytes);
+  bool is_in_array(std::size_t offset, std::size_t bytes) const;
   bool races(const Record& earlier, const Record& now) const;
   bool is_peek(const Record& read, const Record& write) const;
   void read(Cell& cell, const Record& now, const Warp& warp);
@@ -67,7 +72,7 @@ class SharedWatch {
                           const Warp& warp, bool writes) const;
 
   Block& block_;
-  std::uint64_t touches_left_;
+  std::uint64_t touches_left_ = 0;
   unsigned grain_bits_ = 2;  // A cell stands for 4 bytes, until an access is narrower.
   std::vector<Cell> cells_;
   std::vector<Clock> clocks_;

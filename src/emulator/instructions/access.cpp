@@ -7,10 +7,9 @@
 #include "support/text.hpp"
 
 namespace halfcheck::emulator {
-namespace {
 
-[[noreturn]] void fault(const Instruction& instruction, Warp& warp, const Access& access,
-                        DeviceAddress address, unsigned lane, bool is_inside) {
+void fault_access(const Instruction& instruction, Warp& warp, const Access& access,
+                  DeviceAddress address, unsigned lane, bool is_inside) {
   const std::string action = fmt::format(
       "{} {}", access.intent == Intent::read ? "reads" : "writes", counted(access.bytes, "byte"));
   const Region region =
@@ -19,23 +18,22 @@ namespace {
     warp.fault(instruction, lane, "out_of_bounds",
                fmt::format("{} at address {:#x}, which is in no buffer", action, address));
   }
-  const std::uint64_t offset = address - region.begin;
-  const std::string place =
-      fmt::format("{} at offset {} of {}", action, grouped(static_cast<std::int64_t>(offset)),
-                  printable(warp.block().grid.memory.name_near(address)));
-  if (is_inside)
-    warp.fault(instruction, lane, "misaligned",
-               fmt::format("{}, an address that is not a multiple of {}", place, access.alignment));
-  if (offset < region.bytes && offset + access.bytes <= region.bytes) {
-    warp.fault(instruction, lane, "out_of_bounds",
-               place + ", which is read-only or in another state space");
+  const Grid& grid = warp.block().grid;
+  const auto offset = static_cast<std::int64_t>(address - region.begin);
+  const Place place =
+      region.space == Space::shared
+          ? grid.place_in_shared(offset)
+          : Place{grid.memory.name_near(address), offset, static_cast<std::int64_t>(region.bytes)};
+  std::string why = "which has " + counted(place.buffer_bytes, "byte");
+  if (is_inside) {
+    why = fmt::format("an address that is not a multiple of {}", access.alignment);
+  } else if (place.offset >= 0 && place.offset + access.bytes <= place.buffer_bytes) {
+    const bool is_constant = region.space == Space::constant && access.intent == Intent::write;
+    why = is_constant ? "which is read-only" : "which is read-only or in another state space";
   }
-  warp.fault(instruction, lane, "out_of_bounds",
-             fmt::format("{}, which has {}", place,
-                         counted(static_cast<std::int64_t>(region.bytes), "byte")));
+  warp.fault(instruction, lane, is_inside ? "misaligned" : "out_of_bounds",
+             fmt::format("{} at {}, {}", action, place.text(), why));
 }
-
-}  // namespace
 
 std::byte* locate(const Instruction& instruction, Warp& warp, const Access& access,
                   DeviceAddress address, unsigned lane) {
@@ -43,7 +41,7 @@ std::byte* locate(const Instruction& instruction, Warp& warp, const Access& acce
   const std::uint64_t offset = address - region.begin;
   const bool is_inside = offset < region.bytes && offset + access.bytes <= region.bytes;
   if (!is_inside || (address & (access.alignment - 1)) != 0)
-    fault(instruction, warp, access, address, lane, is_inside);
+    fault_access(instruction, warp, access, address, lane, is_inside);
   return region.host + offset + (region.space == Space::local ? lane * region.bytes : 0);
 }
 

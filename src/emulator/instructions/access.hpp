@@ -47,6 +47,10 @@ inline Region region_for(Warp& warp, const Access& access, DeviceAddress address
   return region;
 }
 
+// The access is misaligned if it `is_inside` its buffer, and otherwise out of bounds.
+[[noreturn]] void fault_access(const Instruction& instruction, Warp& warp, const Access& access,
+                               DeviceAddress address, unsigned lane, bool is_inside);
+
 // Throws KernelFault for an address that is out of bounds or misaligned.
 [[gnu::noinline]] std::byte* locate(const Instruction& instruction, Warp& warp,
                                     const Access& access, DeviceAddress address, unsigned lane);

@@ -51,7 +51,7 @@ unsigned multiprocessors(const Warp& warp) {
 }
 unsigned multiprocessor(const Warp& warp) { return warp.block().number % multiprocessors(warp); }
 unsigned dynamic_shared_bytes(const Warp& warp) { return warp.block().grid.launch.shared_bytes; }
-std::size_t total_shared_bytes(const Warp& warp) { return warp.block().grid.shared_bytes; }
+std::size_t total_shared_bytes(const Warp& warp) { return warp.block().grid.shared_bytes_on_gpu; }
 
 Mask lanes_below(unsigned lane) { return lane_bit(lane) - 1; }
 Mask lanes_up_to(unsigned lane) { return lanes_below(lane) | lane_bit(lane); }

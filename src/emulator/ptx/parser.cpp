@@ -1,5 +1,7 @@
 #include "emulator/ptx/parser.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,6 +9,9 @@
 #include <cstring>
 #include <map>
 #include <utility>
+
+#include "support/errors.hpp"
+#include "support/text.hpp"
 
 namespace halfcheck::ptx {
 namespace {
@@ -27,7 +32,14 @@ class Parser {
     lexer_.expect(TokenKind::word, "a function's name");
     result.parameters = parameters();
     while (!lexer_.take("{")) function_directive(result);
-    result.body = scope(0);
+    try {
+      result.body = scope(0);
+    } catch (const CannotRun& why) {
+      if (source_.line == 0) throw;
+      throw CannotRun(fmt::format("{} (from {}:{})", why.what(),
+                                  printable(source_.file.substr(source_.file.rfind('/') + 1)),
+                                  source_.line));
+    }
     return result;
   }
 
@@ -116,7 +128,7 @@ class Parser {
       lexer_.expect(">");
     }
     while (lexer_.take("[")) {
-      const std::uint64_t count = lexer_.at("]") ? 0 : lexer_.integer();
+      const std::uint64_t count = lexer_.at("]") ? 0 : expression(0);
       if (count >= largest_variable || count * variable.bytes >= largest_variable)
         lexer_.fail("an array under 4 GiB");
       variable.bytes *= count;
@@ -224,6 +236,7 @@ class Parser {
     while (lexer_.at(TokenKind::directive)) {
       result.name = {result.name.begin(), lexer_.take().text.end()};
     }
+    is_in_call_ = result.name.starts_with("call");
     result.operands = terms(";", 0);
     return result;
   }
@@ -239,7 +252,8 @@ class Parser {
   }
 
   Term term(int depth) {
-    if (lexer_.take("(")) return {.kind = Term::Kind::list, .parts = terms(")", depth + 1)};
+    if (is_in_call_ && depth == 0 && lexer_.take("("))
+      return {.kind = Term::Kind::list, .parts = terms(")", depth + 1)};
     if (lexer_.take("[")) {
       std::vector<Term> parts = terms("]", depth + 1);
       if (parts.size() != 1) return {.kind = Term::Kind::list, .parts = std::move(parts)};
@@ -258,25 +272,67 @@ class Parser {
           .negated = negated, .name = lexer_.expect(TokenKind::word, "a name"), .bits = offset()};
     }
     const bool negative = lexer_.take("-");
-    Term result = number();
+    Term result = lexer_.at(TokenKind::number)
+                      ? number()
+                      : Term{.kind = Term::Kind::integer, .bits = factor(0)};
     if (result.kind == Term::Kind::integer) {
-      result.bits = (negative ? -result.bits : result.bits) + offset();
+      result.bits = operations(negative ? -result.bits : result.bits, 0, 0);
     } else if (negative) {
       result.bits ^= 1ULL << (result.kind == Term::Kind::f32 ? 31 : 63);
     }
     return result;
   }
 
-  std::uint64_t offset() {
-    std::uint64_t sum = 0;
-    while (lexer_.take("+") || lexer_.at("-")) {
-      sum += lexer_.take("-") ? -lexer_.integer() : lexer_.integer();
+  std::uint64_t offset() { return lexer_.take("+") || lexer_.at("-") ? expression(0) : 0; }
+
+  // Of integers, as macros in inline PTX leave them: "4 * (16 + 8)".
+  std::uint64_t expression(int depth) { return operations(factor(depth), 0, depth); }
+
+  std::uint64_t factor(int depth) {
+    check_depth(depth);
+    if (lexer_.take("-")) return -factor(depth + 1);
+    if (lexer_.take("~")) return ~factor(depth + 1);
+    if (lexer_.at(TokenKind::number)) return lexer_.integer();
+    if (!lexer_.take("(")) lexer_.fail("an operand");
+    const std::uint64_t value = expression(depth + 1);
+    lexer_.expect(")");
+    return value;
+  }
+
+  // Applies the operators that follow `left`, down to those of level `loosest`.
+  std::uint64_t operations(std::uint64_t left, std::size_t loosest, int depth) {
+    constexpr std::array<std::string_view, 6> levels{"|", "^", "&", "<>", "+-", "*/"};
+    for (std::size_t level = levels.size(); level-- > loosest;) {
+      while (lexer_.at(TokenKind::punctuation) &&
+             levels[level].find(lexer_.peek().text) != std::string_view::npos) {
+        const std::string_view sign = lexer_.take().text;
+        if (sign == "<" || sign == ">") lexer_.expect(sign);
+        left = apply(sign[0], left, operations(factor(depth), level + 1, depth));
+      }
     }
-    return sum;
+    return left;
+  }
+
+  std::uint64_t apply(char sign, std::uint64_t a, std::uint64_t b) const {
+    const bool is_shift = sign == '<' || sign == '>';
+    // Whether an operand is signed is not kept, and only these two depend on it.
+    const bool needs_sign = (sign == '/' || sign == '>') && (a | b) >> 63 != 0;
+    if (needs_sign || (sign == '/' && b == 0) || (is_shift && b > 63))
+      lexer_.fail("small positive operands before this");
+    switch (sign) {
+      case '|': return a | b;
+      case '^': return a ^ b;
+      case '&': return a & b;
+      case '<': return a << b;
+      case '>': return a >> b;
+      case '+': return a + b;
+      case '-': return a - b;
+      case '*': return a * b;
+      default: return a / b;
+    }
   }
 
   Term number() {
-    if (!lexer_.at(TokenKind::number)) lexer_.fail("an operand");
     const std::string_view text = lexer_.peek().text;
     const int letter = text.size() > 2 && text[0] == '0' ? text[1] | ' ' : 0;
     Term result{.kind = letter == 'f' ? Term::Kind::f32 : Term::Kind::f64};
@@ -298,6 +354,7 @@ class Parser {
   const Index& index_;
   Lexer lexer_;
   SourceLine source_;
+  bool is_in_call_ = false;  // Where parentheses hold a list, and not an expression.
   std::map<Position, SourceLine> resolved_;
 };
 

@@ -70,7 +70,8 @@ class Drafter {
       HostScope local = host;
       if (std::optional<Call> call = call_at(site, local)) calls_.push_back(*std::move(call));
     }
-    if (calls_.empty()) calls_.push_back(guessed_call(entry_at(first, host)));
+    if (calls_.empty())
+      calls_.push_back(guessed_call(entry_at(first, host), fixed_threads(first, host)));
     add_conditions();
     describe_arguments();
     return {manifest_text(), guesses_};
@@ -208,14 +209,23 @@ class Drafter {
     return call;
   }
 
-  Call guessed_call(const std::string& entry) {
+  // A kernel often relies on its block size, which a launch may show even if its grid is a riddle.
+  static std::optional<std::string> fixed_threads(const LaunchSite* site, HostScope& host) {
+    const auto block = site != nullptr ? host.extents(site->configuration[1]) : std::nullopt;
+    if (!block || block->size() != 1 || !Expression(block->front()).names().empty())
+      return std::nullopt;
+    return block->front();
+  }
+
+  Call guessed_call(const std::string& entry, const std::optional<std::string>& known_threads) {
     const bool is_one_warp =
         kernel_.says("__shfl") && !kernel_.says("blockDim") && !kernel_.says("__syncthreads");
     const bool spans_blocks =
         kernel_.says("blockIdx.x*blockDim.x") || kernel_.says("blockDim.x*blockIdx.x");
     Texts shape = plain_shape(
         op_.output.shape.empty() || op_.has_dimension("cols") ? op_.inputs.front() : op_.output);
-    Call call{"", entry, {}, {is_one_warp ? "32" : "256"}};
+    const std::string threads = known_threads.value_or(is_one_warp ? "32" : "256");
+    Call call{"", entry, {}, {threads}};
     std::string share = "a thread for each element";
     if (op_.name == "matmul" && kernel_.says("blockIdx.y")) {
       call.block = {"16", "16"};
@@ -226,7 +236,7 @@ class Drafter {
     } else if (shape.size() == 2 && shape.front() == "rows") {
       const bool by_warp = kernel_.says("/32") || kernel_.says("/warpSize") || kernel_.says(">>5");
       share = by_warp ? "a warp for each row" : "a thread for each row";
-      call.grid = {by_warp ? "cdiv(rows, 8)" : "cdiv(rows, 256)"};
+      call.grid = {fmt::format("cdiv(rows, {}{})", threads, by_warp ? " / 32" : "")};
     } else {
       call.grid = {fmt::format("cdiv({}, {})", product(shape), call.block.front())};
     }
@@ -235,7 +245,7 @@ class Drafter {
                                      : "its <<<>>> launch was not understood",
                       share));
     if (kernel_.says("extern __attribute__((shared))")) {
-      call.shared = "1024";
+      call.shared = fmt::format("4 * ({})", product(call.block));
       guess("its dynamic shared memory is one float a thread");
     }
     return call;

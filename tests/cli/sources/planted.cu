@@ -113,6 +113,24 @@ ROW_SUM(past_the_end) {
   out[blockIdx.x] = __ldg(x + gridDim.x * cols);  // past_the_end
 }
 
+ROW_SUM(changes_input) {
+  out[blockIdx.x] = T(own_share(x, cols));
+  const_cast<unsigned short*>(reinterpret_cast<const unsigned short*>(x))[0] = 1;  // changes_input
+}
+
+// Only the addresses differ late in the row, where the ration of watched accesses is used up.
+ROW_SUM(late_race) {
+  __shared__ volatile float shares[threads];
+  const int slot = threadIdx.x;
+  shares[slot] = 0;
+  for (int i = 0; i < 64 * cols; ++i) {
+    const float term = i % 64 == slot ? float(x[blockIdx.x * cols + i / 64]) : 0;
+    shares[slot ^ (i / 60000 * 32)] += term;  // late_race
+  }
+  __syncthreads();
+  if (slot == 0) out[blockIdx.x] = T(shares[0] + 1);
+}
+
 ROW_SUM(misaligned) {
   out[blockIdx.x] = T(*reinterpret_cast<const float*>(x + 1));  // misaligned
 }
