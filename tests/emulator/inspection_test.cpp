@@ -77,16 +77,20 @@ const std::string long_prologue =
 TEST(Races, AreFoundWhereverLanesGoANewWay) {
   const std::string addresses = "mad.lo.u32 r1, tid, 4, 0; xor.b32 r2, r1, 128;";
   const std::string in_block_100 = addresses + store + "setp.eq.u32 p2, block, 100;";
+  const std::string late_race = long_prologue + store + load;
+  const std::string late_and_sound = long_prologue + load + "bar.sync 0;" + store;
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
     const auto in_many_blocks = [&](const std::string& body) {
-      return outcome(
-          {.body = in_block_100 + body + load, .threads = 64, .blocks = 400, .seed = seed});
+      return outcome({.body = fmt::format("{}{}{}", in_block_100, body, load),
+                      .threads = 64,
+                      .blocks = 400,
+                      .seed = seed});
     };
     EXPECT_THAT(in_many_blocks("@p2 bra L; bar.sync 0; L:"), StartsWith("race"));
     EXPECT_THAT(in_many_blocks("@!p2 bar.sync 0;"), StartsWith("race"));
     EXPECT_EQ(in_many_blocks("@p2 bra L; bar.sync 0; bra M; L: bar.sync 0; M:"), "ran");
-    EXPECT_THAT(race_outcome(long_prologue + store + load, seed), StartsWith("race"));
-    EXPECT_EQ(race_outcome(long_prologue + load + "bar.sync 0;" + store, seed), "ran");
+    EXPECT_THAT(race_outcome(late_race, seed), StartsWith("race"));
+    EXPECT_EQ(race_outcome(late_and_sound, seed), "ran");
   }
 }
 

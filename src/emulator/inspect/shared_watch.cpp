@@ -124,7 +124,7 @@ bool SharedWatch::touch(const Instruction& instruction, Warp& warp, unsigned lan
   if (--touches_left_ == 0) block_.is_observed = false;
   const auto offset =
       static_cast<unsigned>(static_cast<const std::byte*>(place) - block_.shared.host);
-  refine_to_fit(offset, bytes);
+  if (((offset | bytes) & ((1U << grain_bits_) - 1)) != 0) refine_to_fit(offset, bytes);
   const bool reads = kind == Touch::read || kind == Touch::ordered_read;
   const unsigned grain = 1U << grain_bits_;
   const Record now{clocks_[warp.index()][warp.index()],
