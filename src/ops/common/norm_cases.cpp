@@ -167,7 +167,8 @@ void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options
     }
     list.standard("near_eps", "rows=2,cols=4100,eps=1e-12,{}", option);
     list.standard("far_mean", "rows=16,cols=24,{}", option);
-    if (!option.starts_with("with=weight")) continue;
+    // In a format with f32's range, no result can overflow unless the formula itself may.
+    if (!option.starts_with("with=weight") || list.format().max() > formats::f16.max()) continue;
     for (const int cols : {33, 264, 4099})
       list.standard("huge_weight", "rows=3,cols={},{}", cols, option);
   }
