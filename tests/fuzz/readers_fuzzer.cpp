@@ -86,10 +86,9 @@ void try_npy(const std::string& text) {
 }
 
 // So that a header can change its length: the input has none, and a NUL ends its header.
-void try_case_file(std::string text) {
+std::string with_length(std::string text, std::size_t width) {
   const std::uint64_t length = std::min(text.find('\0'), text.size());
-  text.erase(length, 1).insert(0, reinterpret_cast<const char*>(&length), sizeof length);
-  read_case_file(InputFile(text).path());
+  return text.erase(length, 1).insert(0, reinterpret_cast<const char*>(&length), width);
 }
 
 // The first byte names the reader.
@@ -99,8 +98,9 @@ void try_reader(char reader, const std::string& text) {
   if (reader == 'e') try_expression(text);
   if (reader == 'i') try_case_id(text);
   if (reader == 'r') try_report(text);
-  if (reader == 'n') try_npy(text);
-  if (reader == 'c') try_case_file(text);
+  if (reader == 'n') try_npy(std::string("\x93NUMPY\2\0", 8) + with_length(text, 4));
+  if (reader == 'N') try_npy(text);
+  if (reader == 'c') read_case_file(InputFile(with_length(text, 8)).path());
   if (reader == 'C') read_case_file(InputFile(text).path());
 }
 

@@ -42,7 +42,8 @@ def seeds():
     yield b"r" + (ROOT / "tests/cli/version_1/report.json").read_bytes()
     for array in np.ones((2, 3), ">f2", order="F"), np.arange(3), np.zeros(2, "V2"):
         np.save(file := io.BytesIO(), array)
-        yield b"n" + file.getvalue()
+        yield b"N" + file.getvalue()
+        yield b"n" + re.sub(rb" +\n", b"\0", file.getvalue()[10:], count=1)
     with tempfile.TemporaryDirectory() as folder:
         for op, shape in CASE_FILES.items():
             flags = ("--op", op, "--shape", shape, "--dtype", "f16", "--size", "smoke")
