@@ -50,11 +50,13 @@ std::vector<std::string> failure_lines(const CaseResult& result) {
       fmt::format("{} (cause: {})", judgement.reason, judgement.cause)};
   if (const std::optional<WrongElement>& worst = judgement.worst) {
     const bool has_range = worst->lowest_allowed < worst->highest_allowed;
-    lines.push_back(fmt::format(
-        "worst: out{} expected {:.9g} (bits {:#x}), got {:.9g} (bits {:#x}); bound: {}",
-        to_text(worst->index), worst->expected, worst->expected_bits, worst->got, worst->got_bits,
-        has_range ? fmt::format("{:.9g} to {:.9g}", worst->lowest_allowed, worst->highest_allowed)
-                  : fmt::format("exactly {:.9g}", worst->lowest_allowed)));
+    const auto text = [](double x) { return std::isnan(x) ? "nan" : fmt::format("{:.9g}", x); };
+    lines.push_back(
+        fmt::format("worst: out{} expected {} (bits {:#x}), got {} (bits {:#x}); bound: {}",
+                    to_text(worst->index), text(worst->expected), worst->expected_bits,
+                    text(worst->got), worst->got_bits,
+                    has_range ? text(worst->lowest_allowed) + " to " + text(worst->highest_allowed)
+                              : "exactly " + text(worst->lowest_allowed)));
   }
   for (const std::string& line : result.trace) lines.push_back("trace: " + line);
   if (!result.smallest_failing.empty()) lines.push_back("smallest: " + result.smallest_failing);

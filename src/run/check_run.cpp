@@ -52,6 +52,10 @@ bool is_slow_to_repeat(const Judgement& failure) {
   return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error";
 }
 
+bool is_all_nan(const Judgement& failure) {
+  return failure.counts.nan > 0 && failure.counts.nan == failure.counts.elements;
+}
+
 void investigate(const Group& group, const RunOptions& options, const ProbeLog& probes,
                  OpResult& row) {
   std::vector<Case> completed;
@@ -72,6 +76,9 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
         known.covers(result.id, result.judgement.cause))
       result.known_failure = known.reason;
     if (!result.is_new_failure() || !causes.insert(result.judgement.cause).second) continue;
+    if (group.choice.kind == SubjectChoice::Kind::kernel && is_all_nan(result.judgement))
+      result.judgement.reason +=
+          R"(; a kernel that adds to its output needs "out_starts_as": "zeros")";
     if (is_slow_to_repeat(result.judgement) || recipe.must_be_refused() ||
         recipe.byte_count() > 1 << 24)
       continue;

@@ -48,9 +48,12 @@ class Runner {
   }
 
   void record_obstacle(const Job& job, const std::string& message, Exit code) {
+    {
+      const std::scoped_lock lock(mutex_);
+      report_.obstacles.emplace(message, code);
+      blocked_rows_.emplace(job.row, message);
+    }
     record(job, {.judgement = Judgement::skipped(message)});
-    const std::scoped_lock lock(mutex_);
-    report_.obstacles.emplace(message, code);
   }
 
   void record(const Job& job, CaseResult result) {
@@ -60,6 +63,7 @@ class Runner {
     result.replay = std::move(slot.replay);
     result.position = slot.position;
     slot = std::move(result);
+    if (pending_[job.row] == 1) withdraw_empty_passes(job.row);
     if (pending_[job.row] == 1 && finish_row_) {
       OpResult row = report_.results[job.row];
       lock.unlock();
@@ -70,6 +74,15 @@ class Runner {
     --pending_[job.row];
     show_finished_rows();
     console_.show_progress(++done_, total_);
+  }
+
+  // An empty case launches nothing, so it must not make a kernel that cannot run look like a pass.
+  void withdraw_empty_passes(std::size_t row) {
+    if (!blocked_rows_.contains(row)) return;
+    for (CaseResult& each : report_.results[row].cases) {
+      if (each.judgement.verdict == Verdict::pass && each.judgement.counts.elements == 0)
+        each.judgement = Judgement::skipped(blocked_rows_.at(row));
+    }
   }
 
   void show_finished_rows() {
@@ -83,6 +96,7 @@ class Runner {
   Console& console_;
   std::recursive_mutex mutex_;  // SIGPIPE arrives on the thread that prints.
   std::vector<std::int64_t> pending_;
+  std::map<std::size_t, std::string> blocked_rows_;
   std::size_t shown_ = 0;
   std::int64_t done_ = 0;
   OnInterrupt on_interrupt_{[this] {
