@@ -60,30 +60,30 @@ class ReportFiles {
   }
 
   // One that cannot be written becomes an obstacle, which the others then show.
-  void write(Report& report) {
+  // Returns false if they had been written already.
+  bool write(Report& report) {
     const std::scoped_lock lock(mutex_);
-    if (std::exchange(is_written_, true)) return;
+    if (std::exchange(is_written_, true)) return false;
     const std::size_t obstacles = report.obstacles.size();
-    std::vector<const Destination*> replaceable;
+    std::vector<Destination*> replaceable;
     for (Destination& each : files_) {
       if (each.write(report) && each.path != "-" && std::filesystem::is_regular_file(each.path))
         replaceable.push_back(&each);
     }
-    if (report.obstacles.size() == obstacles) return;
-    for (const Destination* each : replaceable) Destination(each->path, each->format).write(report);
+    if (report.obstacles.size() == obstacles) return true;
+    for (Destination* each : replaceable) each->write(report);
+    return true;
   }
 
   void write_incomplete(Report so_far) {
     so_far.is_incomplete = true;
     so_far.obstacles.emplace("the run was interrupted", Exit::cannot_run);
-    const std::scoped_lock lock(mutex_);
-    if (!is_written_) complain("interrupted, so the run is incomplete");
-    write(so_far);
+    if (write(so_far)) complain("interrupted, so the run is incomplete");
   }
 
  private:
   std::list<Destination> files_;
-  std::recursive_mutex mutex_;  // SIGPIPE arrives on the thread that writes.
+  std::mutex mutex_;
   bool is_written_ = false;
 };
 

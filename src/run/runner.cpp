@@ -94,7 +94,7 @@ class Runner {
   std::int64_t total_;
   Report& report_;
   Console& console_;
-  std::recursive_mutex mutex_;  // SIGPIPE arrives on the thread that prints.
+  std::mutex mutex_;
   std::vector<std::int64_t> pending_;
   std::map<std::size_t, std::string> blocked_rows_;
   std::size_t shown_ = 0;

@@ -84,8 +84,7 @@ void OutputFile::commit() {
   open_draft();
   check(close(std::exchange(descriptor_, -1)) ==
         0);  // A network disk reports that it is full here.
-  check(rename(draft_.c_str(), path_.c_str()) == 0);
-  draft_.clear();
+  check(rename(draft_.c_str(), path_.c_str()) == 0);  // Further writes start a new draft.
 }
 
 void OutputFile::check(bool succeeded) const {

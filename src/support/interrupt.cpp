@@ -10,6 +10,7 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::list<std::function<void()>> actions;
+  pthread_t waiter{};
 };
 
 // Never destroyed, since a signal may come while the program exits.
@@ -24,9 +25,10 @@ void clean_up_and_die(int number) {
   for (const auto& action : registry().actions) action();
   std::signal(number, SIG_DFL);
   std::raise(number);
-  sigset_t none;
-  sigemptyset(&none);
-  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  sigset_t all_others;
+  sigfillset(&all_others);
+  sigdelset(&all_others, number);
+  pthread_sigmask(SIG_SETMASK, &all_others, nullptr);
 }
 
 bool is_ignored(int number) {
@@ -40,16 +42,24 @@ bool is_ignored(int number) {
 void clean_up_on_interrupt() {
   sigset_t awaited;
   sigemptyset(&awaited);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     if (!is_ignored(number)) sigaddset(&awaited, number);
   }
   pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
-  std::thread([awaited] {
+  std::thread waiter([awaited] {
     if (int number = 0; sigwait(&awaited, &number) == 0) clean_up_and_die(number);
-  }).detach();
+  });
+  registry().waiter = waiter.native_handle();
+  waiter.detach();
   std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, as on a full disk.
-  // It arises only inside a write, where the thread holds no lock that an action needs.
-  if (!is_ignored(SIGPIPE)) std::signal(SIGPIPE, clean_up_and_die);
+
+  // SIGPIPE comes to the thread that writes, which may hold a lock that an action needs.
+  if (is_ignored(SIGPIPE)) return;
+  std::signal(SIGPIPE, [](int number) { pthread_kill(registry().waiter, number); });
+  sigset_t broken_pipe;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_UNBLOCK, &broken_pipe, nullptr);
 }
 
 OnInterrupt::OnInterrupt(std::function<void()> action) {

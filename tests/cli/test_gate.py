@@ -228,6 +228,19 @@ def test_a_report_tells_that_another_could_not_be_written(halfcheck, stored):
     assert stored("report.json")["exit_code"] == 3
 
 
+def test_a_signal_ends_a_run_whose_reader_has_gone(tmp_path, stored):
+    command = [PROGRAM, *summing("stalls"), "--json", "report.json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
+        while not (tmp_path / "stalled").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.stdout.close()
+        process.terminate()
+        assert process.wait(timeout=30) == -signal.SIGTERM
+    assert stored("report.json")["incomplete"]
+
+
 def test_a_kill_or_a_full_disk_leaves_the_older_report(halfcheck, tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))

@@ -121,7 +121,7 @@ def test_an_instruction_that_is_not_emulated_is_no_verdict(halfcheck, manifest):
     assert run.code == 3
     assert line_of("not_emulated") in run.out
     assert "vadd4" in run.out
-    assert {case["verdict"] for case in run.cases} == {"skip"}
+    assert "SKIP: 0 cases passed" in halfcheck(*manifest("not_emulated"), *EMULATOR).out
 
 
 @pytest.mark.parametrize("kernel", ["drops_what_it_reads", "with_cub", "with_groups"])
