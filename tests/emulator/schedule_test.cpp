@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
-#include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
 #include <random>
 #include <set>
 
 #include "emulator/harness.hpp"
+#include "support/parallel.hpp"
 
 namespace halfcheck::testing {
 namespace {
@@ -180,7 +180,7 @@ TEST(Blocks, MayWaitForEachOtherOnAnyNumberOfHostThreads) {
 
 TEST(Blocks, SessionsShareAModuleAcrossThreads) {
   const Bench shared(Snippet{"mov.u32 r0, id;"}.ptx());
-  tbb::parallel_for(0, 16, [&](int seed) {
+  parallel_for(16, [&](std::int64_t seed) {
     Bench bench = shared;
     bench.session = bench.device->open(seed);
     const DeviceAddress results = bench.upload(std::vector<std::uint64_t>(700));
