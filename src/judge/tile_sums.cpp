@@ -116,8 +116,10 @@ void measure(const InSteps& in, TilePiece& piece) {
 
     const Floats steady = IfThenElseZero(drift >= Set(d, 4) * noise, drift);
     const Flags shows_chop = And(counts, And(fraction > Zero(d), steady < Set(d, 0.4F)));
-    chop_chance += counted(shows_chop, fixed_point(steady + Set(d, 0.55F), 0.8F, 1)) +
-                   also_counted(And(shows_chop, got == Zero(d)));
+    chop_chance +=
+        counted(shows_chop,
+                fixed_point(Max(steady, Min(drift, Set(d, 0.37F))) + Set(d, 0.55F), 0.8F, 1)) +
+        also_counted(And(shows_chop, got == Zero(d)));
     excess += also_counted(And(shows_chop, fraction > Set(d, 0.75F)));
     bare_excess += also_counted(And(shows_chop, fraction < Set(d, 0.25F)));
   }

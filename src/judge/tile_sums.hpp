@@ -21,7 +21,8 @@ namespace halfcheck {
 // Chopped: the output is the reference rounded toward zero. This tells a truncating store from a
 // drift that is allowed to be as large, as a drift that is not a steady half ulp matches that by
 // chance, at most four times in five. A steady drift of d ulps matches it with a chance of 1/2 + d,
-// so sums whose drift is both large and steady are left out.
+// so sums whose drift is both large and steady are left out. Other large drifts get a chance of
+// 0.92, as a sum that one term dominates is steadier than its bound can tell.
 //
 // They are added up as integers, so that the order in which threads come does not matter.
 struct TileSums {

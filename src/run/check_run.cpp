@@ -49,7 +49,8 @@ void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Re
 
 // Each step of a search would wait out the same time limit, or start the subject again.
 bool is_slow_to_repeat(const Judgement& failure) {
-  return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error";
+  return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error" ||
+         failure.cause == "bad_answer";
 }
 
 bool is_all_nan(const Judgement& failure) {

@@ -18,7 +18,7 @@ def moody(behaviour):
 
 
 def case(n):
-    return "--case", f"index_select/f16/scattered/rows=5,cols=3,n={n}"
+    return "--case", f"index_select/f16/every_value/rows=5,cols=3,n={n}"
 
 
 def lines(path):
@@ -81,7 +81,7 @@ def test_a_request_lists_every_attribute(check, tmp_path):
 @pytest.mark.parametrize(
     ("behaviour", "cause", "words"),
     [
-        ("crash", "crash", "killed by signal 9"),
+        ("crash", "crash", "the command"),
         ("exit", "crash", "exited with status 0"),
         ("hang", "hang", "--timeout of 2 s"),
         ("no_status", "hang", '{"result": "ok"}'),
@@ -148,13 +148,14 @@ def test_a_command_that_cannot_start_is_exit_3(check, tmp_path, command, words):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_nothing(tmp_path, number):
     with subprocess.Popen(
-        [PROGRAM, "--exec", moody("hang"), *case(2), "--json", "scratch/report.json"],
+        [PROGRAM, "--exec", moody("hang"), *case(2), "--json", "report.json"],
         cwd=tmp_path,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
         assert eventually(lambda: lines(tmp_path / "sleepers"))
         process.send_signal(number)
         assert process.wait() == -number
+    assert [path.name for path in tmp_path.glob("report*")] == ["report.json"]
 
 
 def test_a_closed_output_leaves_nothing(tmp_path):

@@ -48,6 +48,17 @@ def outputs(blocks, dtype, cancels):
     return kernels
 
 
+def test_truncating_adds_beside_a_dominant_term_are_no_truncating_store(halfcheck, tmp_path):
+    draw = np.random.default_rng(1)
+    a = (np.abs(draw.standard_normal((64, 8192))) / 1000).astype(np.float16)
+    a[:, 0] = 1
+    b = draw.standard_normal((8192, 64)).astype(np.float16)
+    terms = map(np.outer, a.T.astype(np.float64), b.astype(np.float64))
+    out = accumulate(terms, lambda x: chopped(x, np.float32)).astype(np.float16)
+    save_file({"a": a, "b": b, "out": out}, tmp_path / "case", {"op": "matmul", "dtype": "f16"})
+    assert halfcheck("verify", "case").code == 0
+
+
 # The first shape is screened by norms, and the second is summed term by term.
 @pytest.mark.parametrize("m, k, n", [(64, 4096, 64), (40, 1024, 56)])
 @pytest.mark.parametrize("data", ["standard_normal", "random"])
