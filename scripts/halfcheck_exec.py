@@ -56,6 +56,7 @@ class Framework(Protocol):
 
     def after_error(self) -> None:
         """Raises if the device is beyond use, so that halfcheck starts a new process."""
+        return None
 
 
 class NumPy(Framework):

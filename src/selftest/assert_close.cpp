@@ -27,7 +27,7 @@ Problem with_normal_values(const Case& recipe, std::uint64_t seed) {
 
 Case AssertClose::typical(const Case& like) {
   const Op& op = *like.op;
-  const Case plain(op, like.dtype, standard_cases(op, like.dtype, Size::smoke, 0).at(0).pattern);
+  Case plain(op, like.dtype, standard_cases(op, like.dtype, Size::smoke, 0).at(0).pattern);
   Case recipe = like;
   recipe.pattern = plain.pattern;
   recipe.offset_pointers = false;

@@ -5,7 +5,7 @@
 namespace halfcheck {
 namespace {
 
-const FloatFormat& half_of(const FloatFormat& format) {
+FloatFormat half_of(const FloatFormat& format) {
   if (format.bits() == 16) return format;
   return format.bits() > 16 ? formats::tf32 : formats::f16;
 }

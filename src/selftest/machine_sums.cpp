@@ -161,8 +161,8 @@ float Machine::in_order(FloatSpan a, FloatSpan b) const {
     return run([&](std::size_t i) { return b.empty() ? a[i] : multiply(a[i], b[i]); },
                [&](float x, float y) { return narrow(x + y, math_.accumulator); });
   }
-  if (b.empty()) return run([a](std::size_t i) { return a[i]; }, std::plus<float>());
-  return run([a, b](std::size_t i) { return a[i] * b[i]; }, std::plus<float>());
+  if (b.empty()) return run([a](std::size_t i) { return a[i]; }, std::plus<>());
+  return run([a, b](std::size_t i) { return a[i] * b[i]; }, std::plus<>());
 }
 
 }  // namespace halfcheck

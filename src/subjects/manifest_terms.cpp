@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "subjects/scope.hpp"
 #include "support/text.hpp"
@@ -161,8 +162,8 @@ Field TermReader::field(const JsonInput& input) {
 }
 
 std::vector<std::string> TermReader::buffer_names() const {
-  std::vector<std::string> names;
-  for (const auto& [name, tensor] : manifest_->tensors) names.push_back(name);
+  const auto declared = std::views::keys(manifest_->tensors);
+  std::vector<std::string> names(declared.begin(), declared.end());
   if (names.empty()) names.emplace_back("out");
   for (const Operand& input : manifest_->op->inputs) names.push_back(input.name);
   for (const auto& [name, scratch] : manifest_->scratch) names.push_back(name);

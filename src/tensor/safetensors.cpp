@@ -43,7 +43,8 @@ void repack(const std::byte* from, std::int64_t from_bits, std::byte* to, std::i
     outgoing |= (incoming & mask) << pending;
     incoming >>= from_bits;
     available -= from_bits;
-    if ((pending += to_bits) >= 8) {
+    pending += to_bits;
+    if (pending >= 8) {
       *to++ = static_cast<std::byte>(outgoing);
       outgoing >>= 8;
       pending -= 8;

@@ -68,7 +68,7 @@ TEST(Estimate, BoundsTheSameFormulaInF32) {
     const float a = normal(random);
     const float b = normal(random);
     const Estimate expected = (exact(a) * exact(b) - exact(a)) * sigmoid(exact(b)) / constant(0.3);
-    const float got = (a * b - a) * (1 / (1 + std::exp2(-b * 1.44269504F))) / 0.3F;
+    const float got = (a * b - a) * (1 / (1 + std::exp2(-b * std::numbers::log2e_v<float>))) / 0.3F;
     ASSERT_LE(std::abs(got - expected.value), expected.error) << a << " " << b;
     if (b > -80 && std::abs(b - 1) > 0.1) {
       ASSERT_LT(expected.error, std::abs(expected.value) * 0x1p-15);

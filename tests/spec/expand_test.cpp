@@ -17,6 +17,8 @@ TEST(Expand, AShapeReachesEveryPattern) {
     EXPECT_EQ(wanted.recipe.integer("incx"), 2);
     patterns.insert(wanted.recipe.pattern);
   }
+  // Only the accumulator's measurement uses the pattern that is left.
+  EXPECT_TRUE(patterns.insert("probe").second);
   EXPECT_EQ(patterns.size(), op.patterns.size());
 }
 

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstring>
 
 #include "emulator/decode/kernel_builder.hpp"
@@ -80,6 +81,24 @@ void run_store(const Instruction& instruction, Warp& warp) {
   }
 }
 
+// Blocks on other host threads may use the same word meanwhile, and order their data by it.
+template <class Lane, Intent intent>
+void run_ordered(const Instruction& instruction, Warp& warp) {
+  using T = typename Lane::Value;
+  const Access access = access_of(instruction, sizeof(T), intent);
+  if (is_observed(warp)) [[unlikely]]
+    note_access(instruction, warp, access);
+  auto* row = warp.row<typename Lane::Bits>(instruction.operands[0]);
+  for (const unsigned lane : Lanes{warp.active}) {
+    const std::atomic_ref cell(*reinterpret_cast<T*>(locate(instruction, warp, access, lane)));
+    if constexpr (intent == Intent::read) {
+      row[lane] = Lane::store(cell.load(std::memory_order_acquire));
+    } else {
+      cell.store(Lane::load(row[lane]), std::memory_order_release);
+    }
+  }
+}
+
 void run_polling_load(const Instruction& instruction, Warp& warp) {
   const Access access = access_of(instruction, 1, Intent::read);
   warp.note_poll(address_in(warp, access, first_lane(warp.active)));
@@ -128,6 +147,22 @@ struct Store {
 };
 using Unsigned = Among<U8, U16, U32, U64>;
 
+// A block has its shared memory to itself, and a vector is never one access.
+bool may_cross_blocks(const Shape& shape) {
+  return shape.count == 1 && (shape.space == Space::global || shape.space == Space::generic);
+}
+
+template <class Types, Intent intent>
+Code ordered(Type type) {
+  return Types::pick(type, []<class T> { return Code{run_ordered<T, intent>}; });
+}
+
+template <class Types>
+Code load_code(Type type, const Shape& shape, bool polls) {
+  return polls && may_cross_blocks(shape) ? ordered<Types, Intent::read>(type)
+                                          : shaped<Load, Types>(type, shape.count);
+}
+
 // A kernel's parameters are constants of the launch.
 bool emit_parameter_load(Decoder& d, const Shape& shape, std::span<const Operand> targets) {
   const ptx::Term& where = d.term(1);
@@ -166,8 +201,8 @@ void decode_ld(Decoder& d) {
   const std::vector<Operand> targets = d.destinations(0, shape.type, shape.count);
   if (emit_parameter_load(d, shape, targets)) return;
   const bool extends_sign = shape.type == Type::s8 || shape.type == Type::s16;
-  const Code code = extends_sign ? shaped<Load, Among<S8, S16>>(shape.type, shape.count)
-                                 : shaped<Load, Unsigned>(shape.unsigned_type(), shape.count);
+  const Code code = extends_sign ? load_code<Among<S8, S16>>(shape.type, shape, polls)
+                                 : load_code<Unsigned>(shape.unsigned_type(), shape, polls);
   Step& step = d.emit_access(code, targets, d.address(1, shape.space));
   step.mode = polls && may_be_flag(shape) ? 1 : 0;
   if (polls) step.wrapped = std::exchange(step.run, run_polling_load);
@@ -176,9 +211,11 @@ void decode_ld(Decoder& d) {
 void decode_st(Decoder& d) {
   const Shape shape = take_shape(d);
   const bool is_ordered = take_memory_order(d) || follows_fence(d);
-  d.emit_access(shaped<Store, Unsigned>(shape.unsigned_type(), shape.count),
-                d.sources(1, shape.type, shape.count), d.address(0, shape.space))
-      .mode = is_ordered && may_be_flag(shape) ? 1 : 0;
+  const Code code = is_ordered && may_cross_blocks(shape)
+                        ? ordered<Unsigned, Intent::write>(shape.unsigned_type())
+                        : shaped<Store, Unsigned>(shape.unsigned_type(), shape.count);
+  d.emit_access(code, d.sources(1, shape.type, shape.count), d.address(0, shape.space)).mode =
+      is_ordered && may_be_flag(shape) ? 1 : 0;
 }
 
 // A prefetch never faults.

@@ -95,9 +95,9 @@ Op comparison(std::string name, std::string_view symbol) {
 // is rounded there first still rounds rightly. fp8 overflow has two right answers, so it is marked
 // as inexact.
 template <class Operation>
-Op correctly_rounded(std::string name, std::string_view symbol) {
+Op correctly_rounded(std::string_view name, std::string_view symbol) {
   return binary(
-      {.name = std::move(name),
+      {.name = std::string(name),
        .meaning = fmt::format("x {} y for each pair.", symbol),
        .baseline = "One rounding to nearest, ties to even, bit for bit but for a NaN's payload.",
        .reference = [](const Problem& problem, Expectation& expect) {

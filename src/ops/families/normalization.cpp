@@ -34,7 +34,8 @@ double rounded_error(double z, double error, const FloatFormat& format) {
     const double shift = 0x1.8p52 * format.ulp(end);
     return (end + shift) - shift;
   };
-  return std::max(error, std::max(z - rounded(z - error), rounded(z + error) - z));
+  const double moved = std::max(z - rounded(z - error), rounded(z + error) - z);
+  return std::max(error, moved);
 }
 
 // z * weight + bias, where z = (x - mean) * scale takes three roundings with the weight. Adding
