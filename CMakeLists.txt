@@ -12,11 +12,10 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Without contraction, references and bounds have the same bits on every instruction set.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
-                    -fno-math-errno -fno-semantic-interposition
+                    -fopenmp-simd -fno-trapping-math -fno-math-errno -fPIC -fno-semantic-interposition
                     $<$<BOOL:${HALFCHECK_WERROR}>:-Werror>)
 
 find_package(CLI11 REQUIRED)

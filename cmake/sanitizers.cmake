@@ -17,8 +17,6 @@ if(HALFCHECK_SANITIZE)
   # These builds run once, so they are made quick to compile: a third of the time of -O1.
   set(CMAKE_CXX_FLAGS_RELEASE -O0)
   set(HALFCHECK_OPTIMISED support formats tensor)  # Small, and where the fuzzer's time goes.
-  set(HALFCHECK_PRECOMPILED <algorithm> <chrono> <cmath> <filesystem> <fmt/format.h> <functional>
-                            <map> <memory> <mutex> <optional> <set> <span> <variant> <vector>)
   add_compile_options(-w -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${sanitizers})
 endif()
