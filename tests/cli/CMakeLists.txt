@@ -7,3 +7,5 @@ foreach(module IN LISTS modules)
   set_property(TEST cli.${name} PROPERTY ENVIRONMENT HALFCHECK_PROGRAM=$<TARGET_FILE:halfcheck>
                HALFCHECK_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache PYTHONDONTWRITEBYTECODE=1)
 endforeach()
+# The longest test starts first, so that the others run beside it.
+set_property(TEST cli.test_selftest PROPERTY COST 100)
