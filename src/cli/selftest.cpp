@@ -17,6 +17,7 @@ struct Round {
   const Op* op;
   DType dtype;
   std::uint64_t seed;
+  bool scores_causes;  // That takes a third of the time, so only the first seed does it.
   std::vector<const Variant*> variants;
   std::vector<Outcome> outcomes;
 };
@@ -34,7 +35,7 @@ std::vector<Round> plan_rounds(const SelftestOptions& options) {
         }
       }
       for (std::uint64_t i = 0; i < options.seeds && !chosen.empty(); ++i) {
-        rounds.push_back({op, dtype, selection.seed.value_or(1) + i, chosen});
+        rounds.push_back({op, dtype, selection.seed.value_or(1) + i, i == 0, chosen});
       }
     }
   }
@@ -49,7 +50,7 @@ void run_rounds(std::vector<Round>& rounds, Console& console) {
   for (const Round& round : rounds) total += std::ssize(round.variants);
   parallel_for(std::ssize(rounds), [&](std::int64_t) {
     Round& round = rounds[next++];
-    round.outcomes = audit(*round.op, round.dtype, round.variants, round.seed);
+    round.outcomes = audit(*round.op, round.dtype, round.variants, round.seed, round.scores_causes);
     const std::scoped_lock lock(mutex);
     console.show_progress(done += std::ssize(round.variants), total);
   });

@@ -18,7 +18,7 @@ class SharedCase {
   SharedCase(const Case& recipe, std::uint64_t seed)
       : problem_(generate(recipe, seed)), seed_(seed) {}
 
-  Judgement judge(const Variant& variant) {
+  Judgement judge(const Variant& variant, bool wants_cause) {
     VariantSubject subject(variant);
     if (!problem_.op->reference || problem_.must_be_refused()) {
       return try_case(problem_, subject, {}, seed_).judgement;
@@ -26,7 +26,7 @@ class SharedCase {
     try {
       const Tensor out = subject.run(problem_, seed_);
       Judgement judgement = judge(out);
-      if (judgement.verdict == Verdict::fail && !variant.traits.cause.empty())
+      if (judgement.verdict == Verdict::fail && wants_cause)
         diagnose(problem_, out, subject, {}, seed_, judgement);
       return judgement;
     } catch (const Unsupported& why) {
@@ -55,8 +55,7 @@ bool names_a_cause(const Judgement& failure) {
 
 // Where one cause is right, the search goes on until a case names one.
 bool is_settled(const Outcome& outcome) {
-  return outcome.failed_case &&
-         (outcome.variant->traits.cause.empty() || names_a_cause(outcome.failure));
+  return outcome.failed_case && (!outcome.scores_cause || names_a_cause(outcome.failure));
 }
 
 void try_on(const Case& recipe, std::uint64_t seed, std::vector<Outcome>& outcomes) {
@@ -64,7 +63,7 @@ void try_on(const Case& recipe, std::uint64_t seed, std::vector<Outcome>& outcom
   for (Outcome& outcome : outcomes) {
     if (is_settled(outcome) || !outcome.variant->acts_in(recipe)) continue;
     if (!shared) shared.emplace(recipe, seed);
-    const Judgement judgement = shared->judge(*outcome.variant);
+    const Judgement judgement = shared->judge(*outcome.variant, outcome.scores_cause);
     outcome.cases_passed += judgement.verdict == Verdict::pass ? 1 : 0;
     if (judgement.verdict != Verdict::fail) continue;
     if (outcome.failed_case && !names_a_cause(judgement)) continue;
@@ -90,10 +89,12 @@ void try_assert_close(const Case& plain, std::uint64_t seed, std::vector<Outcome
 }  // namespace
 
 std::vector<Outcome> audit(const Op& op, DType dtype, const std::vector<const Variant*>& variants,
-                           std::uint64_t seed) {
+                           std::uint64_t seed, bool scores_causes) {
   std::vector<Outcome> outcomes;
   outcomes.reserve(variants.size());
-  for (const Variant* variant : variants) outcomes.push_back({variant});
+  for (const Variant* variant : variants) {
+    outcomes.push_back({variant, scores_causes && !variant->traits.cause.empty()});
+  }
 
   std::multimap<double, Case> by_size;
   for (const Case& recipe : standard_cases(op, dtype, Size::standard, seed)) {

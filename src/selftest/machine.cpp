@@ -50,6 +50,15 @@ Tensor Machine::store(FloatSpan values) const {
   Tensor out = Tensor::poisoned(problem_.output_type());
   if (std::ssize(values) != out.size()) throw std::invalid_argument("values do not fill `out`");
   const FloatFormat* format = info(out.dtype()).format;
+  if (format != nullptr && math_.store == Store::nearest) {
+    std::array<double, 1024> wide;
+    for (std::size_t first = 0; first < values.size(); first += wide.size()) {
+      const FloatSpan part = values.subspan(first, std::min(wide.size(), values.size() - first));
+      out.write(static_cast<std::int64_t>(first),
+                {wide.begin(), std::ranges::copy(part, wide.begin()).out});
+    }
+    return out;
+  }
   for (std::int64_t i = 0; i < out.size(); ++i) {
     if (!writes(i, out)) continue;
     out.set_bits(i, format != nullptr ? stored_bits(values[i], *format) : values[i] != 0 ? 1 : 0);

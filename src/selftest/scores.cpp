@@ -23,10 +23,10 @@ std::string what_happened(const Outcome& outcome) {
     return outcome.cases_passed == 0 ? "no case judged it"
                                      : "passed " + counted(outcome.cases_passed, "case");
   }
+  if (!outcome.scores_cause) return "failed " + outcome.failed_case->id();
   const std::string& stated = outcome.variant->traits.cause;
-  const bool is_misnamed = !stated.empty() && !is_rightly_named(outcome);
-  // Only variants that state their cause are diagnosed, and a lone guess would be withdrawn.
-  if (stated.empty()) return "failed " + outcome.failed_case->id();
+  const bool is_misnamed = !is_rightly_named(outcome);
+  // A lone guess would be withdrawn.
   return fmt::format(
       "failed {} as {}{}", outcome.failed_case->id(),
       is_misnamed && outcome.failure.is_tentative ? "unknown" : outcome.failure.cause,
@@ -42,7 +42,7 @@ void Scores::count(const Outcome& outcome) {
     (variant.is_sound() ? assert_close_false_alarms : caught_by_assert_close)
         .count(*outcome.fails_assert_close);
   }
-  if (!outcome.failed_case || variant.traits.cause.empty()) return;
+  if (!outcome.failed_case || !outcome.scores_cause) return;
   const bool is_unknown = outcome.failure.cause == "unknown" || outcome.failure.is_tentative;
   ++(is_rightly_named(outcome) ? cause_right : is_unknown ? cause_unknown : cause_wrong);
 }
