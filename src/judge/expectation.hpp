@@ -7,6 +7,7 @@
 
 #include "judge/contract.hpp"
 #include "judge/estimate.hpp"
+#include "support/aligned.hpp"
 
 namespace halfcheck {
 
@@ -16,10 +17,10 @@ struct Batch {
 
   std::int64_t first = 0;
   int size = 0;
-  std::array<double, capacity> value;
-  std::array<double, capacity> error;
-  std::array<double, capacity> drift;
-  std::array<double, capacity> noise;
+  AlignedArray<double, capacity> value;
+  AlignedArray<double, capacity> error;
+  AlignedArray<double, capacity> drift;
+  AlignedArray<double, capacity> noise;
 
   Estimate operator[](int i) const { return {value[i], error[i], drift[i], noise[i]}; }
   void set(int i, const Estimate& estimate) {
@@ -30,7 +31,7 @@ struct Batch {
   }
 };
 
-using BatchValues = std::array<double, Batch::capacity>;
+using BatchValues = AlignedArray<double, Batch::capacity>;
 
 class Expectation;
 class Tensor;

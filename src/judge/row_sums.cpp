@@ -1,6 +1,7 @@
 #include "judge/row_sums.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/vectorised.hpp"
 
@@ -14,7 +15,11 @@ struct Scaling {
   double aligned_weight;
   double error;  // Of a term, for each unit of its element.
   double least_error;
+
+  friend bool operator==(const Scaling&, const Scaling&) = default;
 };
+
+constexpr Scaling unscaled = {1, 0, 1, 0, 0};
 
 // As Sum::add_scaled(). An inexact weight errs by its own error, and by one rounding of the
 // product.
@@ -23,12 +28,14 @@ Scaling scaling_of(const Estimate& weight, const FloatFormat& format) {
     return {weight.value, 0, std::abs(weight.value), weight.error + f32_ulp * weight.largest(),
             formats::f32.min_subnormal()};
   }
-  if (weight.value == 1) return {1, 0, 1, 0, 0};
+  if (weight.value == 1) return unscaled;
   return {weight.value, format.min_normal(), Sum::aligned(weight.value, format), 0, 0};
 }
 
-HALFCHECK_VECTORISED
-void add_row(const RowSums::Fields sums, std::span<const double> row, const Scaling scaling) {
+// The first row is added to nothing, which saves clearing the sums.
+template <bool IsFirst>
+void add_scaled(const RowSums::Fields sums, std::span<const double> row, const Scaling scaling) {
+  const auto before = [](const double* field, std::size_t i) { return IsFirst ? 0 : field[i]; };
   const double* const elements = row.data();
   const std::size_t width = row.size();
   const double has_weight = scaling.weight != 0 ? 1 : 0;
@@ -39,48 +46,63 @@ void add_row(const RowSums::Fields sums, std::span<const double> row, const Scal
     const double factors = size == 0 ? 0 : has_weight;
     const double product = elements[i] * scaling.weight;
     const double term = factors != 0 ? product : 0;
-    const double value = sums.value[i] + term;
+    const double value = before(sums.value, i) + term;
     const double bit = lowest_bit(std::abs(term));
     const double aligned = (size < floor ? floor : size) * scaling.aligned_weight;
     const double error = std::abs(term) < infinity ? size * scaling.error + scaling.least_error : 0;
     const double masked = product == 0 ? 0 : infinity;  // Zero times NaN or infinity.
-    const double quantum = sums.quantum[i];
+    const double quantum = IsFirst ? infinity : sums.quantum[i];
     const double finest = term != 0 ? bit : infinity;
     sums.value[i] = value;
-    sums.magnitude[i] += term != 0 ? aligned : 0;
+    sums.magnitude[i] = before(sums.magnitude, i) + (term != 0 ? aligned : 0);
     sums.quantum[i] = finest < quantum ? finest : quantum;
-    sums.count[i] += term != 0 ? 1 : 0;
-    sums.squares[i] += term * term;
-    sums.travel[i] += term != 0 ? std::abs(value) : 0;
-    sums.inherited[i] += factors != 0 ? error : masked;
+    sums.count[i] = before(sums.count, i) + (term != 0 ? 1 : 0);
+    sums.squares[i] = before(sums.squares, i) + term * term;
+    sums.travel[i] = before(sums.travel, i) + (term != 0 ? std::abs(value) : 0);
+    sums.inherited[i] = before(sums.inherited, i) + (factors != 0 ? error : masked);
   }
 }
 
-Sum column(const RowSums::Fields& sums, std::int64_t i, const FloatFormat* factors) {
-  return {sums.value[i],   sums.magnitude[i], sums.quantum[i],        sums.count[i],
-          sums.squares[i], sums.travel[i],    {0, sums.inherited[i]}, factors};
+// Most rows are not scaled, and the compiler drops what only scaling needs.
+HALFCHECK_VECTORISED
+void add_row(const RowSums::Fields sums, std::span<const double> row, const Scaling scaling,
+             bool is_first) {
+  if (scaling == unscaled)
+    return is_first ? add_scaled<true>(sums, row, unscaled)
+                    : add_scaled<false>(sums, row, unscaled);
+  is_first ? add_scaled<true>(sums, row, scaling) : add_scaled<false>(sums, row, scaling);
+}
+
+Sum column(const RowSums::Fields& sums, std::int64_t i) {
+  return {sums.value[i],   sums.magnitude[i], sums.quantum[i],       sums.count[i],
+          sums.squares[i], sums.travel[i],    {0, sums.inherited[i]}};
 }
 
 HALFCHECK_VECTORISED
 void push_totals(Results& results, const RowSums::Fields sums, std::int64_t width,
-                 const FloatFormat* factors, const SumRules rules) {
-  const SumRules::Resolved resolved = rules.resolve(factors);
-  results.push_each(width,
-                    [=](std::int64_t i) { return column(sums, i, nullptr).total(resolved); });
+                 const SumRules::Resolved rules) {
+  results.push_each(width, [=](std::int64_t i) { return column(sums, i).total(rules); });
+}
+
+HALFCHECK_VECTORISED
+void push_quotients(Results& results, const RowSums::Fields sums, std::int64_t width,
+                    const SumRules::Resolved rules, const Estimate count,
+                    const FloatFormat format) {
+  AlignedArray<Estimate, 64> totals;
+  for (std::int64_t first = 0; first < width; first += std::ssize(totals)) {
+    const std::int64_t size = std::min(std::ssize(totals), width - first);
+#pragma omp simd
+    for (std::int64_t i = 0; i < size; ++i) totals[i] = column(sums, first + i).total(rules);
+    results.push_each(size,
+                      [&](std::int64_t i) { return maybe_rounded(totals[i], format) / count; });
+  }
 }
 
 }  // namespace
 
 RowSums::Fields RowSums::fields() {
   const auto field = [&](std::size_t which) { return storage_.data() + which * row_.size(); };
-  const Fields sums = {field(0), field(1), field(2), field(3), field(4), field(5), field(6)};
-  if (!is_started_) {
-    std::ranges::fill(storage_, 0.0);
-    std::fill_n(sums.quantum, row_.size(), infinity);
-    factors_ = nullptr;
-    is_started_ = true;
-  }
-  return sums;
+  return {field(0), field(1), field(2), field(3), field(4), field(5), field(6)};
 }
 
 void RowSums::add(const Tensor& table, std::int64_t row, const Estimate& weight) {
@@ -89,25 +111,27 @@ void RowSums::add(const Tensor& table, std::int64_t row, const Estimate& weight)
 }
 
 void RowSums::add(std::span<const double> row, const FloatFormat& format, const Estimate& weight) {
-  add_row(fields(), row, scaling_of(weight, format));
+  const bool is_first = !std::exchange(is_started_, true);
+  if (is_first) factors_ = nullptr;
+  add_row(fields(), row, scaling_of(weight, format), is_first);
   if (weight.error == 0 && weight.value != 1 && weight.value != 0) factors_ = &format;
 }
 
 void RowSums::excuse(std::int64_t col) { fields().inherited[col] = infinity; }
 
-void RowSums::push(Results& results, const SumRules& rules,
-                   const std::function<Estimate(const Estimate&)>& finish) {
-  if (finish) {
-    const Fields sums = fields();
-    for (std::int64_t i = 0; i < std::ssize(row_); ++i)
-      results.push(finish(column(sums, i, factors_).total(rules)));
-  } else if (is_started_) {
-    push_totals(results, fields(), std::ssize(row_), factors_, rules);
-  } else {
-    std::ranges::fill(row_, 0.0);
-    results.push_exact(row_);
-  }
+void RowSums::push(Results& results, const SumRules& rules) {
+  if (std::exchange(is_started_, false))
+    return push_totals(results, fields(), std::ssize(row_), rules.resolve(factors_));
+  std::ranges::fill(row_, 0.0);
+  results.push_exact(row_);
+}
+
+void RowSums::push_means(Results& results, const SumRules& rules, double count,
+                         const FloatFormat& format) {
+  if (!is_started_ || count <= 1) return push(results, rules);
   is_started_ = false;
+  push_quotients(results, fields(), std::ssize(row_), rules.resolve(factors_), constant(count),
+                 format);
 }
 
 }  // namespace halfcheck

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <vector>
+#include <span>
 
 #include "judge/expectation.hpp"
 #include "judge/sum.hpp"
@@ -29,18 +28,19 @@ class RowSums {
   void add(const Tensor& table, std::int64_t row, const Estimate& weight = exact(1));
   void add(std::span<const double> row, const FloatFormat& format,
            const Estimate& weight = exact(1));
-  // Allows any result in this column.
+  // Allows any result in this column, once a row has been added.
   void excuse(std::int64_t col);
 
-  // Pushes each column's total, through `finish` if there is one, and starts again.
-  void push(Results& results, const SumRules& rules,
-            const std::function<Estimate(const Estimate&)>& finish = {});
+  // Each pushes a value for each column, and starts again.
+  void push(Results& results, const SumRules& rules);
+  // A total may be rounded to `format` before it is divided.
+  void push_means(Results& results, const SumRules& rules, double count, const FloatFormat& format);
 
  private:
   Fields fields();
 
-  std::vector<double> storage_;
-  std::vector<double> row_;
+  AlignedValues storage_;
+  AlignedValues row_;
   const FloatFormat* factors_ = nullptr;
   bool is_started_ = false;
 };

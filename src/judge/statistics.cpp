@@ -2,27 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "support/vectorised.hpp"
-
 namespace halfcheck {
 namespace {
 
 constexpr std::int64_t tile_side = TileSums::side;
 constexpr double unit = TileSums::unit;
-
-// Statistics add nothing where a legal kernel may really come near its worst case, unless that is
-// wide enough to hide a truncating store.
-HALFCHECK_VECTORISED
-bool has_slack(const Batch& batch, const FloatFormat format) {
-  const int size = batch.size;
-  double any = 0;
-#pragma omp simd reduction(max : any)
-  for (int i = 0; i < size; ++i) {
-    const double loose = batch.error[i] > format.ulp(batch.value[i]) / 8 ? 1 : 0;
-    any = std::max(any, batch.drift[i] < batch.error[i] ? loose : 0);
-  }
-  return any != 0;
-}
 
 // How many independent trials `count` outputs are worth. Equal outputs are one trial, and outputs
 // share operands, so a large tensor is never taken for more than 4,096.

@@ -27,8 +27,8 @@ struct InSteps {
   static constexpr std::size_t room = Batch::capacity + TileSums::side;
 
   // Both count up from the step below the reference. `drift` is -1 for an element that is left out.
-  std::array<float, room> got, fraction, reach, drift, noise;
-  std::array<std::uint64_t, room> fingerprint;
+  AlignedArray<float, room> got, fraction, reach, drift, noise;
+  AlignedArray<std::uint64_t, room> fingerprint;
 };
 
 void put_in_steps(const Batch& batch, const BatchValues& gots, const FloatFormat& format,
@@ -75,7 +75,9 @@ void put_in_steps(const Batch& batch, const BatchValues& gots, const FloatFormat
 // NaN counts as the lowest.
 Words fixed_point(Floats x, float lowest, float highest) {
   const Floats within = IfThenElse(x > Set(d, lowest), Min(x, Set(d, highest)), Set(d, lowest));
-  return NearestInt(within * Set(d, TileSums::unit));
+  // Adding 2^23 rounds to an integer, and leaves it in the low bits.
+  const Floats shift = Set(d, 0x1p23F);
+  return BitCast(di, within * Set(d, TileSums::unit) + shift) - BitCast(di, shift);
 }
 
 Words counted(Flags counts, Words measure) {
@@ -136,6 +138,20 @@ std::uint64_t union_of(const std::uint64_t* fingerprints, int count) {
   return all;
 }
 
+bool any_slack(const Batch& batch, const FloatFormat& format) {
+  const auto min_normal = Set(dd, format.min_normal());
+  const auto eighth_step = Set(dd, format.epsilon() / 8);
+  const auto exponent_field = Set(dd, infinity);
+  const std::size_t size = batch.size;
+  for (std::size_t i = 0; i < size; i += Lanes(dd)) {
+    const auto error = Load(dd, batch.error.data() + i);
+    const auto binade = Max(And(Load(dd, batch.value.data() + i), exponent_field), min_normal);
+    const auto slack = And(Load(dd, batch.drift.data() + i) < error, error > binade * eighth_step);
+    if (!AllFalse(dd, slack) && !AllFalse(dd, And(slack, FirstN(dd, size - i)))) return true;
+  }
+  return false;
+}
+
 void measure_all(const Batch& batch, const BatchValues& gots, const FloatFormat& format,
                  std::span<TilePiece> pieces) {
   InSteps steps;
@@ -155,6 +171,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace halfcheck {
+
+bool has_slack(const Batch& batch, const FloatFormat& format) {
+  return HALFCHECK_DISPATCH(any_slack)(batch, format);
+}
 
 void measure_pieces(const Batch& batch, const BatchValues& gots, const FloatFormat& format,
                     std::span<TilePiece> pieces) {

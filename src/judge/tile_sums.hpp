@@ -65,6 +65,10 @@ struct TilePiece {
   void add_to(TileSums& sums) const;
 };
 
+// Statistics add nothing where a legal kernel may really come near its worst case, unless that is
+// wide enough to hide a truncating store.
+bool has_slack(const Batch& batch, const FloatFormat& format);
+
 // Fills in the sums of pieces whose places are set.
 void measure_pieces(const Batch& batch, const BatchValues& gots, const FloatFormat& format,
                     std::span<TilePiece> pieces);

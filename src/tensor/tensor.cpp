@@ -62,6 +62,12 @@ void widen(DType dtype, const std::byte* data, std::span<double> values) {
   }
 }
 
+// Rounding is several times faster where the compiler knows the format.
+template <class Code, const FloatFormat& Format>
+[[gnu::flatten]] void narrow(std::span<const double> values, std::byte* data, std::int64_t first) {
+  for (const double value : values) store<Code>(data, first++, encode(value, Format));
+}
+
 // Every code of a format of up to 8 bits. A byte with stray high bits reads as NaN.
 const std::vector<float>& decoding_table(DType dtype) {
   constexpr auto count = static_cast<std::size_t>(DType::e2m1) + 1;
@@ -194,7 +200,13 @@ void Tensor::read(std::int64_t first, std::span<double> values) const {
 }
 
 void Tensor::write(std::int64_t first, std::span<const double> values) {
-  if (const FloatFormat* format = info(dtype()).format) {
+  if (dtype() == DType::f16) {
+    narrow<std::uint16_t, formats::f16>(values, storage_.get(), first);
+  } else if (dtype() == DType::bf16) {
+    narrow<std::uint16_t, formats::bf16>(values, storage_.get(), first);
+  } else if (dtype() == DType::f32) {
+    narrow<std::uint32_t, formats::f32>(values, storage_.get(), first);
+  } else if (const FloatFormat* format = info(dtype()).format) {
     for (const double value : values) set_bits(first++, encode(value, *format));
   } else if (dtype() == DType::f64) {
     for (const double value : values) set_bits(first++, std::bit_cast<std::uint64_t>(value));

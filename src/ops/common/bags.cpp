@@ -71,7 +71,11 @@ Bags::Bags(const Problem& problem)
 }
 
 std::int64_t Bags::bag_of(std::int64_t entry) const {
-  return std::ranges::upper_bound(starts_, entry) - starts_.begin() - 1;
+  // Without branches, since entries come in no order.
+  std::int64_t bag = 0;
+  for (std::int64_t left = count(); left > 1; left -= left / 2)
+    bag += starts_[bag + left / 2] <= entry ? left / 2 : 0;
+  return bag;
 }
 
 std::vector<std::int64_t> Bags::members(std::int64_t bag) const {

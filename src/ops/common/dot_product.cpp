@@ -1,6 +1,6 @@
 #include "ops/common/dot_product.hpp"
 
-#include <array>
+#include "support/aligned.hpp"
 
 namespace halfcheck {
 
@@ -12,8 +12,8 @@ void Strided::read(std::int64_t position, std::span<double> values) const {
 Sum dot_product(const Strided& x, const Strided& y, std::int64_t length) {
   constexpr std::int64_t chunk = 2048;
   const FloatFormat& format = format_of(x.tensor.dtype());
-  std::array<double, chunk> xs;
-  std::array<double, chunk> ys;
+  AlignedArray<double, chunk> xs;
+  AlignedArray<double, chunk> ys;
   Sum sum;
   for (std::int64_t position = 0; position < length; position += chunk) {
     const auto count = static_cast<std::size_t>(std::min(chunk, length - position));

@@ -1,10 +1,33 @@
 #include "ops/common/indices.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "support/errors.hpp"
 
 namespace halfcheck {
+namespace {
+
+// A stable radix sort, whose memory does not grow with the number of rows.
+std::vector<std::int64_t> entries_by_row(std::span<const std::int64_t> targets, std::int64_t rows) {
+  constexpr int digit_bits = 10;
+  std::vector<std::int64_t> entries(targets.size());
+  std::iota(entries.begin(), entries.end(), 0);
+  std::vector<std::int64_t> sorted(entries.size());
+  for (int shift = 0; (rows - 1) >> shift > 0; shift += digit_bits) {
+    const auto digit = [&](std::int64_t entry) {
+      return targets[entry] >> shift & ((1 << digit_bits) - 1);
+    };
+    std::array<std::int64_t, 1 << digit_bits> places{};
+    for (const std::int64_t entry : entries) ++places[digit(entry)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), std::int64_t{0});
+    for (const std::int64_t entry : entries) sorted[places[digit(entry)]++] = entry;
+    entries.swap(sorted);
+  }
+  return entries;
+}
+
+}  // namespace
 
 Attribute padding_attribute() {
   return {.name = "padding_idx",
@@ -71,29 +94,23 @@ SumPlace HotRows::place(std::int64_t entry, std::int64_t col, std::int64_t cols)
   return {entry / hot_, (entries_ - row + hot_ - 1) / hot_, row * cols + col};
 }
 
-EntriesByRow::EntriesByRow(const Tensor& indices) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> pairs(indices.size());
-  for (std::int64_t i = 0; i < indices.size(); ++i) pairs[i] = {indices.integer(i), i};
-  std::ranges::sort(pairs);
-  for (const auto& [row, entry] : pairs) {
-    rows_.push_back(row);
-    entries_.push_back(entry);
-  }
-}
-
-std::span<const std::int64_t> EntriesByRow::of(std::int64_t row) const {
-  const auto found = std::ranges::equal_range(rows_, row);
-  return std::span(entries_).subspan(found.begin() - rows_.begin(), found.size());
-}
-
-void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
-                    Expectation& expect,
-                    const std::function<void(std::int64_t row, RowSums&)>& add_shares) {
+void expect_scatter(std::int64_t rows, std::int64_t width, const Tensor& indices,
+                    const Tensor* shares, Expectation& expect, const AddShares& add_shares) {
+  std::vector<std::int64_t> targets(indices.size());
+  for (std::int64_t i = 0; i < indices.size(); ++i) targets[i] = indices.integer(i);
+  const auto row_of = [&](std::int64_t entry) { return targets[entry]; };
+  const std::vector<std::int64_t> entries = entries_by_row(targets, rows);
   const SumRules rules(expect.contract(), Adds::maybe_atomic);
-  expect.ranges(rows, width, entries * width,
+  expect.ranges(rows, width, indices.size() * width,
                 [&](std::int64_t row, std::int64_t end, Results& out) {
+                  auto next = std::ranges::lower_bound(entries, row, {}, row_of);
                   for (RowSums sums(width); row < end; ++row) {
-                    add_shares(row, sums);
+                    const auto first = next;
+                    for (; next != entries.end() && row_of(*next) == row; ++next) {
+                      if (shares != nullptr && next - first < 4 && entries.end() - next > 2)
+                        shares->prefetch(next[2] * width, width);
+                    }
+                    add_shares(row, {first, next}, sums);
                     sums.push(out, rules);
                   }
                 });

@@ -36,21 +36,13 @@ class HotRows {
   std::int64_t hot_;
 };
 
-// The entries that point to each row, in order.
-class EntriesByRow {
- public:
-  explicit EntriesByRow(const Tensor& indices);
-  std::span<const std::int64_t> of(std::int64_t row) const;
+// Adds to the sums of output row `row` what `entries`, which point to it, bring.
+using AddShares =
+    std::function<void(std::int64_t row, std::span<const std::int64_t> entries, RowSums&)>;
 
- private:
-  std::vector<std::int64_t> rows_;
-  std::vector<std::int64_t> entries_;
-};
-
-// For an output whose rows each gather a share of `entries` rows, which kernels commonly do with
-// atomic adds. `add_shares` adds one output row's.
-void expect_scatter(std::int64_t rows, std::int64_t width, std::int64_t entries,
-                    Expectation& expect,
-                    const std::function<void(std::int64_t row, RowSums&)>& add_shares);
+// For an output whose rows each gather the shares of the indices that name them, in order, which
+// kernels commonly do with atomic adds. `shares` has a row for each entry, or is null.
+void expect_scatter(std::int64_t rows, std::int64_t width, const Tensor& indices,
+                    const Tensor* shares, Expectation& expect, const AddShares& add_shares);
 
 }  // namespace halfcheck

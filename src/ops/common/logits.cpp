@@ -46,7 +46,7 @@ double root_or_more(double x) {
 
 HALFCHECK_VECTORISED
 void add_exponentials(Tally& tally, std::span<const double> x, double* powers) {
-  std::array<double, RowReader::chunk_size> terms;
+  AlignedArray<double, RowReader::chunk_size> terms;
   const double max = tally.max;
   double rest = 0;
   double ties = 0;
@@ -149,7 +149,7 @@ LogitRow sum_exponentials(RowReader& x, std::int64_t row, const SumRules& rules,
                           std::span<double> powers) {
   Tally tally;
   x.for_each_chunk(row, [&](std::int64_t first, auto values) { find_max(tally, first, values); });
-  std::array<double, RowReader::chunk_size> unwanted;
+  AlignedArray<double, RowReader::chunk_size> unwanted;
   x.for_each_chunk(row, [&](std::int64_t first, auto values) {
     add_exponentials(tally, values, powers.empty() ? unwanted.data() : &powers[first]);
   });

@@ -15,7 +15,7 @@ struct Deviations {
 
 HALFCHECK_VECTORISED
 void add_deviations(Deviations& row, std::span<const double> x, double mean, std::size_t run) {
-  std::array<double, RowReader::chunk_size> squares;
+  AlignedArray<double, RowReader::chunk_size> squares;
   for (std::size_t first = 0; first < x.size(); first += run) {
     const std::size_t end = std::min(first + run, x.size());
     double distance = 0;

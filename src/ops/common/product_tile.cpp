@@ -29,8 +29,8 @@ ProductTile::ProductTile(const Lines& a, const Lines& b, Of what)
   chunks_ = static_cast<double>(pieces(depth, chunk));
   std::vector<double> a_buffer;
   std::vector<double> b_buffer;
-  Strip strip(chunk * width_);
-  Strip steps(rows_ * width_);
+  AlignedValues strip(chunk * width_);
+  AlignedValues steps(rows_ * width_);
   for (std::int64_t at = 0; at < depth; at += chunk) {
     const MatrixView left = a.read(at, std::min(chunk, depth - at), a_buffer);
     const MatrixView right = b.read(at, left.depth, b_buffer);

@@ -39,7 +39,7 @@ class ProductTile {
   std::int64_t rows_;
   std::int64_t width_;
   std::int64_t size_;
-  Strip totals_;
+  AlignedValues totals_;
   double chunks_ = 0;
 };
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "judge/estimate.hpp"
 #include "ops/case.hpp"
+#include "support/aligned.hpp"
 
 // What references that pass over each row several times share.
 namespace halfcheck {
@@ -43,7 +43,7 @@ class RowReader {
  private:
   const Tensor* tensor_;
   std::int64_t cols_;
-  std::vector<double> values_;
+  AlignedValues values_;
   std::int64_t held_ = -1;
 };
 

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "formats/float_format.hpp"
+#include "support/aligned.hpp"
 
 // The f64 matrix product behind the references, a few columns at a time.
 namespace halfcheck {
@@ -19,20 +18,6 @@ inline constexpr std::int64_t widest_strip = 24;
 inline std::int64_t strip_width(std::int64_t columns) {
   return std::min(widest_strip, (columns + strip_unit - 1) / strip_unit * strip_unit);
 }
-
-// Storage that starts on a cache line, so that no vector straddles two.
-class Strip {
- public:
-  explicit Strip(std::int64_t size) : lines_(size / strip_unit + 1) {}
-  double* data() { return lines_.front().values.data(); }
-  const double* data() const { return lines_.front().values.data(); }
-
- private:
-  struct alignas(64) Line {
-    std::array<double, strip_unit> values;
-  };
-  std::vector<Line> lines_;
-};
 
 struct MatrixView {
   const double* data;

@@ -227,7 +227,7 @@ class Block {
     const double chunks = std::ceil(static_cast<double>(keys_) / key_chunk);
     // The pairs' own roundings are made up for.
     const double per_pair = (1 + (rows_.seen[lane] + 2) * f32_ulp) / (pair_unit * pair_unit);
-    for (std::int64_t col = 0; col < s_.dim; ++col) {
+    const auto conclude_column = [&](std::int64_t col) {
       const std::int64_t at = col * width_ + lane;
       const double value = sums(0)[at] * inverse_sum;
       const double largest = memory_->largest_values[col];
@@ -243,7 +243,10 @@ class Block {
       const bool overflows =
           !(estimate.error < infinity) || largest > s_.rules.largest * inverse_sum;
       set_found(lane, col, is_open || overflows ? unjudged(value) : estimate);
-    }
+    };
+    const std::int64_t dim = s_.dim;
+#pragma omp simd
+    for (std::int64_t col = 0; col < dim; ++col) conclude_column(col);
     add_specials(lane);
     for (std::int64_t col = 0; rows_.nan[lane] != 0 && col < s_.dim; ++col) {
       set_found(lane, col, exact(NAN));
@@ -285,11 +288,11 @@ class Block {
 
   const Setting& s_;
   std::int64_t width_;
-  Strip queries_;
-  Strip query_magnitudes_;
-  Strip weights_;
-  Strip errors_;
-  Strip sums_;
+  AlignedValues queries_;
+  AlignedValues query_magnitudes_;
+  AlignedValues weights_;
+  AlignedValues errors_;
+  AlignedValues sums_;
   std::vector<double> scratch_;
   const Memory* memory_ = nullptr;
   std::int64_t first_ = 0;

@@ -150,13 +150,15 @@ void fill_probabilities(InputBuilder& in) {
 // Half an ulp for holding alpha, and one each for the product and the sum.
 void axpy_reference(const Problem& problem, Expectation& expect) {
   const double alpha = problem.real("alpha");
+  const double masked = alpha == 0 ? 0x1p1000 : 0;
   const double underflow = underflow_error(expect.contract());
   expect_each(problem.input("x"), problem.input("y"), expect, [=](double x, double y) {
     const double product = alpha * x;
     const double value = product + y;
-    const bool is_masked = (std::abs(x) < infinity ? 1 : alpha) == 0;
+    // A zero alpha masks NaN and infinity.
+    const double reach = std::abs(x) < infinity ? product : masked;
     return bounded(value, f32_ulp * (1.5 * std::abs(product) + std::abs(value)) + underflow,
-                   is_masked || leaves_f32(product));
+                   leaves_f32(reach));
   });
 }
 

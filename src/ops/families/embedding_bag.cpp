@@ -38,13 +38,7 @@ void reference(const Problem& problem, Expectation& expect) {
         weight.prefetch(bags.row_of(std::min(entry + 2, last_entry)) * dim, dim);
         sums.add(weight, bags.row_of(entry), exact(bags.sample_weight(entry)));
       }
-      const Estimate count = constant(static_cast<double>(members.size()));
-      if (is_mean && count.value > 1) {
-        sums.push(out, rules,
-                  [&](const Estimate& total) { return maybe_rounded(total, format) / count; });
-      } else {
-        sums.push(out, rules);
-      }
+      sums.push_means(out, rules, is_mean ? static_cast<double>(members.size()) : 1, format);
     }
   });
 }

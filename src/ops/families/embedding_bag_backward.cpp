@@ -9,7 +9,7 @@ namespace {
 // In each column, only a bag's winner gains the bag's gradient.
 void expect_max_gradient(const Problem& problem, Expectation& expect) {
   const Bags bags(problem);
-  const EntriesByRow entries(problem.input("indices"));
+  const Tensor& indices = problem.input("indices");
   const Tensor& grad = problem.input("grad");
   const FloatFormat& format = format_of(problem.dtype);
   const std::int64_t dim = problem.integer("dim");
@@ -22,25 +22,27 @@ void expect_max_gradient(const Problem& problem, Expectation& expect) {
     const std::int64_t bag = bags.bag_of(entry);
     std::vector<double> share(dim);
     grad.read(bag * dim, share);
+    std::vector<std::int64_t> excused;
     for (std::int64_t col = 0; col < dim; ++col) {
       const std::int64_t winner = winners[bag][col];
       if (winner == entry) continue;
-      if (winner == Bags::undefined || !std::isfinite(share[col])) sums.excuse(col);
+      if (winner == Bags::undefined || !std::isfinite(share[col])) excused.push_back(col);
       share[col] = 0;
     }
     sums.add(share, format);
+    for (const std::int64_t col : excused) sums.excuse(col);
   };
-  expect_scatter(problem.integer("vocab"), dim, problem.integer("n"), expect,
-                 [&](std::int64_t row, RowSums& sums) {
+  expect_scatter(problem.integer("vocab"), dim, indices, nullptr, expect,
+                 [&](std::int64_t row, auto uses, RowSums& sums) {
                    if (bags.is_padding(row)) return;
-                   for (const std::int64_t entry : entries.of(row)) add_entry(entry, sums);
+                   for (const std::int64_t entry : uses) add_entry(entry, sums);
                  });
 }
 
 void expect_table_gradient(const Problem& problem, Expectation& expect) {
   if (problem.choice("mode") == "max") return expect_max_gradient(problem, expect);
   const Bags bags(problem);
-  const EntriesByRow entries(problem.input("indices"));
+  const Tensor& indices = problem.input("indices");
   const Tensor& grad = problem.input("grad");
   const bool by_frequency = problem.flag("scale_grad_by_freq");
   std::vector<double> divisors(bags.count(), 1);
@@ -49,10 +51,9 @@ void expect_table_gradient(const Problem& problem, Expectation& expect) {
       divisors[bag] = static_cast<double>(bags.members(bag).size());
     }
   }
-  expect_scatter(problem.integer("vocab"), problem.integer("dim"), problem.integer("n"), expect,
-                 [&](std::int64_t row, RowSums& sums) {
+  expect_scatter(problem.integer("vocab"), problem.integer("dim"), indices, nullptr, expect,
+                 [&](std::int64_t row, auto uses, RowSums& sums) {
                    if (bags.is_padding(row)) return;
-                   const std::span<const std::int64_t> uses = entries.of(row);
                    const Estimate frequency =
                        constant(by_frequency ? static_cast<double>(uses.size()) : 1);
                    for (const std::int64_t entry : uses) {
@@ -133,6 +134,7 @@ void expect_weights_gradient(const Problem& problem, Expectation& expect) {
   const std::int64_t dim = problem.integer("dim");
   const SumRules rules(expect.contract());
   expect.rows(n, 1, n * dim, [&](std::int64_t entry, Results& out) {
+    weight.prefetch(bags.row_of(std::min(entry + 4, n - 1)) * dim, dim);
     const std::int64_t row = bags.row_of(entry);
     const Strided gradient{grad, bags.bag_of(entry) * dim};
     out.push(bags.is_padding(row) ? exact(0)

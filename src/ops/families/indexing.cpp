@@ -111,20 +111,16 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
     add_essential_sum_cases(list, table.hot_rows("index=i32,offset=1"));
   };
   op.reference = [=](const Problem& problem, Expectation& expect) {
-    const EntriesByRow entries(problem.input("indices"));
     const Tensor& shares = problem.input(source);
     const Tensor* start = problem.has("x") ? &problem.input("x") : nullptr;
     const Estimate alpha = constant(problem.has("alpha") ? problem.real("alpha") : 1);
     const std::int64_t padding = padding_row(problem);
     const std::int64_t width = problem.integer(table.cols);
-    expect_scatter(problem.integer(table.rows), width, problem.integer("n"), expect,
-                   [&](std::int64_t row, RowSums& sums) {
+    expect_scatter(problem.integer(table.rows), width, problem.input("indices"), &shares, expect,
+                   [&](std::int64_t row, auto entries, RowSums& sums) {
                      if (row == padding) return;
-                     for (const std::int64_t entry : entries.of(row + 1))
-                       shares.prefetch(entry * width, width);
                      if (start != nullptr) sums.add(*start, row);
-                     for (const std::int64_t entry : entries.of(row))
-                       sums.add(shares, entry, alpha);
+                     for (const std::int64_t entry : entries) sums.add(shares, entry, alpha);
                    });
   };
   return op;

@@ -117,8 +117,8 @@ struct GradientSums {
 HALFCHECK_VECTORISED
 void add_gradients(GradientSums& sums, Norm norm, Values grad, Values weight, Values x,
                    double mean) {
-  std::array<double, RowReader::chunk_size> plain;
-  std::array<double, RowReader::chunk_size> centred;
+  AlignedArray<double, RowReader::chunk_size> plain;
+  AlignedArray<double, RowReader::chunk_size> centred;
 #pragma omp simd
   for (std::size_t i = 0; i < x.size(); ++i) {
     plain[i] = grad[i] * weight[i];

@@ -16,7 +16,7 @@ struct Row {
   template <class Visit>
   void for_each_chunk(Visit visit) const {
     constexpr std::int64_t chunk = 2048;
-    std::array<double, chunk> values;
+    AlignedArray<double, chunk> values;
     for (std::int64_t col = 0; col < cols; col += chunk) {
       const std::span<double> part = std::span(values).first(std::min(chunk, cols - col));
       x.read(first + col, part);

@@ -46,7 +46,7 @@ void push_log_probabilities(std::span<const double> x, const LogitRow row, Resul
 void softmax_rows(RowReader& x, std::int64_t first, std::int64_t end, const SumRules& rules,
                   Results& results) {
   // A row too long for the cache has its exponentials taken again.
-  std::vector<double> powers(x.cols() <= RowReader::window_size ? x.cols() : 0);
+  AlignedValues powers(x.cols() <= RowReader::window_size ? x.cols() : 0);
   for (std::int64_t row = first; row < end; ++row) {
     const LogitRow logits = sum_exponentials(x, row, rules, powers);
     x.for_each_chunk(row, [&](std::int64_t col, auto values) {
