@@ -13,7 +13,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# Without contraction, references and bounds have the same bits on every instruction set.
+# Without contraction, a formula has the same bits on every instruction set.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
                     -fopenmp-simd -fno-trapping-math -fno-math-errno -fPIC -fno-semantic-interposition
                     $<$<BOOL:${HALFCHECK_WERROR}>:-Werror>)

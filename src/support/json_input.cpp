@@ -218,7 +218,7 @@ std::string JsonInput::place() const {
 }
 
 void JsonInput::fail(const std::string& problem) const {
-  throw InputError(place() + ": " + problem);
+  throw InputError(printable(place() + ": " + problem));  // A NUL would end the message.
 }
 
 JsonInput JsonInput::member(const std::string& key, const Json& node) const {

@@ -61,6 +61,33 @@ TEST(Sum, BoundsAnyOrderWithRoundedOrTruncatedAdds) {
   }
 }
 
+TEST(Sum, TermsInBulkGiveWhatTheyDoOneByOne) {
+  std::mt19937 random(3);
+  const auto draw = [&] {
+    const auto whole = static_cast<double>(random() % 9) - 4;
+    return std::ldexp(whole, -static_cast<int>(random() % 2) * 8 - 8);
+  };
+  for (std::size_t size = 0; size < 3000; size += 1 + size / 8) {
+    std::vector<double> a(size);
+    std::vector<double> b(size);
+    std::ranges::generate(a, draw);
+    std::ranges::generate(b, draw);
+    std::array<Sum, 2> bulk;
+    std::array<Sum, 2> single;
+    bulk[0].add_all(a);
+    bulk[1].add_products(a, b, formats::f16);
+    for (std::size_t i = 0; i < size; ++i) {
+      single[0].add(a[i]);
+      single[1].add_product(a[i], b[i], formats::f16);
+    }
+    for (const auto field :
+         {&Sum::value, &Sum::magnitude, &Sum::quantum, &Sum::count, &Sum::squares}) {
+      ASSERT_DOUBLE_EQ(bulk[0].*field, single[0].*field) << size;
+      ASSERT_DOUBLE_EQ(bulk[1].*field, single[1].*field) << size;
+    }
+  }
+}
+
 TEST(Estimate, BoundsTheSameFormulaInF32) {
   std::mt19937 random(2);
   std::normal_distribution<float> normal(0, 30);
