@@ -35,11 +35,18 @@ struct NarrowChain {
 };
 
 // What went into some values.
+// A value that lost bits to f16 or bf16, and then went into more arithmetic.
+struct EarlyRounding {
+  Site site;
+  std::string type;
+};
+
 struct Provenance {
   std::optional<NarrowChain> chain;  // The one with the most roundings.
   std::optional<Site> special;       // Where the first infinity or NaN arose.
   bool special_is_nan = false;
-  std::optional<Site> unwritten;  // A read of shared memory that nothing wrote.
+  std::optional<Site> unwritten;                // A read of shared memory that nothing wrote.
+  std::optional<EarlyRounding> early_rounding;  // The first.
 };
 
 // Every session of the emulator is one of these.

@@ -49,6 +49,11 @@ void explain(const Provenance& found, const Contract& contract, CaseResult& resu
 
     if (lacks_firm_cause(judgement) && !is_declared)
       judgement.explain({"narrow_accumulator", headline(*found.chain)});
+  } else if (const auto& early = found.early_rounding;
+             early && !found.special &&
+             (lacks_firm_cause(result.judgement) || result.judgement.cause == "narrow_operands")) {
+    result.trace.push_back(fmt::format("{} rounds an intermediate value to {} ({})",
+                                       early->site.line, early->type, early->site.detail));
   }
   if (found.special) {
     result.trace.push_back(
@@ -71,7 +76,8 @@ void look_into(const Problem& problem, const Replay& replay, const Contract& con
     explain(replay.provenance(flat_index(again.worst->index, replay.out.shape())), contract,
             result);
   } else {  // The errors are wrong only as a whole.
-    explain({.chain = replay.provenance(std::nullopt).chain}, contract, result);
+    const Provenance any = replay.provenance(std::nullopt);
+    explain({.chain = any.chain, .early_rounding = any.early_rounding}, contract, result);
   }
 }
 

@@ -129,3 +129,26 @@ def test_sound_kernels_pass_and_have_nothing_to_trace(check, manifest, kernel):
     run = check(*manifest(kernel), "--shape", "rows=3,cols=300", "--trace")
     assert run.code == 0, run.failures
     assert traces(run.cases) == []
+
+
+@pytest.mark.parametrize(
+    ("result", "is_named"),
+    [
+        ("__half(__half2float(x[i]) / 3) * __half(3) / y[i]", True),
+        ("__half2float(x[i] * x[i]) / __half2float(x[i]) / __half2float(y[i])", True),
+        ("1.01f * __half2float(x[i]) / __half2float(y[i])", False),
+    ],
+)
+def test_an_early_rounding_has_its_line_and_the_last_has_none(check, tmp_path, result, is_named):
+    (tmp_path / "k.cu").write_text(f"""#include <cuda_fp16.h>
+__global__ void divide(__half* out, const __half* x, const __half* y) {{
+  const int i = blockIdx.x;
+  out[i] = {result};
+}}""")
+    fields = {"op": "div", "dtypes": ["f16"], "source": "k.cu", "entry": "divide"}
+    fields |= {"grid": ["n"], "block": [1], "args": ["out", "x", "y"]}
+    (tmp_path / "k.json").write_text(json.dumps(fields))
+    run = check("--kernel", "k.json", "--case", "div/f16/normal/n=257")
+    assert run.code == 1, run.err
+    named = [line.split(" (")[0] for line in traces(run.failures)]
+    assert named == (["k.cu:4 rounds an intermediate value to f16"] if is_named else [])

@@ -32,18 +32,26 @@ enum class Stage : std::uint8_t {
 
 enum class Special : std::uint8_t { constant, infinity, nan };
 
+struct Rounded {
+  Spot spot = 0;
+  Type type = Type::f16;
+};
+
 // What went into 16 bits of a register or of memory. A wider value's is that of its top 16 bits.
 struct History {
   Chain own;
   Chain worst;  // Among all that went into it.
   Spot special = 0;
   Spot unwritten = 0;
+  Rounded narrowed;        // Where this very value lost bits to a 16-bit type.
+  Rounded reused;          // The first such value that went into more arithmetic.
   std::uint16_t bits = 0;  // It holds only while these are there.
   Stage stage = Stage::rounded;
   Special special_kind = Special::constant;
 
   bool is_empty() const {
-    return (own.spot | worst.spot | special | unwritten) == 0 && stage == Stage::rounded;
+    return (own.spot | worst.spot | special | unwritten | narrowed.spot | reused.spot) == 0 &&
+           stage == Stage::rounded;
   }
 };
 

@@ -21,6 +21,10 @@ History scaled(History history) {
   return history;
 }
 
+void keep_first(Rounded& first, const Rounded& other) {
+  if (other.spot != 0 && (first.spot == 0 || other.spot < first.spot)) first = other;
+}
+
 void continue_chain(History& history, const History& source) {
   history.own = source.own;
   history.stage = source.stage;
@@ -31,6 +35,7 @@ void continue_chain(History& history, const History& source) {
 void Tracer::include(History& history, const History& source) {
   if (source.worst.roundings > history.worst.roundings) history.worst = source.worst;
   if (history.unwritten == 0) history.unwritten = source.unwritten;
+  keep_first(history.reused, source.reused);
   if (source.special == 0 || source.special_kind == Special::constant) return;
   if (history.special != 0 && history.special < source.special) return;
   history.special = source.special;
@@ -136,6 +141,27 @@ void Tracer::note_special(Operation operation, std::span<const Value> sources, d
   }
 }
 
+void Tracer::note_rounding(Operation operation, std::span<const Value> sources, double result,
+                           Type to, unsigned lane, History& history) {
+  const bool converts = operation == Operation::sum && sources.size() == 1;
+  if (converts && result == sources[0].number) {
+    history.narrowed = sources[0].history.narrowed;
+    return;
+  }
+  for (const Value& source : sources) keep_first(history.reused, source.history.narrowed);
+  if (!is_narrow_float(to) || !std::isfinite(result)) return;
+  if (sources.size() > 1 && (operation == Operation::sum || operation == Operation::product)) {
+    const bool multiplies = operation == Operation::product || sources.size() == 3;
+    const double term = multiplies ? sources[0].number * sources[1].number : sources[0].number;
+    const double other = operation == Operation::sum ? sources.back().number : 0;
+    // A step does not say which of its terms it negates.
+    if (std::fabs(result) == std::fabs(term + other) ||
+        std::fabs(result) == std::fabs(term - other))
+      return;
+  }
+  history.narrowed = {spot(lane), to};
+}
+
 History Tracer::derive(Operation operation, std::span<const Value> sources, double result, Type to,
                        Type from, unsigned lane) {
   History history;
@@ -150,6 +176,7 @@ History Tracer::derive(Operation operation, std::span<const Value> sources, doub
     }
   }
   note_special(operation, sources, result, lane, history);
+  note_rounding(operation, sources, result, to, lane, history);
 
   // bf16 is added as a * 1 + b before sm_90.
   const auto product = [&] {

@@ -413,6 +413,8 @@ Provenance Tracer::provenance(const std::byte* first, std::size_t bytes, std::si
     found.chain = {site_at(chain.spot), std::string(ptx::facts(chain.type).name), chain.terms,
                    chain.roundings, chain.is_inexact};
   }
+  if (const Rounded& early = all.reused; early.spot != 0)
+    found.early_rounding = {site_at(early.spot), std::string(ptx::facts(early.type).name)};
   if (all.special != 0) found.special = site_at(all.special);
   if (all.unwritten != 0) found.unwritten = site_at(all.unwritten);
   return found;

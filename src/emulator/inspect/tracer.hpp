@@ -66,6 +66,8 @@ class Tracer {
                  Type from, unsigned lane);
   void note_special(Operation operation, std::span<const Value> sources, double result,
                     unsigned lane, History& history);
+  void note_rounding(Operation operation, std::span<const Value> sources, double result, Type to,
+                     unsigned lane, History& history);
   void add(Value a, Value b, double result, Type type, unsigned lane, History& sum);
   static void include(History& history, const History& source);
   static void rebase(History& stored, const History& guess, const History& old);
