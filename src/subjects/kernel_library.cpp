@@ -176,7 +176,10 @@ Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_see
   const TensorType out{buffer_dtype(scope, "out"), problem.output_type().shape};
   const auto start = inputs.find(manifest.out_starts_as);
   if (start != inputs.end() && start->second.type() != out) {
-    throw Unsupported("'out' cannot start as '" + start->first + "', whose type differs");
+    throw Unsupported(fmt::format(
+        "'out' is {}, and cannot start as '{}', which is {}{}", to_text(out), start->first,
+        to_text(start->second.type()),
+        start->second.shape() == out.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
   }
   const auto lay_out = [&](Session& session) {
     if (is_recorded) dynamic_cast<TimedSession&>(session).record();

@@ -279,7 +279,13 @@ class ManifestReader {
 std::vector<JsonInput> read_parts(const fs::path& file, const ReadJson& read_json) {
   constexpr std::size_t most = 64;
   std::vector<fs::path> paths = {file};
+  if (file.extension() == ".cu")
+    throw InputError(file.string() +
+                     " is a source, not a manifest; draft one with: halfcheck init " +
+                     shell_word(file.string()) + " --op OP");
   std::vector<JsonInput> parts = {read_json(file)};
+  if (parts.front().find("checks"))
+    parts.front().fail("this is a spec, not a manifest; give it without --kernel");
   for (std::size_t i = 0; i < parts.size(); ++i) {
     parts[i].allow_keys(i == 0 ? manifest_keys : importable_keys);
     for (const JsonInput& item : listed(parts[i].find("import"))) {

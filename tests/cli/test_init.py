@@ -98,3 +98,50 @@ void run(float* x, float* out, int cols) { total<<<how_many(), 96>>>(x, out, col
     run = halfcheck("init", "k.cu", "--op", "sum")
     assert "not understood" in run.err
     assert json.loads(run.out)["block"] == [96]
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel", "expected"),
+    [
+        (
+            "rms_norm",
+            "rms(float* out, const float* x, const float* w, int cols) { *out = w ? *w : *x; }",
+            {"requires": None},
+        ),
+        (
+            "rms_norm",
+            "rms(float* out, const float* x, const float* w, int cols) { *out = *w ? 1 : *x; }",
+            {"requires": "has(weight)"},
+        ),
+        (
+            "embedding_bag",
+            "bag_sum(float* out, const float* weight, const long* indices, const long* offsets) {}",
+            {"requires": "mode == 'sum'"},
+        ),
+        (
+            "index_add",
+            "add(float* out, const long* index, const __half* src, int n, int cols) {}",
+            {
+                "args": ["out", "indices", "source", "i32:n", "i32:cols"],
+                "out_starts_as": "x",
+                "requires": None,
+                "tensor_dtypes": {"out": "f32", "x": "f32"},
+            },
+        ),
+    ],
+)
+def test_each_requirement_is_needed_and_listed(halfcheck, tmp_path, op, kernel, expected):
+    (tmp_path / "k.cu").write_text(f"#include <cuda_fp16.h>\n__global__ void {kernel}")
+    run = halfcheck("init", "k.cu", "--op", op)
+    draft = json.loads(run.out)
+    assert {key: draft.get(key) for key in expected} == expected
+    assert draft.get("requires", "") in run.err
+
+
+@pytest.mark.parametrize(
+    ("file", "advice"),
+    [("my_softmax.cu", "halfcheck init"), ("functions.json", "without --kernel")],
+)
+def test_a_file_that_is_no_manifest_gets_advice(halfcheck, file, advice):
+    run = halfcheck("--kernel", EXAMPLES / file)
+    assert (run.code, advice in run.err) == (2, True), run.err

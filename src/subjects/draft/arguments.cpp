@@ -18,6 +18,7 @@ constexpr auto other_names = std::to_array<std::pair<std::string_view, std::stri
     {"statistic", "mean rstd inv_std inv_rms rms lse"},
     {"x", "inp input in src logits inp1"},
     {"a", "inp input lhs mat matrix"},
+    {"source", "src updates"},
     {"grad", "dout dy grad_out grad_output"},
     {"weight", "w weights gamma g gain scale table wte"},
     {"bias", "b beta"},
@@ -73,7 +74,10 @@ class Matcher {
           if (pass == 2)
             return !is_also_called(p, "statistic") &&
                    (p.is_const || !kernel_.assigns_through(p.name));
-          return pass == 0 ? plain_name(p) == input.name : is_also_called(p, input.name);
+          if (pass == 0) return plain_name(p) == input.name;
+          if (op_.find_input("source") != nullptr && is_also_called(p, "source"))
+            return input.name == "source";
+          return is_also_called(p, input.name);
         });
       }
     }
@@ -156,8 +160,13 @@ class Matcher {
   }
 
   void note_presence(const Operand& input) {
-    if (input.optional && is_taken(input.name))
+    const auto place = std::ranges::find(result_.values, input.name) - result_.values.begin();
+    if (input.optional && is_taken(input.name) &&
+        !kernel_.tests_for_null(kernel_.parameters[place].name)) {
       result_.conditions.push_back("has(" + input.name + ")");
+      result_.guesses.push_back(fmt::format("it requires has({}), since it never tests {} for null",
+                                            input.name, kernel_.parameters[place].name));
+    }
     if (input.optional || is_taken(input.name)) return;
     const bool is_in_place = input.shape == op_.output.shape && result_.out_starts_as.empty();
     if (is_in_place) result_.out_starts_as = input.name;

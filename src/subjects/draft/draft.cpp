@@ -256,6 +256,16 @@ class Drafter {
     guess(fmt::format("it requires {}, since {}", condition, why));
   }
 
+  void guess_mode() {
+    for (const std::string mode : {"sum", "mean", "max"}) {
+      if (suggests(kernel_.name, mode))
+        return require("mode == '" + mode + "'", "its name says so");
+    }
+    if (std::ranges::count(arguments_.values, "per_sample_weights") > 0)
+      return require("mode == 'sum'", "it takes sample weights");
+    guess("it takes each bag's mean; for another mode, add to \"requires\": mode == 'sum'");
+  }
+
   void add_conditions() {
     Texts labels;
     Texts used = arguments_.values;
@@ -272,7 +282,9 @@ class Drafter {
       const bool is_used = std::ranges::any_of(used, [name = name](const std::string& text) {
         return std::ranges::count(Expression(text).names(), name) > 0;
       });
-      if (op_.has_dimension(name) && !is_used)
+      // The indices choose a table's rows.
+      const bool is_indexed = op_.find_input("indices") != nullptr;
+      if (op_.has_dimension(name) && !is_used && !is_indexed)
         require(fmt::format("{} == {}", name, otherwise), "nothing passes that dimension");
     }
     const std::string threads = product(calls_.front().block);
@@ -283,6 +295,8 @@ class Drafter {
     if (op_.name == "matmul" && !kernel_.says("if(") && !kernel_.says("?")) {
       require("m % 128 == 0 && n % 128 == 0 && k % 32 == 0", "it checks no bounds");
     }
+    if (op_.find_attribute("mode") != nullptr && std::ranges::count(used, "mode") == 0)
+      guess_mode();
     if (op_.name == "gelu") {
       const bool is_tanh =
           !kernel_.says("erf") && !kernel_.says("normcdf") && !kernel_.says("none");
@@ -340,6 +354,8 @@ class Drafter {
       require(fmt::format("out_dtype == '{}'", name_of(*out_dtype_)), "that is its output's type");
       fixed.erase("out");
     }
+    if (fixed.contains("out") && op_.find_input(arguments_.out_starts_as) != nullptr)
+      fixed[arguments_.out_starts_as] = fixed.at("out");
     note_wider_tensors(fixed);
     guess("the arguments are " + join(meanings));
     for (const std::string& sentence : arguments_.guesses) guess(sentence);

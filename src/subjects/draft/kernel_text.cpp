@@ -74,6 +74,17 @@ bool KernelText::assigns_through(const std::string& pointer) const {
   return adds_atomically_to(pointer);
 }
 
+bool KernelText::tests_for_null(const std::string& pointer) const {
+  for (std::size_t at = 0; (at = find(body, pointer, at + 1)) + 2 < body.size();) {
+    const std::string next = spelled(body.subspan(at + 1, 2));
+    const bool is_whole_condition =
+        next.starts_with(')') && (body[at - 1] == "!" || (at > 1 && body[at - 2] == "if"));
+    const bool is_compared = next.starts_with('?') || next == "!=" || next == "==" || next == "&&";
+    if (body[at - 1] != "*" && (is_whole_condition || is_compared)) return true;
+  }
+  return false;
+}
+
 bool KernelText::adds_atomically_to(const std::string& pointer) const {
   for (std::size_t at = 0; (at = find(body, "atomicAdd", at)) < body.size(); ++at) {
     const std::vector<Tokens> arguments = items(inside(body, at + 1));

@@ -42,6 +42,7 @@ struct KernelText {
 
   bool says(std::string_view phrase) const;
   bool assigns_through(const std::string& pointer) const;
+  bool tests_for_null(const std::string& pointer) const;
   bool adds_atomically_to(const std::string& pointer) const;
 };
 
