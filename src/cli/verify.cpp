@@ -134,6 +134,17 @@ std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& con
   return jobs;
 }
 
+// Beside files that pass, they would be only a count.
+void name_inconclusive_files(const Report& report, Console& console) {
+  std::vector<std::string> names;
+  for (const OpResult& row : report.results) {
+    for (const CaseResult& each : row.cases) {
+      if (each.judgement.verdict == Verdict::inconclusive) names.push_back(each.id);
+    }
+  }
+  if (!names.empty()) console.print(printable("inconclusive: " + first_few(names)) + "\n");
+}
+
 }  // namespace
 
 Exit verify_command(const std::vector<fs::path>& paths, const Selection& selection,
@@ -148,6 +159,7 @@ Exit verify_command(const std::vector<fs::path>& paths, const Selection& selecti
     std::ranges::stable_sort(entries, {},
                              [](const Entry& entry) { return std::pair(entry.op, entry.dtype); });
     run_jobs(add_rows(entries, selection.contract, report), report, console);
+    name_inconclusive_files(report, console);
     note_unmet(named_by_flags(selection), report);
     if (report.obstacles.empty()) note_unmet({Demand{}}, report);
   });

@@ -185,7 +185,10 @@ bool has_equal_terms(const Problem& problem) {
 }
 
 Found lost_tail(Failure& failure) {
-  if (failure.sums().state == sound) return std::nullopt;
+  // One of the many tails that are tried would fit a few outputs with wide bounds by chance.
+  const bool may_fit_by_chance =
+      failure.out.size() < fewest_telling && failure.seen.errors->over_bound < 32;
+  if (failure.sums().state == sound || may_fit_by_chance) return std::nullopt;
   Found found = reproduced(failure, &Reproduction::lost_tail, "lost_terms");
   if (!found) return std::nullopt;
   // A probe that kept a sum's last term leaves little room for this.

@@ -43,6 +43,8 @@ struct Pair {
 };
 
 void fail(CaseResult& result, std::string cause, std::string reason) {
+  if (cause == "accuracy_loss")
+    reason += "; a replay shows these errors, and passes without the baseline";
   result.judgement.verdict = Verdict::fail;
   result.judgement.cause = std::move(cause);
   result.judgement.reason = std::move(reason);

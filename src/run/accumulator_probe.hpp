@@ -14,7 +14,8 @@ struct Probed {
   std::optional<Accumulator> accumulator;
 };
 
-inline constexpr const char* plain_sum_evidence = "a probe finds even a plain sum wrong";
+inline constexpr const char* plain_sum_evidence =
+    "a probe finds it wrong even where no sum needs rounding";
 std::string lost_end_evidence(const std::string& end, bool is_lost);
 
 // A probe is no case: what goes wrong in one gives nothing, and is left to the cases to report.

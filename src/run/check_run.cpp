@@ -68,6 +68,11 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
   withdraw_guesses(row);
   const Traced unless_all = options.names_cases ? Traced::failures : Traced::first_failures;
   trace_row(group, options.traces_all ? Traced::all : unless_all, row);
+  // A kernel that adds to the poison gives NaN whatever its inputs.
+  const bool reads_poison =
+      group.choice.kind == SubjectChoice::Kind::kernel &&
+      2 * std::ranges::count_if(row.cases, is_all_nan, &CaseResult::judgement) >
+          std::ssize(row.cases);
   std::set<std::string> causes;
   for (std::size_t i = 0; i < group.cases.size(); ++i) {
     const Case& recipe = group.cases[i].recipe;
@@ -77,7 +82,7 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
         known.covers(result.id, result.judgement.cause))
       result.known_failure = known.reason;
     if (!result.is_new_failure() || !causes.insert(result.judgement.cause).second) continue;
-    if (group.choice.kind == SubjectChoice::Kind::kernel && is_all_nan(result.judgement))
+    if (reads_poison && is_all_nan(result.judgement))
       result.judgement.reason +=
           R"(; a kernel that adds to its output needs "out_starts_as": "zeros")";
     if (is_slow_to_repeat(result.judgement) || recipe.must_be_refused() ||

@@ -113,3 +113,21 @@ def test_filters_and_replay(save, verify, halfcheck):
     (failure,) = verify("--max-ulp", "2").failures
     replayed = halfcheck(*shlex.split(failure["replay"])[1:], "--json", "-")
     assert replayed.cases[0]["error_over_bound"] == failure["error_over_bound"]
+
+
+def long_dot(save, name, n, out):
+    x, y = np.random.default_rng(1).normal(size=(2, n)).astype(np.float16)
+    save(name, "dot", x=x, y=y, out=np.array(out(x.astype(np.float64) * y), np.float16))
+
+
+def test_an_inconclusive_file_is_named_beside_one_that_passes(save, halfcheck):
+    long_dot(save, "short", 8, np.sum)
+    long_dot(save, "long", 1_000_000, np.sum)
+    run = halfcheck("verify", "short.safetensors", "long.safetensors")
+    assert (run.code, "inconclusive: long.safetensors" in run.out) == (0, True)
+
+
+@pytest.mark.parametrize("factor", [0.3, 0.5, 0.7, 1.3, 1.5, 1.7])
+def test_a_lone_output_fits_no_lost_tail_by_chance(save, verify, factor):
+    long_dot(save, "scaled", 8192, lambda terms: factor * terms.sum())
+    assert [case["cause"] for case in verify().failures] == ["unknown"]
