@@ -92,7 +92,9 @@ def matmul(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool, out_dtype: Any, d
     return (torch.mm if a.dim() == 2 else torch.bmm)(a, b, out_dtype=dtype)
 
 
-def gemv(a: Tensor, x: Tensor, trans_a: bool) -> Any:
+def gemv(a: Tensor, x: Tensor, trans_a: bool, out_dtype: Any, dtype: torch.dtype) -> Any:
+    if dtype != a.dtype:
+        return matmul(a, x[:, None], trans_a, False, out_dtype, dtype)[:, 0]
     return torch.mv(a.mT if trans_a else a, x)
 
 

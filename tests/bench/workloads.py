@@ -63,7 +63,7 @@ def inputs_of(op, dtype, scale):
             tensors = {"x": x.view(1, 32, rows, 128), "positions": torch.arange(rows)}
             return tensors, {"base": 10000.0, "interleaved": False}
         case "gemv":
-            return {"a": x, "x": normal(cols)}, {"trans_a": False}
+            return {"a": x, "x": normal(cols)}, {}
         case "embedding":
             return {"weight": normal(vocab, dim), "indices": indices}, {}
         case "embedding_backward":
@@ -89,7 +89,7 @@ def inputs_of(op, dtype, scale):
 def compute(op, tensors, attrs, dtype):
     """The op in `dtype`, as a user's script would call it."""
     wide = {key: t.to(dtype) if t.is_floating_point() else t for key, t in tensors.items()}
-    plain = {"cast": lambda x: x, "matmul": lambda a, b: a @ b}
+    plain = {"cast": lambda x: x, "matmul": lambda a, b: a @ b, "gemv": lambda a, x: a @ x}
     return plain.get(op, OPS[op])(**wide, **attrs)
 
 
