@@ -100,6 +100,7 @@ struct Judgement {
   std::optional<WrongElement> worst;
   std::optional<WrongMap> wrong_map;
   bool was_refused = false;  // Rightly.
+  bool has_empty_input = false;
 
   std::string observation;    // For a wrong output: its reason, less the evidence of its cause.
   bool is_tentative = false;  // As in Finding.

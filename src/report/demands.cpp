@@ -9,11 +9,10 @@ namespace {
 
 constexpr std::string_view unmet = "nothing was judged";
 
-// An empty output or a refusal shows nothing of a kernel's results, so those count only where they
-// are all that was asked for.
+// Empty passes count only where they are all that was asked for.
 bool was_judged(const OpResult& result) {
   const auto compared = [](const CaseResult& each) {
-    return each.judgement.verdict == Verdict::pass && each.judgement.counts.elements > 0;
+    return each.judgement.verdict == Verdict::pass && !each.is_empty_pass();
   };
   if (result.verdict() != Verdict::pass) return result.verdict() == Verdict::fail;
   return std::ranges::any_of(result.cases, compared) ||

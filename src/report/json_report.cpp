@@ -61,6 +61,7 @@ Json describe(const CaseResult& result) {
     object["time"] = {{"seconds", time->seconds}, {"bytes", time->bytes}, {"flops", time->flops}};
   if (result.position) object["position"] = *result.position;
   if (judgement.was_refused) object["refused"] = true;
+  if (judgement.has_empty_input) object["empty_input"] = true;
   put_text(object, "smallest_failing", result.smallest_failing);
   put_text(object, "saved_as", result.saved_as);
   put_text(object, "output_hash", result.output_hash);

@@ -129,6 +129,7 @@ void read(const JsonInput& json, Judgement& into) {
   read_if_given(json, "worst", into.worst);
   read_if_given(json, "wrong_map", into.wrong_map);
   read_if_given(json, "refused", into.was_refused);
+  read_if_given(json, "empty_input", into.has_empty_input);
 }
 
 void read(const JsonInput& json, CaseResult& into) {

@@ -41,6 +41,12 @@ struct CaseResult {
   std::optional<Timing> timing;
   std::optional<std::int64_t> position;  // In a shard: among all shards' cases.
 
+  // An empty case, or a refusal, shows nothing of a kernel's results.
+  bool is_empty_pass() const {
+    return judgement.verdict == Verdict::pass &&
+           (judgement.counts.elements == 0 || judgement.has_empty_input);
+  }
+
   bool is_new_failure() const {
     return judgement.verdict == Verdict::fail && known_failure.empty();
   }

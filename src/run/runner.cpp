@@ -80,8 +80,7 @@ class Runner {
   void withdraw_empty_passes(std::size_t row) {
     if (!blocked_rows_.contains(row)) return;
     for (CaseResult& each : report_.results[row].cases) {
-      if (each.judgement.verdict == Verdict::pass && each.judgement.counts.elements == 0)
-        each.judgement = Judgement::skipped(blocked_rows_.at(row));
+      if (each.is_empty_pass()) each.judgement = Judgement::skipped(blocked_rows_.at(row));
     }
   }
 

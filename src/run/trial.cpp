@@ -78,6 +78,8 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
   std::optional<Tensor> out;
   try {
     run_and_judge(problem, subject, contract, seed, options, result, out);
+    result.judgement.has_empty_input = std::ranges::any_of(
+        problem.inputs, [](const auto& input) { return input.second.size() == 0; });
     if (options.is_timed) result.timing = time_case(problem, subject);
   } catch (const Unsupported& why) {
     result.judgement = Judgement::skipped(why.what());

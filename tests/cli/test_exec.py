@@ -192,3 +192,19 @@ def test_a_spec_runs_its_command_in_its_folder_and_replays(check, tmp_path):
 )
 def test_bad_flags_are_exit_2(halfcheck, flags):
     assert halfcheck(*flags).code == 2
+
+
+def test_sums_of_nothing_do_not_stand_for_a_skipped_op(check, tmp_path):
+    (tmp_path / "only_empty.py").write_text("""
+from halfcheck_exec import NumPy, Unsupported, serve
+
+def total(x):
+    if x.size:
+        raise Unsupported("no such kernel")
+    return x.sum(-1)
+
+serve({"sum": total}, NumPy())""")
+    flags = ("--exec", f"{shlex.quote(sys.executable)} only_empty.py", "--op", "sum")
+    empty = ("--case", "sum/f16/normal/rows=3,cols=0")
+    assert check(*flags, *empty).code == 0
+    assert check(*flags, *empty, "--case", "sum/f16/normal/rows=3,cols=5").code == 4
