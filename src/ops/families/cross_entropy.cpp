@@ -128,6 +128,14 @@ double near_midpoint(const Cell& cell, std::int64_t rows) {
   return cell.row == rows - 1 ? 32 + 96 * cell.format.epsilon() : 0;
 }
 
+// Three losses that each bring a quarter step, and meet the first row's at different levels of a
+// tree.
+double faint_losses(const Cell& cell, std::int64_t rows) {
+  if (cell.row == 0) return 256;
+  const bool is_faint = cell.row == 1 || cell.row == rows / 4 || cell.row == rows / 2;
+  return is_faint ? 32 + 64 * cell.format.epsilon() : 0;
+}
+
 double some_ignored(const Cell& cell, std::int64_t rows) {
   return cell.row % 3 == 1 ? NAN : exact_loss(cell, rows);
 }
@@ -150,6 +158,7 @@ void reduction_cases(CaseList& list, std::string_view reduction) {
   add("sparse", 6, 264, "offset=1,index=i32");
   // A mean over a power of two keeps its place in the step.
   for (const int rows : {2, 32, 256, 2048, 65536}) add("near_midpoint", rows, 2);
+  for (const int rows : {8, 32, 2048}) add("faint_losses", rows, 2);
   for (const int cols : {40, 1031, 8200}) add("near_midpoint", 4, cols);
   for (const int rows : {1, 257, 2049, 65539}) add("last_loss", rows, 2);
   for (const int rows : {3, 5, 7, 12, 20, 31, 48, 65, 100, 129, 255, 400, 700, 1025, 1300, 4099})
@@ -189,7 +198,8 @@ std::vector<Op> cross_entropy_ops() {
       .patterns =
           joined(logit_patterns(fill_targets),
                  {losses("exact_losses", exact_loss), losses("last_loss", last_loss),
-                  losses("near_midpoint", near_midpoint), losses("some_ignored", some_ignored),
+                  losses("near_midpoint", near_midpoint), losses("faint_losses", faint_losses),
+                  losses("some_ignored", some_ignored),
                   losses("all_ignored", [](const Cell&, std::int64_t) -> double { return NAN; })}),
       .cases = cases,
       .check_case =
