@@ -51,6 +51,11 @@ class Comparison : public Expectation {
   // Skips what follows the first wrong element.
   void stop_early() { stops_early_ = true; }
 
+  // Correctly rounded outputs only dilute what the statistics find, and most of a sound tensor's
+  // batches hold nothing else. So those can wait until the others have shown something.
+  void leave_out_rounded_batches() { leaves_out_rounded_ = true; }
+  bool needs_all_batches() const { return has_left_out_ && statistics_.finding(); }
+
   Judgement conclude() const {
     Tally all;
     for (const Tally& tally : tallies_) all.include(tally);
@@ -101,8 +106,15 @@ class Comparison : public Expectation {
       probe_zero(batch[i], rule, tally);
     }
 
-    if (rule.is_plain_bound()) statistics_.take(batch, gots, rule.format());
-    if (!screen(batch, gots, rule, tally.errors, tally.histogram, ulps)) return;
+    Errors errors;
+    const bool has_doubts = screen(batch, gots, rule, errors, tally.histogram, ulps);
+    tally.errors.include(errors);
+    if (leaves_out_rounded_ && !has_doubts && errors.max_ulp <= 0.5) {
+      if (!has_left_out_) has_left_out_ = true;
+    } else if (rule.is_plain_bound()) {
+      statistics_.take(batch, gots, rule.format());
+    }
+    if (!has_doubts) return;
     for (int i = 0; i < batch.size; ++i) {
       if (ulps[i] < 0) examine(batch.first + i, batch[i], gots[i], rule, tally);
     }
@@ -168,6 +180,8 @@ class Comparison : public Expectation {
   std::atomic<bool> rejects_zero_ = false;
   bool stops_early_ = false;
   std::atomic<bool> is_refuted_ = false;
+  bool leaves_out_rounded_ = false;
+  std::atomic<bool> has_left_out_ = false;
   Statistics statistics_;
   WrongPlaces wrong_places_{got_};
 };
@@ -185,12 +199,24 @@ class Collector : public Expectation {
   }
 };
 
+// A small output is not worth the risk of running its reference twice.
+Judgement judge_elements(const Tensor& got, const Contract& contract, const Reference& reference) {
+  if (got.size() >= 1 << 20) {
+    Comparison quick(got, contract);
+    quick.leave_out_rounded_batches();
+    reference(quick);
+    Judgement judgement = quick.conclude();
+    if (judgement.counts.wrong > 0 || !quick.needs_all_batches()) return judgement;
+  }
+  Comparison whole(got, contract);
+  reference(whole);
+  return whole.conclude();
+}
+
 }  // namespace
 
 Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference) {
-  Comparison comparison(got, contract);
-  reference(comparison);
-  Judgement judgement = comparison.conclude();
+  Judgement judgement = judge_elements(got, contract, reference);
   if (judgement.verdict == Verdict::inconclusive && judgement.counts.unjudged < got.size() - 1) {
     // No element's bound rejects zero, but the statistics may.
     const Tensor zeros(got.type());

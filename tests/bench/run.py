@@ -127,7 +127,7 @@ parser.add_argument("names", nargs="*", default=[*workloads.NAMES, *OTHERS], hel
 parser.add_argument("--program", default=ROOT / "build/halfcheck")
 parser.add_argument("--dtype", default=torch.bfloat16, type=lambda name: getattr(torch, name))
 parser.add_argument("--scale", default=1.0, type=float, help="multiplies the stored cases' size")
-parser.add_argument("--repeats", default=3, type=int)
+parser.add_argument("--repeats", default=5, type=int)
 options = parser.parse_args()
 
 print(f"PyTorch {torch.__version__}, {len(os.sched_getaffinity(0))} cores, {options.dtype}\n")

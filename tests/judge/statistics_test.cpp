@@ -1,6 +1,7 @@
 // Many long sums of f16 or bf16 products, as one stored tensor with no designed inputs.
 #include <gmock/gmock.h>
 
+#include <numbers>
 #include <numeric>
 #include <random>
 
@@ -63,6 +64,33 @@ Adder truncating_store(FloatFormat format) {
   return [=](Terms terms) {
     return round_to(std::reduce(terms.begin(), terms.end()), format, {Rounding::toward_zero});
   };
+}
+
+// Exact values that lie anywhere in their f16 step, with a bound of several steps.
+Judgement judge_large_output(const std::function<double(std::int64_t, double)>& result) {
+  constexpr std::int64_t side = 1024;
+  const auto wanted = [](std::int64_t i) {
+    return 1 + std::fmod(static_cast<double>(i) * std::numbers::phi, 1);
+  };
+  Tensor got({DType::f16, {side, side}});
+  for (std::int64_t i = 0; i < got.size(); ++i) got.set(i, result(i, wanted(i)));
+  return compare(got, {}, [&](Expectation& expect) {
+    expect.rows(got.size(), 1, 0,
+                [&](std::int64_t i, Results& out) { out.push({wanted(i), 0x1p-7, 0x1p-16}); });
+  });
+}
+
+TEST(LargeOutput, OneBadTileFailsAmongCorrectlyRoundedOnes) {
+  const Judgement judgement = judge_large_output([](std::int64_t i, double wanted) {
+    return i / 1024 / 32 == 5 && i % 1024 / 32 == 7 ? wanted + 0x1p-9 : wanted;
+  });
+  EXPECT_THAT(judgement.reason, testing::HasSubstr("in the tile from out[160, 224]"));
+}
+
+TEST(LargeOutput, CorrectlyRoundedBatchesStillDiluteAFewStrayOnes) {
+  const Judgement judgement = judge_large_output(
+      [](std::int64_t i, double wanted) { return i / 1024 == 40 ? wanted + 0x1p-9 : wanted; });
+  EXPECT_EQ(judgement.verdict, Verdict::pass) << judgement.reason;
 }
 
 class LongSums : public testing::TestWithParam<std::tuple<DType, double>> {};
