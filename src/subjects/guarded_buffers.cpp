@@ -1,13 +1,13 @@
 #include "subjects/guarded_buffers.hpp"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 #include <memory>
 #include <optional>
 
+#include "support/aligned.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -31,15 +31,6 @@ void repeat(Session& session, DeviceAddress to, std::size_t bytes,
 void fill(Session& session, DeviceAddress to, std::size_t bytes, std::uint16_t word) {
   const std::vector<std::uint16_t> words((std::min(bytes, chunk_bytes) + 1) / 2, word);
   repeat(session, to, bytes, std::as_bytes(std::span(words)));
-}
-
-// Faulting in a large tensor 4 KiB at a time takes longer than filling it.
-void prefer_huge_pages(std::span<std::byte> bytes) {
-  constexpr std::size_t huge_page = 2 << 20;
-  void* start = bytes.data();
-  std::size_t size = bytes.size();
-  if (std::align(huge_page, huge_page, start, size) == nullptr) return;
-  madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 // The offset of the first byte at `from` that is not as expected.

@@ -64,11 +64,11 @@ struct QueryBounds {
   double growth;        // Of the worst case, as a wrong score also shrinks the denominator.
   double weight_error;  // sum(w)
   double flushed;
-  double lost;    // The weights that may underflow.
-  double shared;  // The error of the denominator, as a share of it.
-  bool rounds_alike;
-  double truncation;  // n u / 2
-  double per_chunk;   // The share of the keys from one sample of the running total to the next.
+  double lost;          // The weights that may underflow.
+  double shared;        // The error of the denominator, as a share of it.
+  double rounds_alike;  // 1 or 0, as a loop with a bool in it does not vectorise.
+  double truncation;    // n u / 2
+  double per_chunk;     // The share of the keys from one sample of the running total to the next.
 };
 
 // The sums behind one output.
@@ -102,9 +102,9 @@ inline Estimate output_estimate(const Setting& s, const QueryBounds& query,
   const double steady = truncated + 6 * f32_ulp * size + query.flushed +
                         query.lost * (sums.largest + size) + s.narrowing * size;
   const double alike = query.shared * (2 * sums.peak - size) + 2 * sums.own;
-  const double drift = steady + (query.rounds_alike ? alike : 0);
+  const double drift = steady + (query.rounds_alike > 0 ? alike : 0);
   const double spread = sums.own * sums.own + query.shared * query.shared * size * size;
-  const double noise = std::sqrt(walk * walk + (query.rounds_alike ? 0 : spread));
+  const double noise = std::sqrt(walk * walk + (query.rounds_alike > 0 ? 0 : spread));
   return {sums.value, error, std::min(drift, error), noise};
 }
 

@@ -59,10 +59,13 @@ void track_peaks(const double* x, std::int64_t size, double* peaks) {
 Memory memory_of(const Setting& setting, std::int64_t head) {
   const std::int64_t dim = setting.dim;
   const std::int64_t size = setting.kv_len * dim;
-  Memory memory{.keys = std::vector<double>(size),
-                .values = std::vector<double>(size),
+  const bool keeps_pairs = setting.q_len >= setting.kv_len;
+  Memory memory{.storage = AlignedValues((keeps_pairs ? 3 : 2) * size),
                 .key_norms = std::vector<double>(setting.kv_len),
                 .largest_values = std::vector<double>(dim)};
+  memory.keys = std::span(memory.storage).first(size);
+  memory.values = std::span(memory.storage).subspan(size, size);
+  memory.value_pairs = std::span(memory.storage).subspan(2 * size);
   setting.problem.input("k").read(head * size, memory.keys);
   setting.problem.input("v").read(head * size, memory.values);
   for (std::int64_t key = 0; key < setting.kv_len; ++key) {
@@ -80,8 +83,7 @@ Memory memory_of(const Setting& setting, std::int64_t head) {
   for (const double largest : memory.largest_values) {
     memory.inverse_largest.push_back(1 / Sum::aligned(largest, setting.format));
   }
-  if (setting.q_len >= setting.kv_len) {
-    memory.value_pairs.resize(size);
+  if (keeps_pairs) {
     pair_values(memory.values.data(), setting.kv_len, memory.inverse_largest, setting.format,
                 memory.value_pairs.data());
   }

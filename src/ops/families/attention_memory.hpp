@@ -16,13 +16,14 @@ struct Memory {
     double value;
   };
 
-  std::vector<double> keys;
-  std::vector<double> values;  // With zeros for the specials.
+  AlignedValues storage;  // Of the spans. One block is large enough for huge pages.
+  std::span<double> keys;
+  std::span<double> values;  // With zeros for the specials.
   std::vector<double> key_norms;
   std::vector<double> copies;           // Of each key: at most the keys that have its norm.
   std::vector<double> largest_values;   // Of each column.
   std::vector<double> inverse_largest;  // Aligned as a factor.
-  std::vector<double> value_pairs;      // Kept only if that takes less room than the queries.
+  std::span<double> value_pairs;        // Kept only if that takes less room than the queries.
   std::vector<Special> specials;
   bool has_special_key = false;
 };

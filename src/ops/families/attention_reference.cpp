@@ -31,6 +31,7 @@ class Block {
         query_magnitudes_(s_.dim * width_),
         weights_((s_.kv_len + 2) * width_),
         errors_(key_chunk * width_),
+        variances_(key_chunk * width_),
         sums_(4 * s_.dim * width_),
         scratch_(std::max(std::min(key_chunk, s_.kv_len), width_) * s_.dim) {}
 
@@ -132,7 +133,7 @@ class Block {
 
   // Sets errors_ to m for each key of a chunk, but for the scale.
   void find_score_magnitudes(std::int64_t first, std::int64_t count) {
-    aligned_magnitudes(std::span(memory_->keys).subspan(first * s_.dim, count * s_.dim), s_.format,
+    aligned_magnitudes(memory_->keys.subspan(first * s_.dim, count * s_.dim), s_.format,
                        scratch_.data());
     multiply({scratch_.data(), count, s_.dim, s_.dim, 1}, query_magnitudes_.data(), width_,
              errors_.data(), Into::replace);
@@ -147,6 +148,7 @@ class Block {
     for (std::int64_t key = 0; key < count; ++key) {
       const double* row = weights(first + key);
       double* errors = errors_.data() + key * width;
+      double* variances = variances_.data() + key * width;
       const double* m = is_exact ? errors : rows_.norm.data();
       const double per_m =
           s_.score_error * std::abs(s_.scale) * (is_exact ? 1 : memory_->key_norms[first + key]);
@@ -156,7 +158,8 @@ class Block {
                             row[i] * rows_.inverse_sum[i], per_m * m[i], rows_.shared_error[i],
                             alignment * rows_.seen[i]);
         const double variance = copies * weight.noise * weight.noise;
-        errors[i] = bound_pair(weight.error, variance);
+        errors[i] = weight.error;
+        variances[i] = variance;
         totals.error[i] += weight.error;
         totals.variance[i] += variance;
         totals.lost[i] += weight.lost;
@@ -166,6 +169,11 @@ class Block {
 #pragma omp simd
       for (std::int64_t i = 0; i < width; ++i) weigh_lane(i);
     }
+    // A loop with f32 in it takes 16 lanes at a time, which a strip does not hold evenly.
+    double* const pairs = errors_.data();
+    const double* const variances = variances_.data();
+#pragma omp simd
+    for (std::int64_t i = 0; i < count * width; ++i) pairs[i] = bound_pair(pairs[i], variances[i]);
   }
 
   const double* value_pairs(std::int64_t first, std::int64_t count) {
@@ -221,30 +229,39 @@ class Block {
         .flushed = rows_.seen[lane] * s_.rules.underflow,
         .lost = totals.lost[lane],
         .shared = (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4,
-        .rounds_alike = rounds_alike,
+        .rounds_alike = rounds_alike ? 1.0 : 0.0,
         .truncation = rows_.seen[lane] * s_.rules.epsilon / 2,
         .per_chunk = key_chunk / rows_.seen[lane]};
     const double chunks = std::ceil(static_cast<double>(keys_) / key_chunk);
     // The pairs' own roundings are made up for.
     const double per_pair = (1 + (rows_.seen[lane] + 2) * f32_ulp) / (pair_unit * pair_unit);
-    const auto conclude_column = [&](std::int64_t col) {
-      const std::int64_t at = col * width_ + lane;
-      const double value = sums(0)[at] * inverse_sum;
-      const double largest = memory_->largest_values[col];
-      const double unit = Sum::aligned(largest, s_.format) * per_pair;
-      const Estimate estimate =
-          output_estimate(s_, query,
-                          {.value = value,
-                           .weighted = part_of(sums(1)[at], 0) * unit,
-                           .own = std::sqrt(part_of(sums(1)[at], 1)) * unit,
-                           .peak = sums(3)[at] * inverse_sum,
-                           .mean = (sums(2)[at] * inverse_sum - value / 2) / chunks,
-                           .largest = largest});
-      const bool overflows =
-          !(estimate.error < infinity) || largest > s_.rules.largest * inverse_sum;
-      set_found(lane, col, is_open || overflows ? unjudged(value) : estimate);
-    };
     const std::int64_t dim = s_.dim;
+    const std::int64_t width = width_;
+    const std::array<double*, 4> places = {sums(0) + lane, sums(1) + lane, sums(2) + lane,
+                                           sums(3) + lane};
+    const double* const largest_values = memory_->largest_values.data();
+    const Setting setting = s_;
+    const double most = is_open ? -1 : s_.rules.largest * inverse_sum;
+    const auto conclude_column = [&](std::int64_t col) {
+      const std::int64_t at = col * width;
+      const double value = places[0][at] * inverse_sum;
+      const double largest = largest_values[col];
+      const double unit = Sum::aligned(largest, setting.format) * per_pair;
+      const Estimate estimate =
+          output_estimate(setting, query,
+                          {.value = value,
+                           .weighted = part_of(places[1][at], 0) * unit,
+                           .own = std::sqrt(part_of(places[1][at], 1)) * unit,
+                           .peak = places[3][at] * inverse_sum,
+                           .mean = (places[2][at] * inverse_sum - value / 2) / chunks,
+                           .largest = largest});
+      // The column is unjudged if it may overflow.
+      const double error = largest > most ? infinity : estimate.error;
+      places[0][at] = value;
+      places[1][at] = error < infinity ? error : infinity;
+      places[2][at] = error < infinity ? estimate.drift : infinity;
+      places[3][at] = error < infinity ? estimate.noise : 0;
+    };
 #pragma omp simd
     for (std::int64_t col = 0; col < dim; ++col) conclude_column(col);
     add_specials(lane);
@@ -292,6 +309,7 @@ class Block {
   AlignedValues query_magnitudes_;
   AlignedValues weights_;
   AlignedValues errors_;
+  AlignedValues variances_;
   AlignedValues sums_;
   std::vector<double> scratch_;
   const Memory* memory_ = nullptr;
