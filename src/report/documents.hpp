@@ -36,13 +36,13 @@ std::int64_t failures_like(const CaseResult& failure, const OpResult& result);
 std::string left_out(std::int64_t number, std::string_view noun);
 
 // As much of a list as fits in a number of bytes.
-struct Excerpt {
+struct Passage {
   std::string text;
   std::int64_t shown = 0;
   std::int64_t omitted = 0;
 
   template <class Items, class Write>
-  Excerpt(const Items& items, std::size_t most, Write write) {
+  Passage(const Items& items, std::size_t most, Write write) {
     for (const auto& item : items) {
       const std::string piece = write(item);
       if (text.size() + piece.size() > most) break;

@@ -19,7 +19,7 @@ constexpr std::size_t obstacles_bytes = 256 << 10;
 
 using Rows = std::vector<const OpResult*>;
 
-Html with_note(const Excerpt& list, std::string_view noun) {
+Html with_note(const Passage& list, std::string_view noun) {
   if (list.omitted == 0) return {list.text};
   return html("{}<p class=note>{}</p>", Html{list.text}, left_out(list.omitted, noun));
 }
@@ -38,7 +38,7 @@ Html header(const Report& report) {
   add(Standing::inconclusive, report.count(Verdict::inconclusive), "inconclusive");
   add(Standing::skip, report.count(Verdict::skip), "skipped");
   add(Standing::pass, report.count(Verdict::pass), "passed");
-  const Excerpt obstacles(obstacles_of(report), obstacles_bytes, [](const std::string& message) {
+  const Passage obstacles(obstacles_of(report), obstacles_bytes, [](const std::string& message) {
     return html("<p class=obstacle><b>Not checked:</b> {}</p>", message).markup;
   });
   const Exit code = report.exit_code();
@@ -86,7 +86,7 @@ class Page {
     const auto has_failures = [](const OpResult* row) { return row->verdict() == Verdict::fail; };
     const std::size_t sharing = std::ranges::count_if(rows, has_failures);
     const std::size_t most_failures = std::clamp<std::size_t>(600 / (sharing + 1), 2, 100);
-    const Excerpt list(rows, results_bytes, [&](const OpResult* row) {
+    const Passage list(rows, results_bytes, [&](const OpResult* row) {
       const bool is_open =
           row == (failed_.empty() ? others_ : failed_).front() || report_.results.size() <= 3;
       return result_section(*row, {anchor(row), most_failures, is_open}).markup;
@@ -134,7 +134,7 @@ class Page {
     Html head;
     for (const std::string_view dtype : dtypes)
       head += html("<th scope=col>{}", legible(dtype, 80));
-    const Excerpt body(rows, matrix_bytes, [&](const MatrixRow& row) {
+    const Passage body(rows, matrix_bytes, [&](const MatrixRow& row) {
       Html line = html("<tr><th scope=row>{} <small>{}</small>", row.first->op,
                        subjects.size() > 1 ? row.first->subject : "");
       for (const std::string_view dtype : dtypes)

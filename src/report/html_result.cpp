@@ -63,7 +63,7 @@ Html case_list(const char* title, const Cases& cases, std::size_t most, Section 
   if (cases.empty()) return {};
   constexpr std::size_t most_bytes = 200 << 10;
   const auto first = std::span(cases).first(std::min(most, cases.size()));
-  const Excerpt list(first, most_bytes,
+  const Passage list(first, most_bytes,
                      [&](const CaseResult* each) { return section(*each).markup; });
   const std::int64_t omitted = std::ssize(cases) - list.shown;
   return html("<h3>{}</h3>{}{}", title, Html{list.text},

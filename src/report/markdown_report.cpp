@@ -63,7 +63,7 @@ std::string folded(const std::string& title, const std::string& body) {
   return fmt::format("<details><summary>{}</summary>\n\n{}</details>\n\n", title, body);
 }
 
-std::string with_note(const Excerpt& list, std::string_view noun) {
+std::string with_note(const Passage& list, std::string_view noun) {
   return list.text + (list.omitted > 0 ? "\n*" + left_out(list.omitted, noun) + "*\n\n" : "\n");
 }
 
@@ -99,9 +99,9 @@ std::string failures(const Report& report) {
       (first.size() < most_unfolded ? first : rest).push_back({&row, each});
   }
   if (first.empty()) return "";
-  const Excerpt unfolded(first, long_list_bytes, describe);
+  const Passage unfolded(first, long_list_bytes, describe);
   rest.insert(rest.begin(), first.begin() + unfolded.shown, first.end());
-  const Excerpt others(rest, long_list_bytes - unfolded.text.size(), describe);
+  const Passage others(rest, long_list_bytes - unfolded.text.size(), describe);
   std::string text =
       "### Failures\n\nThe first case of each cause, and the command that replays it.\n\n" +
       unfolded.text;
@@ -110,7 +110,7 @@ std::string failures(const Report& report) {
 }
 
 std::string table(const std::vector<const OpResult*>& rows) {
-  const Excerpt lines(rows, long_list_bytes, [](const OpResult* row) {
+  const Passage lines(rows, long_list_bytes, [](const OpResult* row) {
     const std::optional<Errors> errors = row->errors();
     const Standing standing = standing_of(*row);
     return fmt::format("| {} {} | {} | {} | {} | {} | {} | {} | {} |\n", icon(standing),
@@ -150,7 +150,7 @@ std::string markdown_report(const Report& report) {
     const auto bullet = [&](const std::string& item) {
       return fmt::format("- {}: {}\n", label, phrase(item));
     };
-    return items.empty() ? "" : with_note(Excerpt(items, short_list_bytes, bullet), noun);
+    return items.empty() ? "" : with_note(Passage(items, short_list_bytes, bullet), noun);
   };
   text += bullets(obstacles_of(report), "**Not checked**", "obstacle");
   text += failures(report) + results(report);
