@@ -33,20 +33,29 @@ void run_load(const Instruction& instruction, Warp& warp) {
     for (unsigned i = 0; i < count; ++i)
       rows[i][lane] = Lane::store(read_as<T>(place + i * sizeof(T)));
   };
+  // A compare-and-swap loop starts with a plain load of a word that other blocks are changing.
+  const auto load_word = [&](std::size_t lane, std::byte* place) {
+    if constexpr (count == 1 && sizeof(T) >= 2) {
+      rows[0][lane] = Lane::store(
+          std::atomic_ref(*reinterpret_cast<T*>(place)).load(std::memory_order_relaxed));
+    } else {
+      load_lane(lane, place);
+    }
+  };
   if (const std::byte* start = locate_coalesced(warp, access)) {
     for_all_lanes([&](std::size_t lane) { load_lane(lane, start + lane * count * sizeof(T)); });
   } else if (const std::byte* origin = locate_shared(warp, access)) {
     const auto* base = warp.row<std::uint32_t>(access.base);
     for_all_lanes([&](std::size_t lane) { load_lane(lane, origin + base[lane]); });
   } else if (is_single(warp.active)) {
-    load_lane(first_lane(warp.active), locate(instruction, warp, access, first_lane(warp.active)));
+    load_word(first_lane(warp.active), locate(instruction, warp, access, first_lane(warp.active)));
   } else {
     Row<std::byte*> places;
     locate_lanes(instruction, warp, access, places);
     if (warp.active == warp.live) {
-      for_all_lanes([&](std::size_t lane) { load_lane(lane, places[lane]); });
+      for_all_lanes([&](std::size_t lane) { load_word(lane, places[lane]); });
     } else {
-      for (const unsigned lane : Lanes{warp.active}) load_lane(lane, places[lane]);
+      for (const unsigned lane : Lanes{warp.active}) load_word(lane, places[lane]);
     }
   }
 }
