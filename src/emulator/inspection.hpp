@@ -34,13 +34,13 @@ struct NarrowChain {
   bool is_inexact = false;     // Whether any of them changed the sum.
 };
 
-// What went into some values.
 // A value that lost bits to f16 or bf16, and then went into more arithmetic.
 struct EarlyRounding {
   Site site;
   std::string type;
 };
 
+// What went into some values.
 struct Provenance {
   std::optional<NarrowChain> chain;  // The one with the most roundings.
   std::optional<Site> special;       // Where the first infinity or NaN arose.

@@ -43,11 +43,14 @@ struct Pair {
 };
 
 void fail(CaseResult& result, std::string cause, std::string reason) {
-  if (cause == "accuracy_loss")
-    reason += "; a replay shows these errors, and passes without the baseline";
   result.judgement.verdict = Verdict::fail;
   result.judgement.cause = std::move(cause);
   result.judgement.reason = std::move(reason);
+}
+
+void fail_for_accuracy(CaseResult& result, const std::string& change) {
+  fail(result, "accuracy_loss",
+       change + "; a replay shows these errors, and passes without the baseline");
 }
 
 // Each bin holds errors of up to 2^(bin - 1) ULP.
@@ -123,7 +126,7 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
   }
   // Among many cases, a few slight rises are the luck of ill-conditioned rows.
   const std::vector<const Pair*>& losses = 10 * risen.size() >= pairs.size() ? risen : gross;
-  for (const Pair* pair : losses) fail(*pair->now, "accuracy_loss", describe_change(*pair));
+  for (const Pair* pair : losses) fail_for_accuracy(*pair->now, describe_change(*pair));
   if (!losses.empty() || pairs.empty()) return;
   const Pair& worst = *std::ranges::max_element(pairs, {}, &Pair::change);
   // Each shard probes other shapes than a whole run.
@@ -131,12 +134,12 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
                             now.accumulator->kind != Accumulator::Kind::at_least &&
                             now.accumulator->bits + 2 < before.accumulator->bits;
   if (has_narrowed) {
-    fail(*worst.now, "accuracy_loss",
-         fmt::format("it {}, and in the baseline it {}", now.accumulator->describe(),
-                     before.accumulator->describe()));
+    fail_for_accuracy(*worst.now,
+                      fmt::format("it {}, and in the baseline it {}", now.accumulator->describe(),
+                                  before.accumulator->describe()));
   } else if (most_have_worsened(pairs)) {
-    fail(*worst.now, "accuracy_loss",
-         "far more cases have worsened than improved, this one most: " + describe_change(worst));
+    fail_for_accuracy(*worst.now, "far more cases have worsened than improved, this one most: " +
+                                      describe_change(worst));
   }
 }
 

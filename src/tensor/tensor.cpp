@@ -62,7 +62,7 @@ void widen(DType dtype, const std::byte* data, std::span<double> values) {
   }
 }
 
-// Rounding is several times faster where the compiler knows the format.
+// With the format known, the compiler drops the branches that other formats need.
 template <class Code, const FloatFormat& Format>
 [[gnu::flatten]] void narrow(std::span<const double> values, std::byte* data, std::int64_t first) {
   for (const double value : values) store<Code>(data, first++, encode(value, Format));

@@ -21,6 +21,11 @@ History scaled(History history) {
   return history;
 }
 
+// A step does not say which of its terms it negates.
+bool is_exact_sum(double result, double a, double b) {
+  return std::fabs(result) == std::fabs(a + b) || std::fabs(result) == std::fabs(a - b);
+}
+
 void keep_first(Rounded& first, const Rounded& other) {
   if (other.spot != 0 && (first.spot == 0 || other.spot < first.spot)) first = other;
 }
@@ -102,12 +107,7 @@ void Tracer::add(Value a, Value b, double result, Type type, unsigned lane, Hist
   // Boyer and Moore's majority vote.
   if (chain.votes == 0) chain.spot = spot(lane);
   chain.votes = is_on_this_line(chain.spot) ? std::min(chain.votes + 1, 0xFFFF) : chain.votes - 1;
-  // A step does not say which of its terms it negates.
-  if (is_narrow) {
-    settle(sum, type,
-           std::fabs(result) != std::fabs(a.number + b.number) &&
-               std::fabs(result) != std::fabs(a.number - b.number));
-  }
+  if (is_narrow) settle(sum, type, !is_exact_sum(result, a.number, b.number));
 }
 
 // An infinity arises from finite values, and a NaN from values that are not NaN. One that is an
@@ -154,10 +154,7 @@ void Tracer::note_rounding(Operation operation, std::span<const Value> sources, 
     const bool multiplies = operation == Operation::product || sources.size() == 3;
     const double term = multiplies ? sources[0].number * sources[1].number : sources[0].number;
     const double other = operation == Operation::sum ? sources.back().number : 0;
-    // A step does not say which of its terms it negates.
-    if (std::fabs(result) == std::fabs(term + other) ||
-        std::fabs(result) == std::fabs(term - other))
-      return;
+    if (is_exact_sum(result, term, other)) return;
   }
   history.narrowed = {spot(lane), to};
 }
