@@ -9,10 +9,10 @@
 #include <mutex>
 #include <utility>
 
-#include "emulator/architecture.hpp"
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/grid.hpp"
 #include "emulator/inspect/inspector.hpp"
+#include "emulator/launch_limits.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/ptx/parser.hpp"
 #include "support/errors.hpp"
@@ -114,7 +114,7 @@ class EmulatedSession : public InspectedSession {
     const auto& emulated = dynamic_cast<const EmulatedModule&>(module);
     const Program& program = emulated.program(launch.entry);
     const Architecture& architecture = architecture_numbered(options_.arch);
-    architecture.check(launch, program);
+    check_limits(architecture, launch, program);
     std::vector<std::byte> parameters = pack_arguments(launch, program);
     memory_.set_parameters(parameters);
     AlignedBytes constants(program.constant_bytes);

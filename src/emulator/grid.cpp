@@ -13,6 +13,7 @@
 
 #include "emulator/block.hpp"
 #include "emulator/inspect/inspector.hpp"
+#include "emulator/launch_limits.hpp"
 #include "support/errors.hpp"
 #include "support/parallel.hpp"
 #include "support/symbols.hpp"
@@ -90,7 +91,7 @@ class Worker {
         schedule_(schedule),
         budget_(std::min(budget_of(grid), grid.has_hung ? longest_wait_after_hang : never)),
         most_resident_(
-            grid.architecture.resident_blocks(grid.warps_per_block, grid.shared_bytes_on_gpu)) {}
+            resident_blocks(grid.architecture, grid.warps_per_block, grid.shared_bytes_on_gpu)) {}
 
   void run() {
     if (!admit()) return;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "device/architectures.hpp"
 #include "device/device.hpp"
-#include "emulator/architecture.hpp"
 #include "emulator/emulator.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/program.hpp"

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "emulator/coverage.hpp"
 #include "judge/contract.hpp"
 #include "ops/case.hpp"
 
@@ -33,6 +35,13 @@ class Subject {
   // Returns `out`. Throws Unsupported, Refusal, KernelFault or CannotRun. A case that the op says
   // must be refused comes here without passing through fit().
   virtual Tensor run(const Problem& problem, std::uint64_t schedule_seed) = 0;
+
+  // Of a user's kernel on the emulator, over all its runs so far.
+  virtual std::optional<Coverage> coverage() const { return std::nullopt; }
+
+  // Changes with a user's manifest, flags, source and own headers, but not with where they lie.
+  // Empty where halfcheck does not read the code.
+  virtual std::string code_digest() const { return ""; }
 };
 
 }  // namespace halfcheck

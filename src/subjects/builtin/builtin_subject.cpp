@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <ranges>
 
 #include "subjects/archive.hpp"
 #include "subjects/builtin/bundle.hpp"
@@ -21,13 +20,13 @@ extern "C" __attribute__((visibility("hidden"))) const char halfcheck_kernels_en
 namespace halfcheck {
 namespace {
 
-// A driver compiles older PTX for a newer GPU.
-int nearest_architecture(int device_arch) {
-  for (const int arch : std::views::reverse(bundle::architectures)) {
-    if (arch <= device_arch) return arch;
+// A driver compiles older PTX for a newer GPU. For one that is older than all, this is the oldest.
+int nearest_target(int device_arch) {
+  int nearest = bundle::targets().front();
+  for (const int arch : bundle::targets()) {
+    if (arch <= device_arch) nearest = arch;
   }
-  throw CannotRun(fmt::format("the built-in kernels need sm_{} or newer, and the device is sm_{}",
-                              bundle::architectures.front(), device_arch));
+  return nearest;
 }
 
 class BuiltinSubject : public Subject, public Replayable, public Timeable {
@@ -36,7 +35,7 @@ class BuiltinSubject : public Subject, public Replayable, public Timeable {
       : declared_(std::move(declared)),
         device_(&device),
         device_arch_(device.info().arch),
-        arch_(nearest_architecture(device_arch_)) {}
+        arch_(nearest_target(device_arch_)) {}
 
   std::string name() const override { return "builtin"; }
 
@@ -45,18 +44,18 @@ class BuiltinSubject : public Subject, public Replayable, public Timeable {
     return library_for(op).dtypes(op);
   }
 
-  Case fit(const Case& wanted) const override { return library_for(*wanted.op).fit(wanted); }
+  Case fit(const Case& wanted) const override { return runnable_library(*wanted.op).fit(wanted); }
 
   Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
-    return library_for(*problem.op).run(problem, schedule_seed);
+    return runnable_library(*problem.op).run(problem, schedule_seed);
   }
 
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override {
-    return library_for(*problem.op).replay(problem, schedule_seed, steps);
+    return runnable_library(*problem.op).replay(problem, schedule_seed, steps);
   }
 
   std::optional<double> seconds(const Problem& problem) override {
-    return library_for(*problem.op).seconds(problem);
+    return runnable_library(*problem.op).seconds(problem);
   }
 
  private:
@@ -66,13 +65,17 @@ class BuiltinSubject : public Subject, public Replayable, public Timeable {
   }
 
   std::string newest_ptx(const std::string& manifest) const {
-    for (const int arch : std::views::reverse(bundle::architectures)) {
-      if (arch > arch_) continue;
-      if (std::string ptx = record(bundle::code_record("ptx", manifest, arch)); !ptx.empty()) {
-        return ptx;
-      }
+    std::string_view newest;
+    for (const int arch : bundle::targets()) {
+      const auto found = archive_.find(bundle::code_record("ptx", manifest, arch));
+      if (arch <= arch_ && found != archive_.end()) newest = found->second;
     }
-    return "";
+    return std::string(newest);
+  }
+
+  KernelLibrary& runnable_library(const Op& op) const {
+    if (device_arch_ >= arch_) return library_for(op);
+    throw Unsupported(fmt::format("the built-in kernels need sm_{} or newer", arch_));
   }
 
   // Reads a manifest when one of its ops is first asked for.

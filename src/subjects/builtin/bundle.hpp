@@ -1,13 +1,22 @@
 #pragma once
 
-#include <array>
 #include <string>
+#include <vector>
+
+#include "device/architectures.hpp"
 
 // The archive of built-in kernels, which halfcheck_bundle writes and the program embeds. Paths are
 // relative to kernels/.
 namespace halfcheck::bundle {
 
-inline constexpr std::array architectures = {80, 89, 90, 100};
+// Those that it is compiled for, oldest first.
+inline std::vector<int> targets() {
+  std::vector<int> numbers;
+  for (const Architecture& each : architectures) {
+    if (each.has_builtin_code) numbers.push_back(each.number);
+  }
+  return numbers;
+}
 
 // Holds the path of the op's manifest.
 inline std::string op_record(const std::string& op) { return "op " + op; }

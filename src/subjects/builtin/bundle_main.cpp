@@ -45,7 +45,7 @@ std::string make_bundle(const std::string& path, bool with_cubins) {
   const Source& source = manifests.front().source;
   std::set<std::string> entries_before;
   std::string ptx;
-  for (const int arch : bundle::architectures) {
+  for (const int arch : bundle::targets()) {
     const EntryList list(manifests, arch);
     if (!list.is_complete())
       throw InputError(path + ": a placeholder has too many values to embed");

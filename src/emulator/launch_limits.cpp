@@ -1,11 +1,9 @@
-#include "emulator/architecture.hpp"
+#include "emulator/launch_limits.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <string>
-#include <vector>
 
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -14,16 +12,6 @@ namespace halfcheck::emulator {
 namespace {
 
 constexpr std::size_t kib = 1024;
-constexpr auto architectures = std::to_array<Architecture>({
-    {75, 64 * kib, 72, 32},
-    {80, 163 * kib, 108, 64},
-    {86, 99 * kib, 84, 48},
-    {89, 99 * kib, 142, 48},
-    {90, 227 * kib, 132, 64},
-    {100, 227 * kib, 148, 64},
-    {120, 99 * kib, 188, 48},
-});
-
 constexpr Dim3 largest_grid{0x7FFFFFFF, 65535, 65535};
 constexpr Dim3 largest_block{1024, 1024, 64};
 constexpr std::uint64_t most_threads = 1024;
@@ -39,13 +27,15 @@ bool fits(Dim3 size, Dim3 largest) {
 
 }  // namespace
 
-std::size_t Architecture::resident_blocks(unsigned warps, std::size_t shared_bytes) const {
-  return multiprocessors *
-         std::min({most_blocks_per_multiprocessor, std::size_t{warps_per_multiprocessor / warps},
-                   (shared_bytes_per_block + kib) / (shared_bytes + 1)});
+std::size_t resident_blocks(const Architecture& architecture, unsigned warps,
+                            std::size_t shared_bytes) {
+  return architecture.multiprocessors *
+         std::min({most_blocks_per_multiprocessor,
+                   std::size_t{architecture.warps_per_multiprocessor / warps},
+                   (architecture.shared_bytes_per_block + kib) / (shared_bytes + 1)});
 }
 
-void Architecture::check(const Launch& launch, const Program& program) const {
+void check_limits(const Architecture& architecture, const Launch& launch, const Program& program) {
   const auto refuse = [&](const std::string& why) {
     throw KernelFault("launch", fmt::format("cannot launch {}: {}", printable(launch.entry), why));
   };
@@ -68,19 +58,10 @@ void Architecture::check(const Launch& launch, const Program& program) const {
   }
   const std::size_t shared_bytes =
       program.static_shared_bytes - program.shared_gap_bytes + launch.shared_bytes;
-  if (shared_bytes > shared_bytes_per_block) {
-    refuse(fmt::format("{} bytes of shared memory are more than sm_{}'s {}", shared_bytes, number,
-                       shared_bytes_per_block));
+  if (shared_bytes > architecture.shared_bytes_per_block) {
+    refuse(fmt::format("{} bytes of shared memory are more than sm_{}'s {}", shared_bytes,
+                       architecture.number, architecture.shared_bytes_per_block));
   }
-}
-
-const Architecture& architecture_numbered(int number) {
-  std::vector<std::string> known;
-  for (const Architecture& architecture : architectures) {
-    if (architecture.number == number) return architecture;
-    known.push_back(fmt::format("sm_{}", architecture.number));
-  }
-  throw InputError(unknown_name("architecture", fmt::format("sm_{}", number), known));
 }
 
 }  // namespace halfcheck::emulator
