@@ -30,7 +30,7 @@ FloatFormat narrowed(FloatFormat format, bool applies, int fraction_bits) {
 }  // namespace
 
 FloatFormat Contract::accumulator_format() const {
-  return narrowed(format_of(accumulator), fp8_mma, 13);
+  return narrowed(format_of(accumulator), fp8_mma, fp8_mma_fraction_bits);
 }
 
 FloatFormat Contract::operand_format() const {

@@ -22,6 +22,8 @@ struct Tolerance {
 
 // What a kernel is allowed to do. By default: f32 in any order, then one rounding to nearest.
 struct Contract {
+  static constexpr int fp8_mma_fraction_bits = 13;
+
   Tolerance tolerance;
   DType accumulator = DType::f32;  // Of sums and their products.
   DType operands = DType::f32;     // What the factors of a product may be narrowed to.
@@ -31,6 +33,8 @@ struct Contract {
   bool flush_to_zero = false;  // Subnormal inputs and results may be zero.
   // For testing a hypothesis, never for a verdict: sums err as rounding to nearest usually does.
   bool errors_are_random = false;
+  // A fact about one problem, never declared: narrowing to the operands' format changes no input.
+  bool inputs_fit_operands = false;
 
   FloatFormat accumulator_format() const;
   FloatFormat operand_format() const;

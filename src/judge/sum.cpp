@@ -3,7 +3,7 @@
 namespace halfcheck {
 
 SumRules::SumRules(const Contract& contract, Adds kind_of_adds)
-    : operands(contract.operand_format()) {
+    : operands(contract.operand_format()), inputs_fit_operands(contract.inputs_fit_operands) {
   const FloatFormat accumulator = contract.accumulator_format();
   epsilon = accumulator.epsilon();
   largest = accumulator.max();
@@ -18,7 +18,8 @@ SumRules::SumRules(const Contract& contract, Adds kind_of_adds)
 SumRules::Resolved SumRules::resolve(const FloatFormat* factors) const {
   const bool has_products = factors != nullptr;
   // Each of a product's two factors may be truncated to the narrower format.
-  const bool narrows = has_products && factors->fraction_bits > operands.fraction_bits;
+  const bool narrows =
+      has_products && !inputs_fit_operands && factors->fraction_bits > operands.fraction_bits;
   return {epsilon,
           largest,
           min_normal,

@@ -34,6 +34,7 @@ struct SumRules {
   double min_normal;
   double underflow;  // The most that one product or term can lose below the normal range.
   FloatFormat operands;
+  bool inputs_fit_operands;
   bool flushes_terms;
   bool is_narrow;
   bool errors_are_random;

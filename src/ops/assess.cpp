@@ -25,6 +25,30 @@ std::optional<Problem> with_inputs_flushed(const Problem& problem) {
   return flushed;
 }
 
+bool fits(const Tensor& input, const FloatFormat& operands) {
+  const FloatFormat* format = info(input.dtype()).format;
+  if (format == nullptr || format->fraction_bits <= operands.fraction_bits) return true;
+  for (std::int64_t i = 0; i < input.size(); ++i) {
+    if (const double x = input.at(i); round_to(x, operands) != x && !std::isnan(x)) return false;
+  }
+  return true;
+}
+
+// Narrowed operands cost nothing where every input, and every attribute that may multiply one, is a
+// value of their format.
+Contract for_problem(Contract contract, const Problem& problem) {
+  const FloatFormat operands = contract.operand_format();
+  const auto attribute_fits = [&](const auto& named) {
+    const double* real = std::get_if<double>(&named.second);
+    return real == nullptr || round_to(*real, operands) == *real;
+  };
+  contract.inputs_fit_operands =
+      operands != formats::f32 && std::ranges::all_of(problem.values, attribute_fits) &&
+      std::ranges::all_of(problem.inputs,
+                          [&](const auto& named) { return fits(named.second, operands); });
+  return contract;
+}
+
 Reference reference_of(const Problem& problem) {
   return [&problem](Expectation& expect) { problem.op->reference(problem, expect); };
 }
@@ -65,10 +89,11 @@ Judgement assess(const Problem& problem, const Tensor& out, const Contract& cont
         fmt::format("out is {}, but {} was asked for", to_text(out.type()), to_text(wanted)));
   }
   if (op.judge) return op.judge(problem, out);
+  const Contract in_force = for_problem(contract, problem);
   const std::optional<Problem> flushed =
       contract.flush_to_zero ? with_inputs_flushed(problem) : std::nullopt;
-  return flushed ? compare_either(problem, *flushed, out, contract)
-                 : compare(out, contract, reference_of(problem));
+  return flushed ? compare_either(problem, *flushed, out, in_force)
+                 : compare(out, in_force, reference_of(problem));
 }
 
 std::string describe_contract(const Op& op, const Contract& contract) {
@@ -77,7 +102,9 @@ std::string describe_contract(const Op& op, const Contract& contract) {
 }
 
 std::vector<Estimate> estimates(const Problem& problem, const Contract& contract) {
-  return collect(problem.output_type().element_count(), contract, reference_of(problem)).estimates;
+  return collect(problem.output_type().element_count(), for_problem(contract, problem),
+                 reference_of(problem))
+      .estimates;
 }
 
 }  // namespace halfcheck

@@ -67,15 +67,17 @@ Estimate welford_mean(double mean, const Deviations& row, double n, const SumRul
 // Two passes about a mean that is off by e give the variance plus e^2. Welford's terms each hold
 // the running mean's error once for each factor, which adds 2 e mean|x - mean|.
 //
-// His terms are not zero even where x is the mean, so all n adds may err. Really they are lost
-// only once (running / k)^2 is below half an ulp of the total, and then add up to
-// running * sqrt(u * total).
+// His terms are not zero even where x is the mean, so all n adds may err, each by no more than its
+// term, (running / k)^2. Those below half an ulp of the total add up to running * sqrt(u * total),
+// and the others lose at most as much again. In any order, running is under the distance.
 Estimate variance(const Deviations& row, const Estimate& mean, const Estimate& welford, double n,
                   const SumRules& rules) {
   const Estimate plain = mean_square(row.squares, 3, n, rules);
   // A merge multiplies a squared gap by counts before it divides.
   if (n * row.squares.value > formats::f32.max()) return unjudged(plain.value);
-  const double more_adds = (n - row.squares.count) * rules.epsilon / 2 * plain.value;
+  const double more_adds =
+      std::min((n - row.squares.count) * rules.epsilon / 2 * plain.value,
+               row.distance * std::sqrt(2 * rules.epsilon * row.squares.value) / n);
   const double lost = row.wander * std::sqrt(rules.epsilon * row.squares.value) / n +
                       std::sqrt(n) * rules.epsilon * plain.value;
   const double slope = 2 * row.distance / n;

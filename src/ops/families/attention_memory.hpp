@@ -41,11 +41,16 @@ struct Setting {
         scale(to_real(problem.kernel_value("scale").value_or(Value()))),
         narrowing(format.fraction_bits > rules.operands.fraction_bits ? 2 * rules.operands.epsilon()
                                                                       : 0),
-        score_error(static_cast<double>(dim) * rules.epsilon + 8 * f32_ulp + narrowing),
         rounding(format.epsilon() / 2 + narrowing),
         underflow(std::max(
             expect.contract().flush_to_zero ? format.min_normal() : format.min_subnormal() / 2,
             rules.underflow)) {}
+
+  bool is_loose() const { return rules.is_narrow || narrowing > 0; }
+  // Of a score with so many products, as a share of m.
+  double score_error(double products) const {
+    return products * rules.epsilon + 8 * f32_ulp + narrowing;
+  }
 
   const Problem& problem;
   const Tensor* output;
@@ -56,10 +61,9 @@ struct Setting {
   std::int64_t dim;
   bool is_causal;
   double scale;
-  double narrowing;    // Of both factors of a product, where the contract allows it.
-  double score_error;  // As a share of m.
-  double rounding;     // Of a weight, as a share of it.
-  double underflow;    // The most that a weight can lose below the normal range.
+  double narrowing;  // Of both factors of a product, where the contract allows it.
+  double rounding;   // Of a weight, as a share of it.
+  double underflow;  // The most that a weight can lose below the normal range.
 };
 
 Memory memory_of(const Setting& setting, std::int64_t head);

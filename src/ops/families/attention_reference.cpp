@@ -45,9 +45,11 @@ class Block {
     multiply({memory.keys.data(), keys_, s_.dim, s_.dim, 1}, queries_.data(), width_, weights(0),
              Into::replace);
     softmax();
+    if (s_.is_loose()) leave_out_zero_terms();
     // Norms bound m cheaply. Its true value matters only to an output that is close to failing.
-    if (s_.output != nullptr) estimate(false);
-    if (s_.output == nullptr || !passes_with_exact_scores(start)) estimate(true);
+    const bool tries_norms = s_.output != nullptr && !s_.is_loose();
+    if (tries_norms) estimate(false);
+    if (!tries_norms || !passes_with_exact_scores(start)) estimate(true);
     results.seek(start);
     for (std::int64_t lane = 0; lane < count_; ++lane) {
       results.push_each(s_.dim, [&](std::int64_t col) { return found(lane, col); });
@@ -57,7 +59,11 @@ class Block {
  private:
   // Each weight is relative to the query's largest until it is multiplied by `inverse_sum`.
   struct Rows {
-    Lanes seen, norm, largest_m, inverse_sum, shared_error, nan;
+    Lanes seen, norm, inverse_sum, shared_error, nan;
+    Lanes score_error;     // As a share of m.
+    Lanes terms;           // At least the keys whose weight may be nonzero.
+    Lanes largest_m;       // Among those keys.
+    Lanes largest_seen_m;  // Among all.
   };
   struct Totals {
     Lanes error, variance, lost, tied, score_error;
@@ -95,6 +101,39 @@ class Block {
       rows_.seen[lane] = static_cast<double>(seen_by(row));
       rows_.norm[lane] = norm_of(query, s_.dim, s_.format);
       rows_.largest_m[lane] = rows_.norm[lane] * key_norm;
+    }
+    rows_.score_error.fill(s_.score_error(static_cast<double>(s_.dim)));
+    rows_.terms = rows_.seen;
+    rows_.largest_seen_m = rows_.largest_m;
+  }
+
+  // Under a loose contract each term of a sum costs so much that another pass over the keys pays.
+  // A zero in a query adds nothing to a score. A key that softmax() gave no weight lies 300 below
+  // the maximum, and f32's exp is zero from -104, so it has none in any kernel whose two scores
+  // each err by less than half the difference.
+  void leave_out_zero_terms() {
+    constexpr double harmless_score_error = 95;
+    if (memory_->has_special_key) return;
+    const std::size_t size = s_.dim * width_;
+    aligned_magnitudes({queries_.data(), size}, s_.format, query_magnitudes_.data());
+    for (std::int64_t lane = 0; lane < width_; ++lane) {
+      double products = 0;
+      for (std::int64_t i = 0; i < s_.dim; ++i)
+        products += queries_[i * width_ + lane] != 0 ? 1 : 0;
+      rows_.score_error[lane] = s_.score_error(products);
+    }
+    rows_.terms = rows_.largest_m = rows_.largest_seen_m = {};
+    for (std::int64_t key = 0; key < keys_; ++key) {
+      if (key % key_chunk == 0) find_score_magnitudes(key, std::min(key_chunk, keys_ - key));
+      for (std::int64_t lane = 0; lane < width_; ++lane) {
+        if (static_cast<double>(key) >= rows_.seen[lane]) continue;
+        const double m = errors_[key % key_chunk * width_ + lane];
+        rows_.largest_seen_m[lane] = larger(m, rows_.largest_seen_m[lane]);
+        const double score_error = rows_.score_error[lane] * std::abs(s_.scale) * m;
+        if (weights(key)[lane] == 0 && score_error < harmless_score_error) continue;
+        rows_.terms[lane] += 1;
+        rows_.largest_m[lane] = larger(m, rows_.largest_m[lane]);
+      }
     }
   }
 
@@ -150,13 +189,12 @@ class Block {
       double* errors = errors_.data() + key * width;
       double* variances = variances_.data() + key * width;
       const double* m = is_exact ? errors : rows_.norm.data();
-      const double per_m =
-          s_.score_error * std::abs(s_.scale) * (is_exact ? 1 : memory_->key_norms[first + key]);
+      const double per_m = std::abs(s_.scale) * (is_exact ? 1 : memory_->key_norms[first + key]);
       const double copies = memory_->copies[first + key];
       const auto weigh_lane = [&](std::int64_t i) {
         const Weight weight(rules, row[i], nearest_gap(row[i], row[i - width], row[i - 2 * width]),
-                            row[i] * rows_.inverse_sum[i], per_m * m[i], rows_.shared_error[i],
-                            alignment * rows_.seen[i]);
+                            row[i] * rows_.inverse_sum[i], rows_.score_error[i] * per_m * m[i],
+                            rows_.shared_error[i], alignment * rows_.terms[i]);
         const double variance = copies * weight.noise * weight.noise;
         errors[i] = weight.error;
         variances[i] = variance;
@@ -189,7 +227,7 @@ class Block {
     const std::size_t size = s_.dim * width_;
     if (is_exact) aligned_magnitudes({queries_.data(), size}, s_.format, query_magnitudes_.data());
     for (std::int64_t i = 0; i < width_; ++i) {
-      rows_.shared_error[i] = rows_.seen[i] * (s_.rules.epsilon + 3.5 * f32_ulp) +
+      rows_.shared_error[i] = rows_.terms[i] * (s_.rules.epsilon + 3.5 * f32_ulp) +
                               (6 + 3 * std::abs(s_.scale) * rows_.largest_m[i]) * f32_ulp;
     }
     std::fill_n(sums(0), 4 * s_.dim * width_, 0);
@@ -209,12 +247,12 @@ class Block {
   }
 
   double worst_score_error(std::int64_t lane) const {
-    return s_.score_error * std::abs(s_.scale) * rows_.largest_m[lane];
+    return rows_.score_error[lane] * std::abs(s_.scale) * rows_.largest_m[lane];
   }
 
   HALFCHECK_VECTORISED
   void conclude(std::int64_t lane, const Totals& totals) {
-    const double raw_score = rows_.largest_m[lane] * std::max(std::abs(s_.scale), 1.0);
+    const double raw_score = rows_.largest_seen_m[lane] * std::max(std::abs(s_.scale), 1.0);
     const bool is_open = memory_->has_special_key || !(raw_score < s_.rules.largest);
     const double inverse_sum = rows_.inverse_sum[lane];
     const bool rounds_alike = inverse_sum > 0.5 || totals.tied[lane] > 0.125;
@@ -230,7 +268,7 @@ class Block {
         .lost = totals.lost[lane],
         .shared = (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4,
         .rounds_alike = rounds_alike ? 1.0 : 0.0,
-        .truncation = rows_.seen[lane] * s_.rules.epsilon / 2,
+        .truncation = rows_.terms[lane] * s_.rules.epsilon / 2,
         .per_chunk = key_chunk / rows_.seen[lane]};
     const double chunks = std::ceil(static_cast<double>(keys_) / key_chunk);
     // The pairs' own roundings are made up for.

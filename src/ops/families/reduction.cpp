@@ -1,5 +1,6 @@
 #include "judge/functions.hpp"
 #include "judge/sum.hpp"
+#include "ops/common/contract_patterns.hpp"
 #include "ops/common/elementwise.hpp"
 #include "ops/common/reduction_cases.hpp"
 #include "ops/families/families.hpp"
@@ -95,8 +96,10 @@ Estimate norm(const Row& row, const SumRules& rules) {
 //
 // Welford: step k rounds the mean by u M / 2k, and later steps shrink that in proportion, so the
 // running mean is off by at most u M / 2. Nor does it leave the range of the row, which is under
-// 2 sqrt(S). Each of log2(2n) levels of merging may move it 4 ulp more. A mean that is off by d
-// changes S by up to n d (2 s + d).
+// 2 sqrt(S). Each of log2(2n) levels of merging may move it 4 ulp more, and a level's means
+// average at most M / n. A mean that is off by d
+// changes S by up to d (2 D + n d), where D = sum|x - running mean|. That is about n s, and as step
+// k's mean is at most M / k, it is under M (2 + log n).
 //
 // All of these vanish or are squared as s does. E[x^2] - E[x]^2 errs by u mean^2 regardless.
 Estimate squared_deviations(double total, const Sum& sum, double n, const SumRules& rules) {
@@ -111,10 +114,12 @@ Estimate squared_deviations(double total, const Sum& sum, double n, const SumRul
 
   const double shift = centre.error;
   const double wander = std::min(u * sum.magnitude / 2, 2 * std::sqrt(total)) +
-                        4 * u * std::log2(2 * n) * (std::abs(sum.value) / n + spread);
-  const double centring = n * std::max(shift * shift, wander * (2 * spread + wander));
+                        4 * u * std::log2(2 * n) * sum.magnitude / n;
+  const double distance = std::min(n * spread, sum.magnitude * (2 + std::log(n)));
+  const double centring = std::max(n * shift * shift, wander * (2 * distance + n * wander));
 
-  const double rest = 7 * u * total + centring * (1 + n * u) + n * rules.underflow;
+  // Its adds err too, each by no more than its term.
+  const double rest = 7 * u * total + centring * (1 + std::min(n * u, 1.0)) + n * rules.underflow;
   // A merge multiplies a squared gap by counts before it divides, which may reach n S.
   if (!(total + adds + rest <= rules.largest) || n * total > formats::f32.max())
     return unjudged(total);
@@ -195,6 +200,12 @@ Op over_rows(Op op, double spike_power = 0) {
   return op;
 }
 
+Op over_squares(Op op, double spike_power = 0) {
+  op = over_rows(std::move(op), spike_power);
+  remove_exact_contract_patterns(op.patterns);
+  return op;
+}
+
 }  // namespace
 
 std::vector<Op> reduction_ops() {
@@ -210,18 +221,18 @@ std::vector<Op> reduction_ops() {
                  .cases = add_row_sum_cases,
                  .reference = reference<mean>},
                 1),
-      over_rows({.name = "norm",
-                 .meaning = "The Euclidean norm of each row.",
-                 .baseline = "sqrt(sum(x * x)) in f32. The row may be scaled first.",
-                 .cases = add_norm_cases,
-                 .reference = reference<norm>}),
-      over_rows({.name = "var",
-                 .meaning = "sum((x - mean)^2) / max(cols - correction, 0) for each row.",
-                 .baseline = "Two passes in f32, or Welford's updates and merges.",
-                 .attributes = {{"correction", Attribute::Kind::integer, 1}},
-                 .cases = add_variance_cases,
-                 .reference = variance_reference},
-                0.5),
+      over_squares({.name = "norm",
+                    .meaning = "The Euclidean norm of each row.",
+                    .baseline = "sqrt(sum(x * x)) in f32. The row may be scaled first.",
+                    .cases = add_norm_cases,
+                    .reference = reference<norm>}),
+      over_squares({.name = "var",
+                    .meaning = "sum((x - mean)^2) / max(cols - correction, 0) for each row.",
+                    .baseline = "Two passes in f32, or Welford's updates and merges.",
+                    .attributes = {{"correction", Attribute::Kind::integer, 1}},
+                    .cases = add_variance_cases,
+                    .reference = variance_reference},
+                   0.5),
       over_rows({.name = "cumsum",
                  .meaning = "The sum of each element and those before it in its row.",
                  .baseline = "Each output's own terms added in f32.",
