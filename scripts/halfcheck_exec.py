@@ -1,12 +1,16 @@
 """The command's side of `halfcheck --exec`, for any array library. See docs/frameworks.md."""
 
+import hashlib
 import inspect
 import json
 import os
+import site
 import sys
+import sysconfig
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -125,9 +129,41 @@ def write_out(path: str, out: RawTensor) -> None:
         file.write(out.data)
 
 
-def call(function: Callable[..., Any], given: dict[str, Any], offered: dict[str, Any]) -> Any:
+def op_inputs(path: str) -> list[str]:
+    """The names of all the op's inputs, including optional ones that this case lacks."""
+    with open(path, "rb") as file:
+        names: str = read_header(file).get("__metadata__", {}).get("op_inputs", "")
+    return names.split(",") if names else []
+
+
+def resembles(parameter: str, name: str) -> bool:
+    """As `w` does weight, `causal` is_causal, and `sm_scale` scale."""
+    short, long = sorted((parameter.lower(), name), key=len)
+    return long.startswith(short) or set(short.split("_")) <= set(long.split("_"))
+
+
+def refuse_misnamed(parameters: Mapping[str, inspect.Parameter], names: Iterable[str]) -> None:
+    """A parameter under another name than the op's would make skips of the cases that set it."""
+    known = list(dict.fromkeys(names))
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for each in parameters.values():
+        if each.name in known or each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
+            continue
+        alike = [name for name in known if name not in parameters and resembles(each.name, name)]
+        # A buffer for the result is no misspelt out_dtype.
+        if each.default is each.empty or (alike and not takes_any and each.name != "out"):
+            advice = f"did you mean '{alike[0]}'? It has" if alike else "it has"
+            raise TypeError(
+                f"the op has nothing for the parameter '{each.name}'; {advice} {', '.join(known)}"
+            )
+
+
+def call(
+    function: Callable[..., Any], given: dict[str, Any], offered: dict[str, Any], inputs: list[str]
+) -> Any:
     """Passes arguments by name. What the function would have to ignore makes the case a skip."""
     parameters = inspect.signature(function).parameters
+    refuse_misnamed(parameters, [*inputs, *given, *offered])
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         for name, value in given.items():
             if name not in parameters and value is not None and value is not False:
@@ -142,8 +178,23 @@ def run_case(request: dict[str, Any], functions: Functions, framework: Framework
     out = request["out"]
     inputs = {name: framework.load(raw) for name, raw in read_tensors(request["input"]).items()}
     offered = {"dtype": framework.dtype(DTYPES[out["dtype"]][1]), "shape": tuple(out["shape"])}
-    result = call(functions[request["op"]], inputs | request["attrs"], offered)
+    given = inputs | request["attrs"]
+    result = call(functions[request["op"]], given, offered, op_inputs(request["input"]))
     write_out(request["output"], framework.store(result))
+
+
+def code_digest() -> str:
+    """Of the modules loaded so far, but for installed packages. `merge` compares shards by it."""
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    installed = tuple(os.path.join(folder, "") for folder in folders)
+    # Lazy modules run code to answer for an attribute, and their specs do not.
+    specs = [inspect.getattr_static(each, "__spec__", None) for each in list(sys.modules.values())]
+    names = [getattr(spec, "origin", None) for spec in specs]
+    names.append(getattr(sys.modules["__main__"], "__file__", None))
+    paths = {os.path.abspath(name) for name in names if isinstance(name, str)}
+    own = [Path(path) for path in paths if not path.startswith(installed) and os.path.isfile(path)]
+    hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in own)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
 
 
 def serve(functions: Functions, framework: Framework) -> None:
@@ -152,6 +203,7 @@ def serve(functions: Functions, framework: Framework) -> None:
     print(flush=True)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    about = {"code_digest": code_digest()}
     for line in sys.stdin:
         answer = {"status": "ok"}
         try:
@@ -163,4 +215,4 @@ def serve(functions: Functions, framework: Framework) -> None:
             framework.after_error()
             answer = {"status": "error", "message": f"{type(error).__name__}: {error}"}
         sys.stdout.flush()
-        print(json.dumps(answer | framework.identity), file=answers, flush=True)
+        print(json.dumps(answer | about | framework.identity), file=answers, flush=True)

@@ -46,6 +46,12 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
   return shell_command(words) + " --case ";
 }
 
+void create_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  create_directories(folder, error);
+  if (error) throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+}
+
 }  // namespace
 
 std::vector<Check> CheckOptions::checks() const {
@@ -62,13 +68,13 @@ Exit check_command(CheckOptions options) {
         make_plan(options.checks(), options.selection,
                   [&](const SubjectChoice& choice) -> Subject& { return bench.subject(choice); });
     report.backend = bench.backend();
+    bench.record_digests(report);
     if (const std::optional<Shard>& wanted = options.shard) {
       const std::string settings =
           fmt::format("{} {}", options.device.unfused, options.device.worst_approximations);
       report.shard = keep_shard(plan, wanted->index, wanted->count, settings);
     }
-    if (!options.failure_folder.empty())
-      std::filesystem::create_directories(options.failure_folder);
+    if (!options.failure_folder.empty()) create_folder(options.failure_folder);
     const auto replay = [&](const Group& group) {
       return replay_prefix(report.command.front(), group, bench);
     };
@@ -78,6 +84,7 @@ Exit check_command(CheckOptions options) {
               options.is_timed},
              report, console);
     report.backend = bench.backend();  // A command names its framework only in its answers.
+    bench.record_coverage(report);
   });
 }
 

@@ -4,6 +4,9 @@
 #include "cli/commands.hpp"
 #include "cli/completion.hpp"
 #include "cli/kernel_commands.hpp"
+#include "cli/report_files.hpp"
+#include "cli/reporter.hpp"
+#include "device/architectures.hpp"
 #include "own_ops/declaration.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -15,7 +18,7 @@ using Take = std::function<void(const std::string&)>;
 
 constexpr const char* exit_codes =
     "Exit codes: 0 passed; 1 a kernel is wrong; 2 bad flag, spec or file; 3 could not run;\n"
-    "4 nothing was judged, in the run or for an op and dtype that was named.";
+    "4 too little was judged, or nothing of an op, dtype, check, shape or case that was named.";
 
 // An option with one value, whose errors carry its name.
 CLI::Option* add(CLI::App& app, const std::string& name, const std::string& value_name,
@@ -44,13 +47,14 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, const std::string&
   return add(app, name, "A,B", help, take_each)->take_all();
 }
 
-Values parse_values(const std::string& text) {
-  Values values;
-  for (const auto& [name, value] : parse_settings(text)) {
-    if (!values.emplace(name, parse_value(value)).second)
-      throw InputError(name + " is given twice");
-  }
-  return values;
+void add_value(const std::string& name, const Value& value, Values& into) {
+  if (!into.emplace(name, value).second) throw InputError(name + " is given twice");
+}
+
+void add_values(const std::string& text, Values& into) {
+  const auto settings = parse_settings(text);
+  if (settings.empty()) throw InputError("the list is empty");
+  for (const auto& [name, value] : settings) add_value(name, parse_value(value), into);
 }
 
 // Options are read in the order that they were added, and later ones may name these ops.
@@ -80,10 +84,10 @@ void add_selection(CLI::App& app, Selection& into) {
       [&](const std::string& v) { into.size = parse_size(v); });
   auto* shape =
       add(app, "--shape", "rows=8,cols=4097", "Run the cases at this shape; may be repeated",
-          [&](const std::string& v) { into.shapes.push_back(parse_values(v)); })
+          [&](const std::string& v) { add_values(v, into.shapes.emplace_back()); })
           ->take_all();
   auto* attr = add(app, "--attr", "mode=sum", "Run the cases with these attributes",
-                   [&](const std::string& v) { into.attributes.merge(parse_values(v)); })
+                   [&](const std::string& v) { add_values(v, into.attributes); })
                    ->take_all();
   add(app, "--case", "ID", "Run just this case; may be repeated",
       [&](const std::string& v) { into.cases.push_back(Case::parse(v)); })
@@ -126,7 +130,7 @@ void add_cublas(CLI::App& app, Values& into) {
            [&](const std::string& choice) {
              const auto [name, value] = parse_choice(choice);
              CublasOptions().set(name, value);  // Any error is reported under the flag's name.
-             into[name] = value;
+             add_value(name, value, into);
            });
 }
 
@@ -142,9 +146,10 @@ void add_contract(CLI::App& app, Contract& into) {
 
 void add_device(CLI::App& app, DeviceOptions& into) {
   add(app, "--backend", "auto|cuda|emulator",
-      "auto takes the GPU, and the emulator only with no NVIDIA driver",
+      "auto takes the GPU, and the emulator only with no driver and no sign of a GPU",
       [&](const std::string& v) { into.backend = parse_backend(v); });
-  add(app, "--arch", "sm_90", "The architecture to emulate, or that the GPU must have",
+  add(app, "--arch", join(architecture_names(), "|"),
+      "The architecture to emulate (default sm_90), or that the GPU must have",
       [&](const std::string& v) { into.arch = parse_arch(v); });
   add(app, "--timeout", "SECONDS", "For each answer of --exec, start-up included (default 60)",
       [&](const std::string& v) {
@@ -234,6 +239,28 @@ class CommandLine {
       completion::print(app_, words.subspan(2));
       return Exit::passed;
     }
+    const auto older = writes_reports() ? set_aside_older_reports(check_.report.command)
+                                        : std::vector<std::filesystem::path>();
+    try {
+      return parse_and_run(argc, argv);
+    } catch (...) {
+      for (const auto& path : older) complain("the older report is kept as " + path.string());
+      throw;
+    }
+  }
+
+ private:
+  bool writes_reports() const {
+    const std::vector<std::string>& words = check_.report.command;
+    const auto only_prints = [](const std::string& word) {
+      return word == "-h" || word == "--help" || word == "--version";
+    };
+    if (words.size() < 2 || std::ranges::any_of(words, only_prints)) return false;
+    return !actions_.contains(words[1]) ||
+           app_.get_subcommand(words[1])->get_option_no_throw("--json") != nullptr;
+  }
+
+  Exit parse_and_run(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& help) {
@@ -251,7 +278,6 @@ class CommandLine {
     return actions_.at(command.get_name())();
   }
 
- private:
   CLI::App& add_command(const std::string& name, const std::string& help,
                         std::function<Exit()> action) {
     actions_[name] = std::move(action);
@@ -277,6 +303,11 @@ class CommandLine {
     add_reports(app, check_.report);
     add(app, "--shard", "I/N", "Run the I-th of N equal parts; merge joins their reports",
         [this](const std::string& v) { check_.shard = parse_shard(v); });
+    add(app, "--min-judged", "SHARE",
+        "Of each op and dtype's cases, the share that must be judged (default 0.5)",
+        [this](const std::string& v) {
+          check_.selection.min_judged = parse_share(parse_value(v));
+        });
     app.add_flag("--deterministic", check_.selection.deterministic,
                  "Fail a case whose repeated runs give other bits");
     app.add_flag("--time", check_.is_timed,
@@ -322,7 +353,7 @@ class CommandLine {
         ->required();
     add_ops_and_seed(launch, check_.selection);
     add(launch, "--attr", "eps=1e-6", "Attributes that the file does not give",
-        [this](const std::string& v) { check_.selection.attributes.merge(parse_values(v)); })
+        [this](const std::string& v) { add_values(v, check_.selection.attributes); })
         ->take_all();
     add_device(launch, check_.device);
 

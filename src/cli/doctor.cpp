@@ -12,7 +12,7 @@ namespace halfcheck {
 namespace {
 
 void print_fact(std::string_view name, const std::string& fact) {
-  fmt::print("{:<14}{}\n", name, printable(fact));
+  fmt::print("{:<14}{}\n", name, with_margin(fact));
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ Exit init_command(const InitOptions& options, const Selection& flags) {
   file.write(draft.manifest);
   file.commit();
   fmt::print(stderr, "Check these guesses, since a wrong one fails a sound kernel:\n");
-  for (const std::string& guess : draft.guesses) fmt::print(stderr, "  - {}\n", printable(guess));
+  for (const std::string& guess : draft.guesses) fmt::print(stderr, "  - {}\n", with_margin(guess));
   return Exit::passed;
 }
 

@@ -9,6 +9,7 @@
 #include "ops/signature.hpp"
 #include "run/memory.hpp"
 #include "subjects/kernel_library.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 #include "tensor/safetensors.hpp"
 
@@ -122,13 +123,20 @@ void launch_plain(const LaunchOptions& options, const Selection& flags, Workbenc
   write_safetensors(options.out, file);
 }
 
+void refuse_to_lose(const std::filesystem::path& out) try {
+  std::error_code absent;
+  const WriteTarget target(out);
+  if (!target.is_stream && exists(target.path, absent) && !is_empty(target.path, absent))
+    read_safetensors(target.path);
+} catch (const InputError&) {
+  throw InputError("--out will not replace " + out.string() + ", as it is not a safetensors file");
+}
+
 }  // namespace
 
 Exit launch_command(const LaunchOptions& options, const Selection& flags,
                     const DeviceOptions& device) try {
-  if (std::error_code absent; equivalent(options.out, options.manifest, absent)) {
-    throw InputError("--out names the manifest");
-  }
+  refuse_to_lose(options.out);
   Workbench bench(device);
   const bool has_outputs = JsonInput::read_file(options.manifest).find("outputs").has_value();
   (has_outputs ? launch_plain : launch_op)(options, flags, bench);

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "cli/adapters.hpp"
 #include "cli/commands.hpp"
 #include "cli/reporter.hpp"
@@ -13,7 +15,10 @@ int main(int argc, char** argv) {
     put_adapters_on_python_path();
     fit_threads_to_address_space();
     clean_up_on_interrupt();
-    return static_cast<int>(run_command_line(argc, argv));
+    const Exit code = run_command_line(argc, argv);
+    if (code == Exit::passed && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0))
+      throw CannotRun(std::string("cannot write to standard output: ") + std::strerror(errno));
+    return static_cast<int>(code);
   } catch (const InputError& error) {
     complain(error.what());
     return static_cast<int>(Exit::bad_input);

@@ -8,7 +8,7 @@
 namespace halfcheck {
 
 // Runs a command that gives a verdict: opens its report files before `work`, and writes them after.
-// A machine that cannot run the work is reported too. Bad input is thrown, and touches no file.
+// A machine that cannot run the work is reported too. Bad input is thrown, and writes no report.
 Exit with_reports(const ReportOptions& options, const std::function<void(Report&, Console&)>& work);
 
 // The first ten names, and how many more there are.

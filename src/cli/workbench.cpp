@@ -1,5 +1,6 @@
 #include "cli/workbench.hpp"
 
+#include "device/cuda/assigned_gpu.hpp"
 #include "device/cuda/cuda_device.hpp"
 #include "emulator/emulator.hpp"
 #include "subjects/command_subject.hpp"
@@ -11,9 +12,26 @@
 namespace halfcheck {
 namespace {
 
+constexpr std::string_view offer_emulator = "; --backend emulator runs kernels without a GPU";
+
+// A GPU job that has lost its driver must not pass on the emulator.
+bool lacks_gpu() {
+  if (nvidia_driver_installed()) return false;
+  const std::optional<std::string> sign = sign_of_assigned_gpu();
+  if (!sign) return true;
+  throw CannotRun(fmt::format("this job was given a GPU ({}), but no NVIDIA driver is installed{}",
+                              *sign, offer_emulator));
+}
+
+std::unique_ptr<Device> open_gpu() try {
+  return open_cuda_device();
+} catch (const CannotRun& error) {
+  throw CannotRun(fmt::format("{}{}", error.what(), offer_emulator));
+}
+
 std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   const std::string backend = options.backend.value_or("auto");
-  if (backend == "emulator" || (backend == "auto" && !nvidia_driver_installed())) {
+  if (backend == "emulator" || (backend == "auto" && lacks_gpu())) {
     EmulatorOptions emulator{.fuse_mul_add = !options.unfused,
                              .worst_approximations = options.worst_approximations};
     emulator.arch = options.arch.value_or(emulator.arch);
@@ -22,12 +40,11 @@ std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   if (options.unfused || options.worst_approximations) {
     throw InputError("--unfused and --worst-approx need --backend emulator");
   }
-  std::unique_ptr<Device> gpu = open_cuda_device();
+  std::unique_ptr<Device> gpu = open_gpu();
   const DeviceInfo found = gpu->info();
   if (options.arch.value_or(found.arch) != found.arch) {
-    throw CannotRun(
-        fmt::format("sm_{} was asked for, but {} is sm_{}; --backend emulator can stand in",
-                    *options.arch, found.name, found.arch));
+    throw CannotRun(fmt::format("sm_{} was asked for, but {} is sm_{}{}", *options.arch, found.name,
+                                found.arch, offer_emulator));
   }
   return gpu;
 }
@@ -68,7 +85,8 @@ Backend Workbench::backend() const {
   for (const auto& [choice, subject] : subjects_) {
     if (const auto* command = dynamic_cast<const CommandSubject*>(subject.get())) {
       const CommandSubject::Identity said = command->identity();
-      used.commands.push_back({choice.text, said.framework, said.version, said.device});
+      used.commands.push_back(
+          {choice.text, said.framework, said.version, said.device, said.code_digest});
       names.push_back(used.commands.back().describe());
     }
   }
@@ -82,6 +100,21 @@ Backend Workbench::backend() const {
     used.arch = fmt::format("sm_{}", found.arch);
   }
   return used;
+}
+
+void Workbench::record_digests(Report& report) const {
+  for (const auto& [choice, subject] : subjects_) {
+    if (std::string digest = subject->code_digest(); !digest.empty())
+      report.code[choice.text].digest = std::move(digest);
+  }
+}
+
+// One manifest is several subjects where checks declare different contracts.
+void Workbench::record_coverage(Report& report) const {
+  for (const auto& [choice, subject] : subjects_) {
+    if (const std::optional<Coverage> seen = subject->coverage())
+      report.code[choice.text].include(*seen);
+  }
 }
 
 bool Workbench::uses_device() const {

@@ -18,6 +18,8 @@ class Workbench {
   Subject& subject(const SubjectChoice& choice);
 
   Backend backend() const;
+  void record_digests(Report& report) const;
+  void record_coverage(Report& report) const;
   // The flags that select this device again.
   std::vector<std::string> device_flags() const;
 

@@ -42,6 +42,10 @@ struct Pair {
   }
 };
 
+bool has_same_output(const CaseResult& before, const CaseResult& now) {
+  return !before.output_hash.empty() && before.output_hash == now.output_hash;
+}
+
 void fail(CaseResult& result, std::string cause, std::string reason) {
   result.judgement.verdict = Verdict::fail;
   result.judgement.cause = std::move(cause);
@@ -129,8 +133,10 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
   for (const Pair* pair : losses) fail_for_accuracy(*pair->now, describe_change(*pair));
   if (!losses.empty() || pairs.empty()) return;
   const Pair& worst = *std::ranges::max_element(pairs, {}, &Pair::change);
-  // Each shard probes other shapes than a whole run.
-  const bool has_narrowed = before.accumulator && now.accumulator && !now.position &&
+  // Probes follow the cases' shapes, so shards and added cases may find what was always there.
+  const bool has_changed = std::ranges::any_of(
+      pairs, [](const Pair& pair) { return !has_same_output(*pair.before, *pair.now); });
+  const bool has_narrowed = before.accumulator && now.accumulator && !now.position && has_changed &&
                             now.accumulator->kind != Accumulator::Kind::at_least &&
                             now.accumulator->bits + 2 < before.accumulator->bits;
   if (has_narrowed) {
@@ -156,6 +162,31 @@ Ids index_by_id(const OpResult& row) {
   return ids;
 }
 
+RowName name_of(const OpResult& row) { return {row.op, row.dtype, row.subject}; }
+
+// The first shard speaks for what no shard holds.
+bool is_left_to_another(const Shard* shard, const OpResult& row, const std::string& id) {
+  if (shard == nullptr) return false;
+  const auto ids = shard->ids_elsewhere.find(name_of(row));
+  return shard->index > 1 || (ids != shard->ids_elsewhere.end() && ids->second.contains(id));
+}
+
+// A diagnosis draws on the row's other cases. So where those differ, or one diagnosis fell short,
+// the same wrong output may get another cause.
+void confirm_known_failure(const CaseResult& before, CaseResult& now, bool has_other_cases) {
+  Judgement& judgement = now.judgement;
+  const std::string& earlier_cause = before.judgement.cause;
+  const bool may_be_renamed =
+      has_other_cases || earlier_cause == "unknown" || judgement.cause == "unknown";
+  const bool had_passed = before.judgement.verdict == Verdict::pass;
+  if (!had_passed &&
+      (earlier_cause == judgement.cause || (may_be_renamed && has_same_output(before, now))))
+    return;
+  now.known_failure.clear();
+  judgement.reason += fmt::format("; it {} in the baseline, so it is no known failure",
+                                  had_passed ? "passed" : "failed as " + earlier_cause);
+}
+
 void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
   const Ids ids = index_by_id(now);
   std::vector<Pair> pairs;
@@ -164,9 +195,7 @@ void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
     if (!has_verdict(earlier)) continue;
     const auto found = ids.find(earlier.id);
     if (found == ids.end()) {
-      // The first shard speaks for what no shard holds.
-      if (shard != nullptr && (shard->index > 1 || shard->ids_elsewhere.contains(earlier.id)))
-        continue;
+      if (is_left_to_another(shard, before, earlier.id)) continue;
       fail(vanished.emplace_back(CaseResult{.id = earlier.id}), "vanished",
            "the baseline judged this case, and this run does not have it");
       continue;
@@ -180,25 +209,23 @@ void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
                        judgement.reason));
     } else if (judgement.verdict == Verdict::pass && judgement.errors && earlier.judgement.errors) {
       pairs.push_back({&earlier, &result});
-    } else if (!result.known_failure.empty() && earlier.judgement.verdict == Verdict::pass) {
-      result.known_failure.clear();
-      result.judgement.reason += "; it passed in the baseline, so it is no known failure";
+    } else if (!result.known_failure.empty()) {
+      confirm_known_failure(earlier, result, before.cases.size() != now.cases.size());
     }
   }
   judge_accuracy(before, now, pairs);
   std::ranges::move(vanished, std::back_inserter(now.cases));
 }
 
-// Of the unclaimed rows of its op and dtype, the one that is most like it.
+// Of the unclaimed rows of its op, dtype and subject, the one that is most like it.
 std::optional<std::size_t> counterpart(const OpResult& before, const std::vector<OpResult>& rows,
                                        const std::vector<bool>& claimed) {
   std::optional<std::size_t> best;
   const auto likeness = [&](std::size_t i) {
-    return std::tuple(rows[i].subject == before.subject, rows[i].contract == before.contract,
-                      rows[i].seed == before.seed);
+    return std::pair(rows[i].contract == before.contract, rows[i].seed == before.seed);
   };
   for (std::size_t i = 0; i < claimed.size(); ++i) {
-    if (claimed[i] || rows[i].op != before.op || rows[i].dtype != before.dtype) continue;
+    if (claimed[i] || name_of(rows[i]) != name_of(before)) continue;
     if (!best || likeness(i) > likeness(*best)) best = i;
   }
   return best;
@@ -224,13 +251,61 @@ void Baseline::admit(const Report& planned) const {
   if (part(earlier_).second > 1 && part(earlier_) != part(planned))
     throw InputError(
         fmt::format("the baseline {} holds only one shard; merge them all first", name_));
-  const Backend& backend = planned.backend;
-  if (earlier_.backend.kind != "cuda" || backend.kind == "cuda") return;
-  throw InputError(fmt::format("the baseline {} ran on a GPU, and a run {} cannot stand in for it",
-                               name_, backend.describe()));
+  refuse_other_device(planned.backend);
+  refuse_other_subject(planned);
+}
+
+void Baseline::refuse_other_device(const Backend& backend) const {
+  const std::string& kind = earlier_.backend.kind;
+  // A run with no device may gain one with a new check.
+  if ((kind == "cuda" && backend.kind != "cuda") ||
+      (kind == "emulator" && backend.kind == "cuda")) {
+    throw InputError(fmt::format("the baseline {} ran on {}, and cannot gate a run {}", name_,
+                                 kind == "cuda" ? "a GPU" : "the emulator", backend.describe()));
+  }
+  const std::vector<CommandRecord>& earlier = earlier_.backend.commands;
+  for (const CommandRecord& now : backend.commands) {
+    for (const CommandRecord& before : earlier) {
+      const bool are_only = earlier.size() == 1 && backend.commands.size() == 1;
+      if ((are_only || before.command == now.command) && now.differs_in_kind_of_device(before)) {
+        throw InputError(fmt::format("the baseline {} ran on {}, and cannot gate a run on {}",
+                                     name_, before.device, now.device));
+      }
+    }
+  }
+}
+
+// A check may be added or dropped, but one subject may not take another's place.
+void Baseline::refuse_other_subject(const Report& planned) const {
+  using Subjects = std::set<std::string>;
+  std::map<std::string, std::array<Subjects, 2>> before_and_now;  // By op and dtype, and for all.
+  const auto add = [&](const RowName& row, std::size_t side) {
+    const auto& [op, dtype, subject] = row;
+    before_and_now[fmt::format(" for {} in {}", op, dtype)].at(side).insert(subject);
+    before_and_now[""].at(side).insert(subject);
+  };
+  for (const OpResult& row : earlier_.results) add(name_of(row), 0);
+  for (const OpResult& row : planned.results) add(name_of(row), 1);
+  if (planned.shard) {
+    for (const auto& entry : planned.shard->ids_elsewhere) add(entry.first, 1);
+  }
+  for (const auto& [where, subjects] : before_and_now) {
+    const auto& [before, now] = subjects;
+    if (std::ranges::includes(before, now) || std::ranges::includes(now, before)) continue;
+    if (where.empty() && std::ranges::find_first_of(before, now) != before.end()) continue;
+    throw InputError(fmt::format(
+        "the baseline {} is of another subject{}: it checked {}, and this run checks {}", name_,
+        where, join({before.begin(), before.end()}), join({now.begin(), now.end()})));
+  }
 }
 
 void Baseline::judge(Report& report) const {
+  try {
+    admit(report);  // A command names its device only in its answers.
+  } catch (const InputError& error) {
+    report.obstacles.emplace(error.what(), Exit::bad_input);
+    return;
+  }
   report.baseline = name_;
   const Shard* shard = report.shard ? &*report.shard : nullptr;
   std::vector<bool> claimed(report.results.size());

@@ -49,17 +49,11 @@ std::string figures(const std::string& cases, const std::optional<Errors>& error
                      brief(errors->over_bound));
 }
 
-std::string indented(std::string_view text) {
-  std::string lines = "  ";
-  for (const char c : printable(text))
-    lines += c == '\n' ? std::string("\n    ") : std::string(1, c);
-  return lines + "\n";
-}
+std::string indented(std::string_view text) { return "  " + with_margin(text) + "\n"; }
 
-std::string shouted(Verdict verdict) {
-  std::string name = name_of(verdict);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-  return name;
+std::string shouted(std::string word) {
+  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::toupper(c); });
+  return word;
 }
 
 }  // namespace
@@ -73,6 +67,7 @@ Console::Console(std::FILE* stream, Options options)
 void Console::begin(const Report& report) {
   options_.on_begin(report);
   has_table_ = true;
+  word_for_pass_ = verdict_word(Verdict::pass, report);
   if (!options_.holds_rows) start_table(report);
 }
 
@@ -105,8 +100,8 @@ void Console::show_row(const OpResult& result) {
 
 void Console::print_row(const OpResult& result) {
   const auto verdict_with = [&](Verdict verdict, const std::string& notes) {
-    const std::string first_line = printable(notes.substr(0, notes.find('\n')));
-    return coloured(verdict, name_of(verdict)) + (notes.empty() ? "" : "  " + first_line);
+    return coloured(verdict, verdict == Verdict::pass ? word_for_pass_ : name_of(verdict)) +
+           (notes.empty() ? "" : "  " + printable(notes.substr(0, notes.find('\n'))));
   };
   print(label(result.op, result.dtype, result.subject) +
         figures(grouped(std::ssize(result.cases)), result.errors()) +
@@ -116,8 +111,9 @@ void Console::print_row(const OpResult& result) {
   for (const CaseResult& each : result.cases) {
     const Judgement& judgement = each.judgement;
     print(label("", "", "") + figures("", judgement.errors) + speed(each.timing) +
-          verdict_with(judgement.verdict,
-                       each.id + (judgement.reason.empty() ? "" : ": ") + judgement.reason) +
+          verdict_with(
+              judgement.verdict,
+              single_line(each.id) + (judgement.reason.empty() ? "" : ": ") + judgement.reason) +
           "\n");
     for (const std::string& line : each.trace) print(label("", "", "") + indented(line));
   }
@@ -143,36 +139,40 @@ void Console::end(const Report& report) {
     if (!result.cases.empty()) contracts.insert(result.contract);
     const std::vector<const CaseResult*> failures = telling_failures(result);
     for (const CaseResult* failure : failures) {
-      print(fmt::format("\n{} {}\n", coloured(Verdict::fail, "FAIL"), printable(failure->id)));
+      print(fmt::format("\n{} {}\n", coloured(Verdict::fail, "FAIL"), single_line(failure->id)));
       for (const std::string& line : failure_lines(*failure)) print(indented(line));
     }
     const std::int64_t unseen =
         result.count(Verdict::fail) - result.known_failures() - std::ssize(failures);
     if (unseen > 0 && !options_.lists_cases) {
       print(fmt::format("\n... and {} more in {} {}; --verbose lists them\n", grouped(unseen),
-                        printable(result.op), printable(result.dtype)));
+                        single_line(result.op), single_line(result.dtype)));
     }
   }
   print("\n");
-  for (const std::string& contract : contracts) print("contract: " + printable(contract) + "\n");
+  for (const std::string& contract : contracts) print("contract: " + single_line(contract) + "\n");
   if (has_times(report)) {
     print("time: a row shows its largest case, as the median of repeats with a cold cache\n");
   } else if (expects_times_) {
     print("time: there is no GPU time; only kernels and cuBLAS that finish on a GPU are timed\n");
   }
+  for (const std::string& line : why_not_judged(report))
+    print("not judged: " + single_line(line) + "\n");
+  for (const std::string& line : never_ran(report)) print("never ran: " + single_line(line) + "\n");
   for (const auto& obstacle : report.obstacles)
-    print("halfcheck: " + printable(obstacle.first) + "\n");
+    print("halfcheck: " + with_margin(obstacle.first) + "\n");
   const Verdict verdict = report.verdict();
   const std::chrono::duration<double> taken = Clock::now() - start_;
-  print(fmt::format("{}: {}, in {:.2f} s\n", coloured(verdict, shouted(verdict)),
-                    printable(summary(report)), taken.count()));
+  print(fmt::format("{}: {}, in {:.2f} s\n",
+                    coloured(verdict, shouted(verdict_word(verdict, report))),
+                    single_line(summary(report)), taken.count()));
 }
 
 void Console::print(const std::string& text) {
   if (bar_is_shown_) std::fputs("\r\033[K", stderr);
   bar_is_shown_ = false;
-  std::fwrite(text.data(), 1, text.size(), stream_);
-  std::fflush(stream_);
+  if (std::fwrite(text.data(), 1, text.size(), stream_) < text.size() || std::fflush(stream_) != 0)
+    write_error_ = std::error_code(errno, std::generic_category());
 }
 
 std::string Console::coloured(Verdict verdict, const std::string& text) const {
@@ -183,8 +183,10 @@ std::string Console::coloured(Verdict verdict, const std::string& text) const {
 
 std::string Console::label(std::string_view op, std::string_view dtype,
                            std::string_view subject) const {
-  return fmt::format("{:<{}}  {:<{}}  {:<{}}", printable(op), op_width_, printable(dtype),
-                     dtype_width_, printable(subject), subject_width_);
+  // An op starts its line, and one from a stored report may have any name.
+  const char* margin = op.find(':') != std::string_view::npos ? "| " : "";
+  return fmt::format("{}{:<{}}  {:<{}}  {:<{}}", margin, single_line(op), op_width_,
+                     single_line(dtype), dtype_width_, single_line(subject), subject_width_);
 }
 
 }  // namespace halfcheck

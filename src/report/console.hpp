@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <system_error>
 
 #include "report/results.hpp"
 
@@ -31,6 +32,7 @@ class Console {
   // In place of end(), when a signal cuts the run short.
   void interrupt(const Report& so_far) const { options_.on_interrupt(so_far); }
   void print(const std::string& text);
+  std::error_code write_error() const { return write_error_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -43,6 +45,8 @@ class Console {
 
   std::FILE* stream_;
   Options options_;
+  std::error_code write_error_;
+  std::string word_for_pass_ = "pass";
   bool has_table_ = false;
   bool expects_times_ = false;
   bool shows_times_ = false;

@@ -3,60 +3,127 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace halfcheck {
 namespace {
 
-constexpr std::string_view unmet = "nothing was judged";
+constexpr std::string_view nothing = "nothing was judged";
+constexpr std::string_view too_little = "too little was judged";
 
-// Empty passes count only where they are all that was asked for.
-bool was_judged(const OpResult& result) {
-  const auto compared = [](const CaseResult& each) {
-    return each.judgement.verdict == Verdict::pass && !each.is_empty_pass();
-  };
-  if (result.verdict() != Verdict::pass) return result.verdict() == Verdict::fail;
-  return std::ranges::any_of(result.cases, compared) ||
-         result.count(Verdict::pass) == std::ssize(result.cases);
+using Cases = std::vector<const CaseResult*>;
+
+bool has_passed(const CaseResult* each) { return each->judgement.verdict == Verdict::pass; }
+
+bool is_unjudged(const CaseResult* each) {
+  return !has_passed(each) && each->judgement.verdict != Verdict::fail;
 }
 
-std::string why_unjudged(const OpResult& result) {
-  const auto odd = std::ranges::find_if(
-      result.cases, [](const CaseResult& each) { return each.judgement.verdict != Verdict::pass; });
-  const std::string& reason =
-      odd != result.cases.end() ? odd->judgement.reason : result.why_no_cases;
-  return reason.substr(0, reason.find('\n'));
+// Empty passes count only where they are all that was asked for.
+bool was_judged(const Cases& cases) {
+  const auto tells = [](const CaseResult* each) {
+    return !is_unjudged(each) && !each->is_empty_pass();
+  };
+  return std::ranges::any_of(cases, tells) ||
+         (!cases.empty() && std::ranges::all_of(cases, has_passed));
+}
+
+// The commonest reason, which needs a case that was not judged.
+std::string why_unjudged(const Cases& cases) {
+  std::map<std::string_view, std::int64_t> times;
+  for (const CaseResult* each : cases) {
+    const std::string_view reason = each->judgement.reason;
+    if (is_unjudged(each)) ++times[reason.substr(0, reason.find('\n'))];
+  }
+  return std::string(
+      std::ranges::max_element(times, {}, [](const auto& entry) { return entry.second; })->first);
+}
+
+struct Row {
+  Row(const OpResult& its_result, std::int64_t index)
+      : result(&its_result), position(its_result.position.value_or(index)) {
+    for (const CaseResult& each : result->cases) {
+      cases.push_back(&each);
+      by_id.emplace(each.id, &each);
+    }
+    is_judged = was_judged(cases);
+  }
+
+  bool may_meet(const Demand& demand) const {
+    return (demand.rows.empty() || std::ranges::count(demand.rows, position) > 0) &&
+           (demand.op.empty() || demand.op == result->op) &&
+           (demand.dtype.empty() || demand.dtype == result->dtype);
+  }
+
+  const OpResult* result;
+  std::int64_t position;
+  Cases cases;
+  std::unordered_map<std::string_view, const CaseResult*> by_id;
+  bool is_judged;
+};
+
+void note(std::string_view lack, const std::string& op, const std::string& dtype,
+          const std::string& why, Report& report) {
+  report.obstacles.emplace(fmt::format("{}{}{}{}{}: {}", lack, op.empty() ? "" : " for ", op,
+                                       dtype.empty() ? "" : " in ", dtype, why),
+                           Exit::nothing_judged);
+}
+
+// A row with nothing judged may be a dtype that the subject lacks, which other demands decide.
+void check_part(const Demand& demand, const Row& row, Report& report) {
+  Cases cases;
+  for (const std::string& id : demand.cases) {
+    if (const auto found = row.by_id.find(id); found != row.by_id.end())
+      cases.push_back(found->second);
+  }
+  if (!row.is_judged || cases.size() < demand.cases.size() || was_judged(cases)) return;
+  note(nothing, demand.part, row.result->dtype, why_unjudged(cases), report);
+}
+
+void check_demand(const Demand& demand, const std::vector<Row>& rows, Report& report) {
+  std::vector<const Row*> candidates;
+  for (const Row& row : rows) {
+    if (row.may_meet(demand)) candidates.push_back(&row);
+  }
+  if (!demand.cases.empty()) {
+    for (const Row* row : candidates) check_part(demand, *row, report);
+    return;
+  }
+  if (std::ranges::any_of(candidates, &Row::is_judged)) return;
+  if (candidates.empty() && !report.shard)
+    note(nothing, demand.op, demand.dtype, "no case was selected", report);
+  for (const Row* row : candidates) {
+    note(nothing, row->result->op, row->result->dtype,
+         row->cases.empty() ? row->result->why_no_cases : why_unjudged(row->cases), report);
+  }
+}
+
+// Skips alone may mean that the subject lacks the op or the dtype. Inconclusive cases have run.
+void check_share(const Row& row, Report& report) {
+  const OpResult& result = *row.result;
+  const bool has_run = row.is_judged || result.count(Verdict::inconclusive) > 0;
+  if (!has_run || !result.is_under_judged()) return;
+  note(too_little, result.op, result.dtype,
+       fmt::format("{}, under a share of {}; a lower --min-judged, or \"min_judged\" in a spec, "
+                   "accepts that",
+                   result.judged_share(), result.min_judged),
+       report);
 }
 
 }  // namespace
 
 void note_unmet(const std::vector<Demand>& demands, Report& report) {
-  for (const Demand& demand : demands) {
-    std::vector<const OpResult*> candidates;
-    for (std::size_t row = 0; row < report.results.size(); ++row) {
-      const OpResult& result = report.results[row];
-      const std::int64_t position = result.position.value_or(row);
-      if (demand.row.value_or(position) == position &&
-          (demand.op.empty() || demand.op == result.op) &&
-          (demand.dtype.empty() || demand.dtype == result.dtype)) {
-        candidates.push_back(&result);
-      }
-    }
-    if (std::ranges::any_of(candidates, [](const OpResult* result) { return was_judged(*result); }))
-      continue;
-    if (candidates.empty() && report.shard) continue;
-    const auto note = [&](const std::string& op, const std::string& dtype, const std::string& why) {
-      report.obstacles.emplace(fmt::format("{}{}{}{}{}: {}", unmet, op.empty() ? "" : " for ", op,
-                                           dtype.empty() ? "" : " in ", dtype, why),
-                               Exit::nothing_judged);
-    };
-    if (candidates.empty()) note(demand.op, demand.dtype, "no case was selected");
-    for (const OpResult* result : candidates)
-      note(result->op, result->dtype, why_unjudged(*result));
-  }
+  std::vector<Row> rows;
+  rows.reserve(report.results.size());
+  for (const OpResult& result : report.results) rows.emplace_back(result, std::ssize(rows));
+  for (const Demand& demand : demands) check_demand(demand, rows, report);
+  for (const Row& row : rows) check_share(row, report);
 }
 
 void forget_unmet(Report& report) {
-  std::erase_if(report.obstacles, [](const auto& entry) { return entry.first.starts_with(unmet); });
+  std::erase_if(report.obstacles, [](const auto& entry) {
+    return entry.first.starts_with(nothing) || entry.first.starts_with(too_little);
+  });
 }
 
 }  // namespace halfcheck

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "report/json_report.hpp"
+#include "report/wording.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -55,6 +56,10 @@ Standing standing_of(const OpResult& result) {
 std::string name_of(Standing standing) {
   constexpr std::array names = {"fail", "known", "inconclusive", "skip", "pass"};
   return names.at(static_cast<std::size_t>(standing));
+}
+
+std::string standing_word(Standing standing, const Report& report) {
+  return standing == Standing::pass ? verdict_word(Verdict::pass, report) : name_of(standing);
 }
 
 std::vector<std::string> obstacles_of(const Report& report) {

@@ -13,6 +13,14 @@ std::string junit_report(const Report& report);
 std::string markdown_report(const Report& report);
 std::string html_report(const Report& report);
 
+bool is_junit_report(std::string_view text);
+bool is_markdown_report(std::string_view text);
+bool is_html_report(std::string_view text);
+
+inline std::string_view without_final_newlines(std::string_view text) {
+  return text.substr(0, text.find_last_not_of("\r\n") + 1);
+}
+
 // Text that any XML, HTML or Markdown parser takes: valid UTF-8, with control characters spelled
 // out, and cut with a note after `most` bytes. The format's own escaping is still to do.
 std::string legible(std::string_view text, std::size_t most = 16384);
@@ -23,6 +31,8 @@ enum class Standing : std::uint8_t { fail, known, inconclusive, skip, pass };
 Standing standing_of(const CaseResult& result);
 Standing standing_of(const OpResult& result);
 std::string name_of(Standing standing);
+// As verdict_word().
+std::string standing_word(Standing standing, const Report& report);
 
 // Why the exit code is not 0, apart from failed cases.
 std::vector<std::string> obstacles_of(const Report& report);

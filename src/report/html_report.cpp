@@ -37,7 +37,7 @@ Html header(const Report& report) {
   add(Standing::known, known, "failed as known");
   add(Standing::inconclusive, report.count(Verdict::inconclusive), "inconclusive");
   add(Standing::skip, report.count(Verdict::skip), "skipped");
-  add(Standing::pass, report.count(Verdict::pass), "passed");
+  add(Standing::pass, report.count(Verdict::pass), report.only_measures ? "measured" : "passed");
   const Passage obstacles(obstacles_of(report), obstacles_bytes, [](const std::string& message) {
     return html("<p class=obstacle><b>Not checked:</b> {}</p>", message).markup;
   });
@@ -49,8 +49,19 @@ Html header(const Report& report) {
       code == Exit::passed   ? "pass"
       : code == Exit::failed ? "fail"
                              : "inconclusive",
-      static_cast<int>(code), name_of(report.verdict()), summary(report), bar, totals,
+      static_cast<int>(code), verdict_word(report.verdict(), report), summary(report), bar, totals,
       with_note(obstacles, "obstacle"));
+}
+
+Html never_ran_section(const Report& report) {
+  const Passage list(never_ran(report), obstacles_bytes, [](const std::string& line) {
+    return html("<p class=obstacle>{}</p>", line).markup;
+  });
+  if (list.shown == 0) return {};
+  return html(
+      "<section id=never-ran><h2>Never ran <small>No case checked this code</small></h2>{}"
+      "</section>\n",
+      with_note(list, "file"));
 }
 
 class Page {
@@ -69,7 +80,7 @@ class Page {
         failed_);
     const Html others =
         sections("results", html(failed_.empty() ? "Results" : "Other results"), others_);
-    return html("{}{}{}", failures, matrix(), others);
+    return html("{}{}{}{}", failures, matrix(), never_ran_section(report_), others);
   }
 
  private:
@@ -89,7 +100,9 @@ class Page {
     const Passage list(rows, results_bytes, [&](const OpResult* row) {
       const bool is_open =
           row == (failed_.empty() ? others_ : failed_).front() || report_.results.size() <= 3;
-      return result_section(*row, {anchor(row), most_failures, is_open}).markup;
+      return result_section(*row, {anchor(row), most_failures, is_open,
+                                   standing_word(standing_of(*row), report_)})
+          .markup;
     });
     shown_.insert(rows.begin(), rows.begin() + list.shown);
     return html("<section id={}><h2>{}</h2>\n{}</section>\n", id, title, with_note(list, "result"));
@@ -173,6 +186,12 @@ std::string as_markup(std::string_view text) {
   return markup;
 }
 
+bool is_html_report(std::string_view text) {
+  text = without_final_newlines(text);
+  return text.starts_with("<!doctype html>") && text.ends_with("</dl></footer>") &&
+         text.substr(0, text.find("<style>")).find("<title>halfcheck: ") != std::string_view::npos;
+}
+
 std::string html_report(const Report& report) {
   return html(
              "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
@@ -182,8 +201,8 @@ std::string html_report(const Report& report) {
              "<title>halfcheck: {}</title><link rel=icon href='data:,'>\n<style>\n{}</style>\n"
              "<body>{}<main>\n{}</main>\n<footer><dl><dt>command<dd class=command>{}"
              "<dt>version<dd>halfcheck {}</dl></footer>\n",
-             name_of(report.verdict()), Html{style}, header(report), Page(report).content(),
-             command_of(report), report.version)
+             verdict_word(report.verdict(), report), Html{style}, header(report),
+             Page(report).content(), command_of(report), report.version)
       .markup;
 }
 

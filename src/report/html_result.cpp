@@ -149,14 +149,15 @@ Html result_section(const OpResult& result, const ResultView& view) {
   if (errors) facts += fact("max rel", brief(errors->max_relative));
   // A link to what a fold holds makes the browser unfold it.
   return html(
-      "<details class='result {0}'{1}><summary><span class=tag>{0}</span> <span class=name>{2} "
+      "<details class='result {0}'{1}><summary><span class=tag>{15}</span> <span class=name>{2} "
       "<b>{3}</b> <small>{4}</small></span> <span class=remarks>{5}</span>{6}</summary>"
       "<div class=body id=r{7}><div class=charts>{8}{9}{10}</div>{11}{12}{13}"
       "<dl class=terms>{14}</dl></div></details>\n",
       standing, Html{view.is_open ? " open" : ""}, result.op, result.dtype, result.subject,
       join(remarks(result), "; "), figures(errors), view.anchor, ulp_histogram(result.histogram()),
       error_against_input(result), error_against_length(result),
-      failures(result, view.most_failures), unjudged(result), nearest_passes(result), facts);
+      failures(result, view.most_failures), unjudged(result), nearest_passes(result), facts,
+      view.tag);
 }
 
 }  // namespace halfcheck

@@ -9,6 +9,7 @@ struct ResultView {
   std::size_t anchor;
   std::size_t most_failures;  // Beyond the first of each cause.
   bool is_open;
+  std::string tag;  // The verdict's word.
 };
 
 // One op and dtype: a line that unfolds into its charts and its most telling cases.

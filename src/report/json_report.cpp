@@ -94,6 +94,8 @@ Json describe(const OpResult& result) {
   put_text(object, "known_failure", result.known_failure);
   if (result.passed_unexpectedly()) object["unexpected_pass"] = true;
   if (result.position) object["position"] = *result.position;
+  if (result.cases_elsewhere > 0) object["cases_elsewhere"] = result.cases_elsewhere;
+  if (result.min_judged > 0) object["min_judged"] = result.min_judged;
   object["case_counts"] = case_counts(result);
   put_measurements(object, result.errors(), result.counts(), result.histogram(),
                    result.deterministic());
@@ -106,13 +108,31 @@ Json describe(const Shard& shard) {
     Json& object = demands.emplace_back(Json::object());
     put_text(object, "op", demand.op);
     put_text(object, "dtype", demand.dtype);
-    if (demand.row) object["result"] = *demand.row;
+    if (!demand.rows.empty()) object["results"] = demand.rows;
+    put_text(object, "part", demand.part);
+    if (!demand.cases.empty()) object["cases"] = demand.cases;
   }
   return {{"index", shard.index},
           {"count", shard.count},
           {"plan", shard.plan},
           {"planned_cases", shard.planned_cases},
           {"demands", demands}};
+}
+
+Json describe(const Coverage& coverage) {
+  std::map<std::string, Json> files;
+  const auto add = [&](const Coverage::Marks& marks, const char* marked, const char* unmarked) {
+    for (const auto& [line, mark] : marks) {
+      Json& object = files[line.file];
+      object["file"] = line.file;
+      object[mark ? marked : unmarked].push_back(line.number);
+    }
+  };
+  add(coverage.lines, "reached", "unreached");
+  add(coverage.loops, "repeated", "unrepeated");
+  Json list = Json::array();
+  for (auto& entry : files) list.push_back(std::move(entry.second));
+  return list;
 }
 
 std::string one_line(const Json& json) {
@@ -138,11 +158,21 @@ void append_with_list(const Json& object, const char* key, const std::vector<Ite
 
 std::string valid_utf8(std::string_view text) { return Json::parse(one_line(text)); }
 
+bool is_json_report(std::string_view text) {
+  const auto keeps_top_level = [](int depth, Json::parse_event_t, const Json&) {
+    return depth < 2;
+  };
+  const Json root = Json::parse(text, keeps_top_level, /*allow_exceptions=*/false);
+  return std::ranges::all_of(std::array{"schema_version", "verdict", "backend", "results"},
+                             [&](const char* key) { return root.contains(key); });
+}
+
 std::string json_report(const Report& report) {
   Json root = {{"schema_version", schema_version}, {"verdict", name_of(report.verdict())}};
   put_text(root, "reason", report.reason());
   root["exit_code"] = static_cast<int>(report.exit_code());
   root["incomplete"] = report.is_incomplete;
+  if (report.only_measures) root["only_measures"] = true;
   root["halfcheck_version"] = report.version;
   if (report.shard) root["shard"] = describe(*report.shard);
   put_text(root, "baseline", report.baseline);
@@ -154,6 +184,12 @@ std::string json_report(const Report& report) {
     put_text(object, "framework", each.framework);
     put_text(object, "version", each.version);
     put_text(object, "device", each.device);
+    put_text(object, "code_digest", each.code_digest);
+  }
+  for (const auto& [name, code] : report.code) {
+    Json& object = root["code"].emplace_back(Json{{"name", name}});
+    put_text(object, "digest", code.digest);
+    if (code.coverage) object["coverage"] = describe(*code.coverage);
   }
   root["case_counts"] = case_counts(report);
   root["obstacles"] = Json::array();

@@ -101,6 +101,19 @@ void add_case(const CaseResult& result, const std::string& device, Suite& suite)
 
 }  // namespace
 
+bool is_junit_report(std::string_view text) {
+  pugi::xml_document document;
+  // The parser would pass over text that follows the root.
+  if (!without_final_newlines(text).ends_with("</testsuites>") ||
+      !document.load_buffer(text.data(), text.size()))
+    return false;
+  const Node root = document.child("testsuites");
+  return std::string_view(root.attribute("name").value()).starts_with("halfcheck ") &&
+         !root.select_node("testsuite/properties/property[@name='halfcheck_version']")
+              .node()
+              .empty();
+}
+
 std::string junit_report(const Report& report) {
   pugi::xml_document document;
   Node declaration = document.append_child(pugi::node_declaration);
@@ -116,12 +129,13 @@ std::string junit_report(const Report& report) {
   const std::string place = report.backend.kind + (arch.empty() ? "" : "_" + arch);
   UniqueNames names;
   Suite run(root, names(place + ".run"));
-  run.add_property("verdict", name_of(report.verdict()));
+  run.add_property("verdict", verdict_word(report.verdict(), report));
   run.add_property("exit_code", std::to_string(static_cast<int>(report.exit_code())));
   run.add_property("summary", summary(report));
   run.add_property("device", device);
   run.add_property("command", command_of(report));
   run.add_property("halfcheck_version", report.version);
+  run.add_property("never_ran", join(never_ran(report), "\n"));
   for (const std::string& message : obstacles_of(report))
     run.mark(run.add_test(message.substr(0, message.find('\n'))), "error", "obstacle", message,
              message);

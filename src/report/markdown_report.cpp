@@ -10,7 +10,7 @@ namespace halfcheck {
 namespace {
 
 // GitHub drops a job summary of over 1 MiB. The parts' limits add up to well under that.
-constexpr std::size_t short_list_bytes = 64 << 10;  // Obstacles; contracts.
+constexpr std::size_t short_list_bytes = 64 << 10;  // Each list of bullets.
 constexpr std::size_t long_list_bytes = 200 << 10;  // Failures; each of two tables.
 constexpr std::size_t longest_phrase = 2000;
 constexpr std::size_t longest_block = 12000;
@@ -109,13 +109,14 @@ std::string failures(const Report& report) {
   return text + folded(counted(std::ssize(rest), "more cause"), with_note(others, "cause"));
 }
 
-std::string table(const std::vector<const OpResult*>& rows) {
-  const Passage lines(rows, long_list_bytes, [](const OpResult* row) {
+std::string table(const std::vector<const OpResult*>& rows, const Report& report) {
+  const Passage lines(rows, long_list_bytes, [&](const OpResult* row) {
     const std::optional<Errors> errors = row->errors();
     const Standing standing = standing_of(*row);
     return fmt::format("| {} {} | {} | {} | {} | {} | {} | {} | {} |\n", icon(standing),
-                       name_of(standing), cell(row->op), cell(row->dtype), cell(row->subject),
-                       grouped(std::ssize(row->cases)), errors ? brief(errors->max_ulp) : "",
+                       standing_word(standing, report), cell(row->op), cell(row->dtype),
+                       cell(row->subject), grouped(std::ssize(row->cases)),
+                       errors ? brief(errors->max_ulp) : "",
                        errors ? brief(errors->over_bound) : "", cell(join(remarks(*row), "; ")));
   });
   return "| Verdict | Op | Dtype | Subject | Cases | Max ULP | Error / bound | Remarks |\n"
@@ -133,19 +134,25 @@ std::string results(const Report& report) {
   }
   std::ranges::stable_sort(notable, {}, [](const OpResult* row) { return standing_of(*row); });
   std::string text = report.results.empty() ? "" : "### Results\n\n";
-  if (!notable.empty()) text += table(notable);
+  if (!notable.empty()) text += table(notable, report);
   if (!passed.empty())
-    text += folded(counted(std::ssize(passed), "result") + " passed", table(passed));
+    text += folded(counted(std::ssize(passed), "result") + " passed", table(passed, report));
   return text;
 }
 
 }  // namespace
 
+bool is_markdown_report(std::string_view text) {
+  text = without_final_newlines(text);
+  return (text.starts_with("## ✅ halfcheck: ") || text.starts_with("## ❌ halfcheck: ")) &&
+         text.substr(text.rfind('\n') + 1).starts_with("Run by halfcheck ");
+}
+
 std::string markdown_report(const Report& report) {
   const Exit code = report.exit_code();
-  std::string text =
-      fmt::format("## {} halfcheck: {}\n\nExit code {}: {}\n\n", code == Exit::passed ? "✅" : "❌",
-                  name_of(report.verdict()), static_cast<int>(code), phrase(summary(report)));
+  std::string text = fmt::format(
+      "## {} halfcheck: {}\n\nExit code {}: {}\n\n", code == Exit::passed ? "✅" : "❌",
+      verdict_word(report.verdict(), report), static_cast<int>(code), phrase(summary(report)));
   const auto bullets = [](const auto& items, std::string_view label, std::string_view noun) {
     const auto bullet = [&](const std::string& item) {
       return fmt::format("- {}: {}\n", label, phrase(item));
@@ -154,6 +161,8 @@ std::string markdown_report(const Report& report) {
   };
   text += bullets(obstacles_of(report), "**Not checked**", "obstacle");
   text += failures(report) + results(report);
+  text += bullets(why_not_judged(report), "Not judged", "reason");
+  text += bullets(never_ran(report), "Never ran", "file");
   std::set<std::string> contracts;
   for (const OpResult& row : report.results) {
     if (!row.cases.empty()) contracts.insert(row.contract);

@@ -17,26 +17,44 @@ std::string device_of(const Backend& backend) {
   return backend.kind + (backend.arch.empty() ? "" : " " + backend.arch);
 }
 
+void require_same(const NamedReport& first, const NamedReport& other, const std::string& what,
+                  const auto& a, const auto& b) {
+  if (a == b) return;
+  throw InputError(fmt::format("{} and {} are not shards of one run: they differ in {} ({}, {})",
+                               first.name, other.name, what, a, b));
+}
+
 void refuse_mismatch(const NamedReport& first, const NamedReport& other) {
-  const auto require_same = [&](const char* what, const auto& a, const auto& b) {
-    if (a == b) return;
-    throw InputError(fmt::format("{} and {} are not shards of one run: they differ in {} ({}, {})",
-                                 first.name, other.name, what, a, b));
-  };
   const Report& a = first.report;
   const Report& b = other.report;
-  require_same("halfcheck's version", a.version, b.version);
-  require_same("the number of shards", a.shard->count, b.shard->count);
-  require_same("the device", device_of(a.backend), device_of(b.backend));
+  require_same(first, other, "halfcheck's version", a.version, b.version);
+  require_same(first, other, "the number of shards", a.shard->count, b.shard->count);
+  require_same(first, other, "the device", device_of(a.backend), device_of(b.backend));
   if (a.shard->plan != b.shard->plan) {
     throw InputError(fmt::format(
         "{} and {} are not shards of one run: their specs, seeds or flags differ\n  {}\n  {}",
         first.name, other.name, join(a.command, " "), join(b.command, " ")));
   }
-  for (const CommandRecord& one : a.backend.commands) {
-    for (const CommandRecord& another : b.backend.commands) {
-      if (one.command == another.command && !one.version.empty() && !another.version.empty())
-        require_same("the framework's version", one.version, another.version);
+  for (const auto& [name, code] : a.code) {
+    const auto found = b.code.find(name);
+    if (found != b.code.end())
+      require_same(first, other, "the code of " + name, code.digest, found->second.digest);
+  }
+}
+
+// A command speaks only in the shards that have cases for it, and the first may not be one.
+void refuse_changed_commands(const std::vector<NamedReport>& shards) {
+  std::map<std::string, std::pair<const NamedReport*, const CommandRecord*>> first_to_speak;
+  for (const NamedReport& shard : shards) {
+    for (const CommandRecord& said : shard.report.backend.commands) {
+      if ((said.version + said.device + said.code_digest).empty()) continue;
+      const auto [first, earlier] =
+          first_to_speak.try_emplace(said.command, &shard, &said).first->second;
+      require_same(*first, shard, "the framework's version", earlier->version, said.version);
+      require_same(*first, shard, "the code of " + said.command, earlier->code_digest,
+                   said.code_digest);
+      if (said.differs_in_kind_of_device(*earlier))
+        require_same(*first, shard, "the device", earlier->device, said.device);
     }
   }
 }
@@ -54,6 +72,7 @@ void refuse_wrong_set(const std::vector<NamedReport>& shards) {
     }
   }
   for (const NamedReport& each : shards) refuse_mismatch(shards.front(), each);
+  refuse_changed_commands(shards);
   const std::int64_t count = shards.front().report.shard->count;
   for (std::int64_t index = 1; index <= count; ++index) {
     if (names.contains(index)) continue;
@@ -72,6 +91,11 @@ void add_row(OpResult row, std::vector<OpResult>& rows) {
   if (row.accumulator &&
       (!same->accumulator || row.accumulator->tells_more_than(*same->accumulator)))
     same->accumulator = row.accumulator;
+}
+
+void add_code(const CodeRecord& shard, CodeRecord& all) {
+  all.digest = shard.digest;
+  if (shard.coverage) all.include(*shard.coverage);
 }
 
 // What a baseline added has no position, and comes last.
@@ -95,11 +119,13 @@ Report merge(std::vector<NamedReport> shards) {
     all.obstacles.merge(report.obstacles);
     all.is_incomplete |= report.is_incomplete;
     if (report.baseline != all.baseline) all.baseline.clear();
+    for (const auto& [source, code] : report.code) add_code(code, all.code[source]);
     for (OpResult& row : report.results) add_row(std::move(row), all.results);
   }
   sort_by_position(all.results);
   std::set<std::int64_t> positions;
   for (OpResult& row : all.results) {
+    row.cases_elsewhere = 0;
     sort_by_position(row.cases);
     for (CaseResult& each : row.cases) {
       if (each.position && !positions.insert(*each.position).second)

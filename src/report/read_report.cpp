@@ -13,7 +13,6 @@
 namespace halfcheck {
 namespace {
 
-constexpr std::size_t largest_report = 256 << 20;
 constexpr std::int64_t largest_count = std::int64_t{1} << 48;
 
 void read(const JsonInput& json, std::string& into) { into = json.text(); }
@@ -184,6 +183,9 @@ void read(const JsonInput& json, OpResult& into) {
   read_if_given(json, "accumulator", into.accumulator);
   read_if_given(json, "known_failure", into.known_failure);
   read_if_given(json, "position", into.position);
+  read_if_given(json, "cases_elsewhere", into.cases_elsewhere);
+  read_if_given(json, "min_judged", into.min_judged);
+  if (into.min_judged > 1) json.fail("min_judged is a share, so at most 1");
   std::set<std::string_view> ids;
   for (const CaseResult& each : into.cases) {
     if (!ids.insert(each.id).second)
@@ -197,12 +199,16 @@ void read(const JsonInput& json, CommandRecord& into) {
   read_if_given(json, "framework", into.framework);
   read_if_given(json, "version", into.version);
   read_if_given(json, "device", into.device);
+  read_if_given(json, "code_digest", into.code_digest);
 }
 
 void read(const JsonInput& json, Demand& into) {
   read_if_given(json, "op", into.op);
   read_if_given(json, "dtype", into.dtype);
-  read_if_given(json, "result", into.row);
+  if (json.find("result")) read(json.at("result"), into.rows.emplace_back());  // As in 0.1.0.
+  read_if_given(json, "results", into.rows);
+  read_if_given(json, "part", into.part);
+  read_if_given(json, "cases", into.cases);
 }
 
 void read(const JsonInput& json, Shard& into) {
@@ -213,6 +219,30 @@ void read(const JsonInput& json, Shard& into) {
   read(json.at("demands"), into.demands);
   if (into.index < 1 || into.index > into.count || into.count > Shard::most)
     json.fail("there is no such shard");
+}
+
+Coverage read_coverage(const JsonInput& files) {
+  Coverage coverage;
+  for (const JsonInput& json : files.items()) {
+    const auto add = [&](const char* key, bool mark, Coverage::Marks& marks) {
+      std::vector<std::int64_t> numbers;
+      read_if_given(json, key, numbers);
+      for (const std::int64_t number : numbers) marks[{json.at("file").text(), number}] = mark;
+    };
+    add("reached", true, coverage.lines);
+    add("unreached", false, coverage.lines);
+    add("repeated", true, coverage.loops);
+    add("unrepeated", false, coverage.loops);
+  }
+  return coverage;
+}
+
+void read(const JsonInput& list, std::map<std::string, CodeRecord>& into) {
+  for (const JsonInput& json : list.items()) {
+    CodeRecord& record = into[json.at("name").text()];
+    read_if_given(json, "digest", record.digest);
+    if (const auto files = json.find("coverage")) record.coverage = read_coverage(*files);
+  }
 }
 
 }  // namespace
@@ -234,6 +264,8 @@ Report read_report(const std::filesystem::path& path) {
   read_if_given(root, "incomplete", report.is_incomplete);
   read_if_given(root, "shard", report.shard);
   read_if_given(root, "baseline", report.baseline);
+  read_if_given(root, "only_measures", report.only_measures);
+  if (const std::optional<JsonInput> code = root.find("code")) read(*code, report.code);
   read(root.at("results"), report.results);
   if (const std::optional<JsonInput> obstacles = root.find("obstacles")) {
     for (const JsonInput& each : obstacles->items()) {

@@ -39,12 +39,29 @@ std::string Accumulator::describe() const {
                      types.contains(bits) ? types.at(bits) : "");
 }
 
-Verdict OpResult::verdict() const { return overall(*this); }
+Verdict OpResult::verdict() const {
+  const Verdict outcome = overall(*this);
+  return outcome == Verdict::pass && is_under_judged() ? Verdict::inconclusive : outcome;
+}
+
+bool OpResult::is_under_judged() const {
+  const auto at_best =
+      static_cast<double>(count(Verdict::pass) + count(Verdict::fail) + cases_elsewhere);
+  return !cases.empty() &&
+         at_best / static_cast<double>(std::ssize(cases) + cases_elsewhere) < min_judged;
+}
+
+std::string OpResult::judged_share() const {
+  const std::int64_t judged = count(Verdict::pass) + count(Verdict::fail);
+  return fmt::format("only {} of {} {} judged", grouped(judged), counted(std::ssize(cases), "case"),
+                     judged == 1 ? "was" : "were");
+}
 
 std::string OpResult::reason() const {
   const Verdict outcome = verdict();
   if (outcome == Verdict::pass) return "";
   if (cases.empty()) return why_no_cases;
+  if (outcome != Verdict::fail && count(Verdict::pass) > 0) return judged_share();
   if (outcome != Verdict::fail)
     return std::ranges::find(cases, outcome, verdict_of)->judgement.reason;
   std::map<std::string, int> causes;
@@ -100,6 +117,13 @@ std::optional<bool> OpResult::deterministic() const {
     if (result.deterministic) all = all.value_or(true) && *result.deterministic;
   }
   return all;
+}
+
+bool CommandRecord::differs_in_kind_of_device(const CommandRecord& other) const {
+  const auto is_cpu = [](const std::string& name) {
+    return lowercase(name).find("cpu") != std::string::npos;
+  };
+  return !device.empty() && !other.device.empty() && is_cpu(device) != is_cpu(other.device);
 }
 
 std::string CommandRecord::describe() const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "emulator/coverage.hpp"
 #include "judge/judgement.hpp"
 
 // The one record that every report is drawn from.
@@ -78,10 +79,16 @@ struct OpResult {
   std::optional<Accumulator> accumulator;
   std::string known_failure;             // The reason, if its spec expects it to fail.
   std::optional<std::int64_t> position;  // In a shard: among all shards' results.
+  std::int64_t cases_elsewhere = 0;      // In other shards.
+  double min_judged = 0;                 // The share of its cases that must pass or fail.
 
   Verdict verdict() const;
   std::string reason() const;
   std::int64_t count(Verdict verdict) const;
+  // In a shard, only if the other shards could not make up for it.
+  bool is_under_judged() const;
+  // "only 1 of 180 cases were judged"
+  std::string judged_share() const;
   std::optional<Errors> errors() const;
   Counts counts() const;
   Histogram histogram() const;
@@ -97,7 +104,10 @@ struct CommandRecord {
   std::string framework;
   std::string version;
   std::string device;
+  std::string code_digest;
 
+  // Whether just one of the two says that it runs on the CPU.
+  bool differs_in_kind_of_device(const CommandRecord& other) const;
   // "`python3 adapter.py` (PyTorch 2.13.0, cpu)"
   std::string describe() const;
 };
@@ -114,10 +124,16 @@ struct Backend {
 
 // Something that the user named, so that leaving it unjudged is no success.
 struct Demand {
-  std::string op;                   // Empty for any.
-  std::string dtype;                // Empty for any.
-  std::optional<std::int64_t> row;  // Where only this result can meet it.
+  std::string op;                  // Empty for any.
+  std::string dtype;               // Empty for any.
+  std::vector<std::int64_t> rows;  // The results that can meet it. Empty for any.
+  // For a check, shape or case that shares its result with others: its name, and its cases' ids.
+  std::string part;
+  std::vector<std::string> cases;
 };
+
+// A result's op, dtype and subject.
+using RowName = std::array<std::string, 3>;
 
 struct Shard {
   static constexpr std::int64_t most = 100000;
@@ -127,7 +143,15 @@ struct Shard {
   std::string plan;  // A hash of what all the shards check.
   std::int64_t planned_cases = 0;
   std::vector<Demand> demands;
-  std::set<std::string> ids_elsewhere;  // Not stored in reports.
+  std::map<RowName, std::set<std::string>> ids_elsewhere;  // Not stored in reports.
+};
+
+// A user's manifest or command, as the run found it.
+struct CodeRecord {
+  std::string digest;
+  std::optional<Coverage> coverage;
+
+  void include(const Coverage& seen) { (coverage ? *coverage : coverage.emplace()).include(seen); }
 };
 
 struct Report {
@@ -139,7 +163,9 @@ struct Report {
   std::string version = halfcheck_version();
   bool is_incomplete = false;  // A signal cut it short.
   std::optional<Shard> shard;
-  std::string baseline;  // The file that it was held to, if any.
+  std::string baseline;                    // The file that it was held to, if any.
+  std::map<std::string, CodeRecord> code;  // By the manifest's path, or the command.
+  bool only_measures = false;              // No limit applies to finite errors.
 
   static std::string halfcheck_version();
   std::int64_t count(Verdict verdict) const;

@@ -17,7 +17,94 @@ void add_unjudged_cases(const Group& group, std::vector<std::string>& parts) {
   if (const auto n = group.count(Verdict::skip)) parts.push_back(grouped(n) + " skipped");
 }
 
+// Each file's lines among `chosen`. Those with no other code between them become a range.
+std::map<std::string, std::vector<std::string>> ranges_by_file(
+    const std::vector<Coverage::Line>& chosen, const Coverage::Marks& code) {
+  const auto are_apart = [&](const Coverage::Line& line, const Coverage::Line& next) {
+    const auto after = code.upper_bound(line);
+    return line.file != next.file || after == code.end() || after->first != next;
+  };
+  std::map<std::string, std::vector<std::string>> ranges;
+  for (auto first = chosen.begin(); first != chosen.end();) {
+    const auto last =
+        std::min(std::adjacent_find(first, chosen.end(), are_apart), chosen.end() - 1);
+    ranges[first->file].push_back(first == last
+                                      ? std::to_string(first->number)
+                                      : fmt::format("{}-{}", first->number, last->number));
+    first = last + 1;
+  }
+  return ranges;
+}
+
+std::string lines_phrase(const std::vector<std::string>& ranges) {
+  constexpr std::int64_t most = 30;
+  const bool is_one = ranges.size() == 1 && ranges.front().find('-') == std::string::npos;
+  const std::int64_t shown = std::min(most, std::ssize(ranges));
+  return (is_one ? "line " : "lines ") + join({ranges.begin(), ranges.begin() + shown}) +
+         (shown < std::ssize(ranges) ? " and more, which the JSON report lists" : "");
+}
+
 }  // namespace
+
+std::string verdict_word(Verdict verdict, const Report& report) {
+  return verdict == Verdict::pass && report.only_measures ? "measured" : name_of(verdict);
+}
+
+std::vector<std::string> why_not_judged(const Report& report) {
+  struct Tally {
+    std::int64_t cases = 0;
+    std::vector<const OpResult*> rows;
+  };
+  using Reason = std::pair<Verdict, std::string_view>;
+  std::map<Reason, Tally> tallies;
+  for (const OpResult& row : report.results) {
+    for (const CaseResult& each : row.cases) {
+      const Verdict verdict = each.judgement.verdict;
+      if (verdict != Verdict::skip && verdict != Verdict::inconclusive) continue;
+      const std::string_view reason = each.judgement.reason;
+      Tally& tally = tallies[{verdict, reason.substr(0, reason.find('\n'))}];
+      ++tally.cases;
+      if (tally.rows.empty() || tally.rows.back() != &row) tally.rows.push_back(&row);
+    }
+  }
+  std::vector<std::pair<Reason, Tally>> sorted(tallies.begin(), tallies.end());
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const auto& each) { return each.second.cases; });
+  constexpr std::int64_t most = 10;
+  std::vector<std::string> lines;
+  for (const auto& [reason, tally] : sorted) {
+    if (std::ssize(lines) == most) {
+      lines.push_back(counted(std::ssize(sorted) - most, "rarer reason") +
+                      ", which --verbose and the JSON report list");
+      break;
+    }
+    const std::int64_t others = std::ssize(tally.rows) - 1;
+    lines.push_back(fmt::format("{} {} in {} {}{}: {}", counted(tally.cases, "case"),
+                                reason.first == Verdict::skip ? "skipped" : "inconclusive",
+                                tally.rows.front()->op, tally.rows.front()->dtype,
+                                others > 0 ? " and " + counted(others, "more row") : "",
+                                reason.second));
+  }
+  return lines;
+}
+
+std::vector<std::string> never_ran(const Report& report) {
+  if (report.shard && report.shard->count > 1) return {};
+  std::vector<std::string> lines;
+  for (const auto& [manifest, code] : report.code) {
+    if (!code.coverage) continue;
+    const Coverage& seen = *code.coverage;
+    for (const auto& [file, ranges] : ranges_by_file(seen.unreached_lines(), seen.lines)) {
+      lines.push_back(
+          fmt::format("{} ({}): no case reached {}", file, manifest, lines_phrase(ranges)));
+    }
+    for (const auto& [file, ranges] : ranges_by_file(seen.unrepeated_loops(), {})) {
+      lines.push_back(fmt::format("{} ({}): no case repeated the loop{} at {}", file, manifest,
+                                  ranges.size() == 1 ? "" : "s", lines_phrase(ranges)));
+    }
+  }
+  return lines;
+}
 
 std::string brief(double number) {
   if (number >= 1000 && number < 1e6) return grouped(std::llround(number));
@@ -82,11 +169,15 @@ std::string summary(const Report& report) {
   const std::int64_t judged = failed + report.count(Verdict::pass);
   std::vector<std::string> parts = {
       failed > 0 ? fmt::format("{} of {} failed", grouped(failed), counted(judged, "case"))
-                 : counted(judged, "case") + " passed"};
+                 : counted(judged, "case") +
+                       (report.only_measures ? " measured, with no limit to pass" : " passed")};
   if (known > 0) parts.push_back(counted(known, "known failure"));
   if (const auto n = std::ranges::count_if(report.results, &OpResult::passed_unexpectedly))
     parts.push_back(counted(n, "known failure") + " passed unexpectedly");
   add_unjudged_cases(report, parts);
+  std::int64_t replaced = 0;
+  for (const OpResult& row : report.results) replaced += row.replaced;
+  if (replaced > 0) parts.push_back(grouped(replaced) + " replaced to fit");
   if (report.shard)
     parts.push_back(fmt::format("in shard {} of {}", report.shard->index, report.shard->count));
   if (!report.baseline.empty()) parts.push_back("against the baseline " + report.baseline);

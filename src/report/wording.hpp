@@ -11,6 +11,16 @@ namespace halfcheck {
 // Three significant digits.
 std::string brief(double number);
 
+// A pass reads "measured" where there was no limit to pass.
+std::string verdict_word(Verdict verdict, const Report& report);
+
+// "179 cases skipped in softmax f16: the reason", for the commonest reasons.
+std::vector<std::string> why_not_judged(const Report& report);
+
+// "k.cu (k.json): no case reached lines 12-14, 20", and the like for loops. Nothing for a shard,
+// as another may have run them.
+std::vector<std::string> never_ran(const Report& report);
+
 // "3 skipped", "not deterministic": what a verdict alone would hide.
 std::vector<std::string> remarks(const OpResult& result);
 

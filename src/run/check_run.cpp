@@ -26,7 +26,9 @@ void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Re
                .why_no_cases = group.why_no_cases,
                .replaced = group.replaced,
                .known_failure = group.policy.known_failure.reason,
-               .position = group.position};
+               .position = group.position,
+               .cases_elsewhere = group.cases_elsewhere,
+               .min_judged = group.policy.min_judged};
   for (const PlannedCase& planned : group.cases) {
     const auto run = [&] {
       return try_case(

@@ -35,6 +35,20 @@ PlannedCase fitted(const WantedCase& wanted, const Subject& subject) {
   }
 }
 
+// An id also spells what fit() may change unasked, such as offset pointers or the indices' dtype.
+PlannedCase as_named(const Case& recipe, const Subject& subject) {
+  PlannedCase planned = fitted({recipe, recipe.values}, subject);
+  if (planned.recipe.id() == recipe.id()) return planned;
+  return {recipe, fmt::format("the {} does not take this case; the nearest that it takes is {}",
+                              subject.name(), planned.recipe.id())};
+}
+
+std::string describe(const Check& check, const Values& pinned) {
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : pinned) settings.push_back(name + "=" + to_text(value));
+  return check.place + (settings.empty() ? "" : " at " + join(settings, ","));
+}
+
 class Planner {
  public:
   Planner(const Selection& selection, const OpenSubject& open_subject)
@@ -48,28 +62,36 @@ class Planner {
     const bool pairs_were_named =
         op_was_named && (!dtypes.empty() || check.subject.kind == SubjectChoice::Kind::kernel);
     if (dtypes.empty()) dtypes = offered.empty() ? check.op->dtypes : offered;
-    if (op_was_named && !pairs_were_named) plan_.demands.push_back({check.op->name});
 
+    Demand in_any_dtype{check.op->name};
     for (const DType dtype : dtypes) {
       const std::string missing = why_missing(check, dtype);
       if (!missing.empty() && !op_was_named) continue;
-      const std::size_t group = group_for(check, dtype);
-      if (pairs_were_named) plan_.demands.push_back({check.op->name, name_of(dtype), group});
+      const std::int64_t group = group_for(check, dtype);
+      in_any_dtype.rows.push_back(group);
+      if (pairs_were_named) plan_.demands.push_back({check.op->name, name_of(dtype), {group}});
       plan_.groups[group].why_no_cases = missing;
       if (missing.empty()) add_expanded(check, group);
     }
+    if (op_was_named && !pairs_were_named) plan_.demands.push_back(in_any_dtype);
   }
 
   void add_named_case(const Case& recipe, const Check& check) {
-    const std::size_t group = group_for(check, recipe.dtype);
-    plan_.demands.push_back({check.op->name, name_of(recipe.dtype), group});
+    const std::int64_t group = group_for(check, recipe.dtype);
+    plan_.demands.push_back({check.op->name, name_of(recipe.dtype), {group}});
     plan_.groups[group].why_no_cases = why_missing(check, recipe.dtype);
-    if (plan_.groups[group].why_no_cases.empty()) add_case({recipe, recipe.values}, group);
+    if (!plan_.groups[group].why_no_cases.empty()) return;
+    add_case(as_named(recipe, *plan_.groups[group].subject), /*is_pinned=*/true, group);
+    parts_.push_back({.rows = {group}, .part = "the case " + recipe.id(), .cases = {recipe.id()}});
   }
 
   Plan finish() && {
     plan_.demands = joined(plan_.demands, named_by_flags(selection_));
     if (plan_.demands.empty()) plan_.demands.emplace_back();
+    for (Demand& part : parts_) {
+      if (part.cases.size() < plan_.groups[part.rows.front()].cases.size())
+        plan_.demands.push_back(std::move(part));
+    }
     return std::move(plan_);
   }
 
@@ -83,7 +105,7 @@ class Planner {
                        join(names_of(offered)));
   }
 
-  std::size_t group_for(const Check& check, DType dtype) {
+  std::int64_t group_for(const Check& check, DType dtype) {
     Subject& subject = open_subject_(check.subject);
     Contract contract = subject.contract(*check.op, dtype);
     contract.include(check.contract);
@@ -94,25 +116,32 @@ class Planner {
     if (found != plan_.groups.end()) return found - plan_.groups.begin();
     plan_.groups.push_back(
         {check.op, dtype, check.subject, &subject, contract, check.seed, check.policy});
-    return plan_.groups.size() - 1;
+    return std::ssize(plan_.groups) - 1;
   }
 
-  void add_expanded(const Check& check, std::size_t group) {
-    try {
-      for (const WantedCase& wanted : expand(check, plan_.groups[group].dtype))
-        add_case(wanted, group);
-    } catch (const InputError& error) {
-      throw InputError(check.place + ": " + error.what());
+  void add_expanded(Check check, std::int64_t group) try {
+    Group& row = plan_.groups[group];
+    check.contract = row.contract;  // With what the subject declares.
+    std::map<Values, std::set<std::string>> ids_by_shape;
+    for (const WantedCase& wanted : expand(check, row.dtype)) {
+      PlannedCase planned = fitted(wanted, *row.subject);
+      row.replaced += planned.recipe.values != wanted.recipe.values ? 1 : 0;
+      ids_by_shape[wanted.pinned].insert(planned.recipe.id());
+      add_case(std::move(planned), !wanted.pinned.empty(), group);
     }
+    for (const auto& [pinned, ids] : ids_by_shape) {
+      parts_.push_back(
+          {.rows = {group}, .part = describe(check, pinned), .cases = {ids.begin(), ids.end()}});
+    }
+  } catch (const InputError& error) {
+    throw InputError(check.place + ": " + error.what());
   }
 
-  void add_case(const WantedCase& wanted, std::size_t group) {
-    PlannedCase planned = fitted(wanted, *plan_.groups[group].subject);
+  void add_case(PlannedCase planned, bool is_pinned, std::int64_t group) {
     if (const std::optional<std::string> excess = too_big_for_memory(planned.recipe)) {
-      if (!wanted.pinned.empty()) throw InputError(*excess);
+      if (is_pinned) throw InputError(*excess);
       planned.skip_reason = *excess;
     }
-    plan_.groups[group].replaced += planned.recipe.values != wanted.recipe.values ? 1 : 0;
     if (planned_ids_.emplace(group, planned.recipe.id()).second) {
       plan_.groups[group].cases.push_back(std::move(planned));
     }
@@ -121,7 +150,8 @@ class Planner {
   const Selection& selection_;
   const OpenSubject& open_subject_;
   Plan plan_;
-  std::set<std::pair<std::size_t, std::string>> planned_ids_;
+  std::vector<Demand> parts_;  // Each check, shape and named case, in each of its rows.
+  std::set<std::pair<std::int64_t, std::string>> planned_ids_;
 };
 
 // The check whose subject, seed and contract a named case runs under.

@@ -27,6 +27,7 @@ struct Group {
   std::string why_no_cases;
   std::int64_t replaced = 0;  // Standard cases that the subject takes only at another shape.
   std::optional<std::int64_t> position;  // Once the plan is sharded.
+  std::int64_t cases_elsewhere = 0;
 };
 
 struct Plan {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/workload.hpp"
+#include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
@@ -18,9 +19,12 @@ double cost_of(const PlannedCase& planned) {
 
 std::string fingerprint(const Plan& plan, std::string text) {
   for (const Group& group : plan.groups) {
+    const KnownFailure& known = group.policy.known_failure;
     text += fmt::format("\n{} {} {} {} {} {} {} {}", group.op->name, name_of(group.dtype),
                         group.choice.text, group.choice.cublas.text(), group.contract.describe(),
-                        group.seed, group.policy.deterministic, group.policy.known_failure.reason);
+                        group.seed, group.policy.deterministic, known.reason);
+    text +=
+        fmt::format(" {} {} {}", join(known.cases), join(known.causes), group.policy.min_judged);
     for (const PlannedCase& planned : group.cases) text += " " + planned.recipe.id();
   }
   return fmt::format("{:016x}", std::hash<std::string>()(text));
@@ -65,6 +69,7 @@ Shard keep_shard(Plan& plan, std::int64_t index, std::int64_t count, const std::
   std::vector<Group> kept;
   for (std::size_t row = 0; row < plan.groups.size(); ++row) {
     Group& group = plan.groups[row];
+    const RowName name = {group.op->name, name_of(group.dtype), group.subject->name()};
     std::vector<PlannedCase> cases = std::exchange(group.cases, {});
     const std::vector<std::int64_t> shards = dealer.deal(cases);
     for (std::size_t i = 0; i < cases.size(); ++i) {
@@ -72,7 +77,8 @@ Shard keep_shard(Plan& plan, std::int64_t index, std::int64_t count, const std::
       if (shards[i] == index) {
         group.cases.push_back(std::move(cases[i]));
       } else {
-        shard.ids_elsewhere.insert(cases[i].recipe.id());
+        shard.ids_elsewhere[name].insert(cases[i].recipe.id());
+        ++group.cases_elsewhere;
       }
     }
     group.position = row;

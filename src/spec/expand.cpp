@@ -1,5 +1,6 @@
 #include "spec/expand.hpp"
 
+#include "ops/contract_cases.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -48,7 +49,8 @@ void add_pinned(const std::vector<Case>& standard, const Values& pinned,
 }  // namespace
 
 std::vector<WantedCase> expand(const Check& check, DType dtype) {
-  const std::vector<Case> standard = standard_cases(*check.op, dtype, check.size, check.seed);
+  const std::vector<Case> standard =
+      with_contract_cases(standard_cases(*check.op, dtype, check.size, check.seed), check.contract);
   std::vector<WantedCase> cases;
   for (Values pinned : check.shapes.empty() ? std::vector<Values>(1) : check.shapes) {
     pinned.insert(check.attributes.begin(), check.attributes.end());

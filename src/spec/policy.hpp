@@ -9,7 +9,7 @@ namespace halfcheck {
 struct KnownFailure {
   std::string reason;               // Empty if there are none.
   std::vector<std::string> cases;   // Shell patterns of their ids. Empty for any.
-  std::vector<std::string> causes;  // Empty for any.
+  std::vector<std::string> causes;  // Empty for the numerical ones.
 
   bool covers(const std::string& id, const std::string& cause) const;
   friend bool operator==(const KnownFailure&, const KnownFailure&) = default;
@@ -19,6 +19,7 @@ struct KnownFailure {
 struct Policy {
   bool deterministic = false;
   KnownFailure known_failure;
+  double min_judged = 0.5;  // The share of an op and dtype's cases that must pass or fail.
 
   friend bool operator==(const Policy&, const Policy&) = default;
 };

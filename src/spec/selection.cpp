@@ -32,6 +32,15 @@ void refuse_unknown_settings(const std::vector<Check>& checks, const Selection& 
   }
 }
 
+void refuse_settings_given_twice(const Selection& selection) {
+  for (const Values& shape : selection.shapes) {
+    for (const auto& entry : shape) {
+      if (selection.attributes.contains(entry.first))
+        throw InputError(entry.first + " is given by both --shape and --attr");
+    }
+  }
+}
+
 Values that_apply(Values values, const Op& op) {
   std::erase_if(values, [&](const auto& entry) { return !has_setting(op, entry.first); });
   return values;
@@ -49,8 +58,9 @@ bool apply(const Selection& selection, Check& check) {
     std::erase_if(check.dtypes, [&](DType dtype) { return !lists(selection.dtypes, dtype); });
     if (check.dtypes.empty()) return false;
   }
-  if (!selection.shapes.empty()) check.shapes.clear();
-  for (const Values& shape : selection.shapes) check.shapes.push_back(that_apply(shape, *check.op));
+  std::vector<Values> shapes = selection.shapes;
+  for (Values& shape : shapes) shape = that_apply(shape, *check.op);
+  if (!std::ranges::all_of(shapes, &Values::empty)) check.shapes = shapes;
   for (const auto& [name, value] : that_apply(selection.attributes, *check.op)) {
     check.attributes[name] = value;
     for (Values& shape : check.shapes) shape.erase(name);
@@ -59,6 +69,7 @@ bool apply(const Selection& selection, Check& check) {
   check.size = selection.size.value_or(check.size);
   check.seed = selection.seed.value_or(check.seed);
   check.contract.include(selection.contract);
+  check.policy.min_judged = selection.min_judged.value_or(check.policy.min_judged);
   check.policy.deterministic |= selection.deterministic;
   for (const auto& [name, value] : selection.cublas) check.cublas.set(name, value);
   if (check.subject.is_impl("cublas")) {
@@ -73,6 +84,7 @@ bool apply(const Selection& selection, Check& check) {
 
 std::vector<Check> select_checks(std::vector<Check> from_specs, const Selection& selection,
                                  const std::function<bool(const Op&)>& on_offer) {
+  refuse_settings_given_twice(selection);
   const bool takes_whatever_fits = from_specs.empty() && selection.ops.empty();
   if (from_specs.empty()) {
     for (const Op* op : selection.ops) from_specs.push_back({.op = op, .place = op->name});

@@ -20,6 +20,7 @@ struct Selection {
   Contract contract;
   bool deterministic = false;
   Values cublas;
+  std::optional<double> min_judged;
 };
 
 // An empty filter admits everything.

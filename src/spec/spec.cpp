@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "device/architectures.hpp"
 #include "judge/judgement.hpp"
 #include "own_ops/declaration.hpp"
 #include "subjects/command_subject.hpp"
@@ -64,8 +65,9 @@ KnownFailure read_known_failure(const JsonInput& json) {
 }
 
 // The keys that a spec sets for all its checks, and a check for itself.
-const std::vector<std::string> shared_keys = {
-    "seed", "size", "impl", "kernel", "exec", "contract", "deterministic", "tolerance", "cublas"};
+const std::vector<std::string> shared_keys = {"seed",   "size",      "impl",          "kernel",
+                                              "exec",   "contract",  "deterministic", "tolerance",
+                                              "cublas", "min_judged"};
 
 void read_shared(const JsonInput& object, const std::filesystem::path& folder, Check& check) {
   const auto is_given = [&](const char* key) { return object.find(key).has_value(); };
@@ -76,6 +78,8 @@ void read_shared(const JsonInput& object, const std::filesystem::path& folder, C
   if_given(object, "size", [&](const JsonInput& v) { check.size = parse_size(v.text()); });
   if_given(object, "deterministic",
            [&](const JsonInput& v) { check.policy.deterministic = v.flag(); });
+  if_given(object, "min_judged",
+           [&](const JsonInput& v) { check.policy.min_judged = parse_share(v.real()); });
   if_given(object, "impl", [&](const JsonInput& v) { check.subject = parse_impl(v.text()); });
   if_given(object, "kernel", [&](const JsonInput& v) {
     check.subject = {SubjectChoice::Kind::kernel, (folder / v.text()).lexically_normal()};
@@ -166,10 +170,9 @@ std::string parse_backend(std::string_view text) {
 }
 
 int parse_arch(std::string_view text) {
-  constexpr std::array numbers = {80, 89, 90, 100};
   const std::string name =
       lowercase(text).starts_with("sm") ? std::string(text) : "sm_" + std::string(text);
-  return numbers.at(index_among("architecture", name, {"sm_80", "sm_89", "sm_90", "sm_100"}));
+  return architectures.at(index_among("architecture", name, architecture_names())).number;
 }
 
 SubjectChoice parse_impl(std::string_view text) {
@@ -191,6 +194,12 @@ double parse_limit(const Value& value) {
   if (!std::isfinite(limit) || limit < 0)
     throw InputError("a tolerance must be finite and not negative");
   return limit;
+}
+
+double parse_share(const Value& value) {
+  const double share = to_real(value);
+  if (std::isnan(share) || share < 0 || share > 1) throw InputError("give a share from 0 to 1");
+  return share;
 }
 
 }  // namespace halfcheck

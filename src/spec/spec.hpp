@@ -62,5 +62,6 @@ SubjectChoice parse_impl(std::string_view text);
 SubjectChoice parse_exec(const std::string& command, const std::filesystem::path& folder = {});
 std::uint64_t parse_seed(const Value& value);
 double parse_limit(const Value& value);
+double parse_share(const Value& value);
 
 }  // namespace halfcheck

@@ -1,6 +1,7 @@
 #include "subjects/command_subject.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -8,6 +9,7 @@
 #include "ops/case_file.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "tensor/mapped_file.hpp"
 #include "tensor/safetensors.hpp"
 
 namespace halfcheck {
@@ -97,6 +99,20 @@ Tensor read_output(const fs::path& path, DType wanted) {
   return out;
 }
 
+// Other files that a command names may be its logs and results, which differ from run to run.
+bool is_code(const fs::path& path) {
+  static const std::vector<std::string> extensions = split(".py .sh .jl .so .cu .ptx .cubin", ' ');
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) &&
+         (access(path.c_str(), X_OK) == 0 ||
+          std::ranges::count(extensions, path.extension().string()) > 0);
+}
+
+// That is the machine's fault, and no verdict on the kernel.
+void refuse_full_disk(const std::string& said) {
+  if (tells_of_full_disk(said)) throw CannotRun("the command ran out of disk space: " + said);
+}
+
 }  // namespace
 
 std::string command_in(const fs::path& folder, const std::string& command) {
@@ -126,16 +142,31 @@ Case CommandSubject::fit(const Case& wanted) const {
 
 Tensor CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed*/) {
   const CaseFiles files(folder_.path(), ++requests_);
-  write_case_file(files.input, problem);
+  write_case_file(files.input, problem, std::nullopt,
+                  {{"op_inputs", join(names_of(problem.op->inputs), ",")}});
   const std::string log = ask(problem, request_line(problem, files));
   try {
     return read_output(files.output, problem.output_type().dtype);
   } catch (const InputError& error) {
     const std::scoped_lock lock(mutex_);
     count_loss(problem, start_time_);
+    refuse_full_disk(error.what() + log);
     throw KernelFault("bad_answer",
                       fmt::format("the command answered ok, but {}{}", error.what(), log));
   }
+}
+
+std::string CommandSubject::code_digest() const {
+  std::string hashes;
+  fs::path folder;
+  std::string previous;
+  for (const std::string& word : shell_words(command_)) {
+    if (std::exchange(previous, word) == "cd") folder /= word;
+    if (!is_code(folder / word)) continue;
+    const MappedFile file(folder / word);
+    hashes += std::to_string(std::hash<std::string_view>()(file.text())) + " ";
+  }
+  return hashes.empty() ? "" : fmt::format("{:016x}", std::hash<std::string>()(hashes));
 }
 
 CommandSubject::Identity CommandSubject::identity() const {
@@ -168,6 +199,7 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
           fmt::format("`{}` {} before it read a request{}", command_, failure.what(), log);
       throw CannotRun(why_it_cannot_start_);
     }
+    refuse_full_disk(failure.what() + log);
     if (!hung) throw KernelFault("crash", fmt::format("the command {}{}", failure.what(), log));
     throw KernelFault("hang", fmt::format("the command printed no status of ok, unsupported or "
                                           "error within the --timeout of {:g} s{}",
@@ -177,7 +209,8 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
   if (is_new) start_time_ = Clock::now() - asked;
   for (const auto& [key, slot] : {std::pair{"framework", &identity_.framework},
                                   {"version", &identity_.version},
-                                  {"device", &identity_.device}}) {
+                                  {"device", &identity_.device},
+                                  {"code_digest", &identity_.code_digest}}) {
     if (const std::string text = text_at(answer, key); !text.empty()) *slot = shortened(text);
   }
 
@@ -186,6 +219,7 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
   std::string message = shortened(text_at(answer, "message"));
   if (message.empty()) message = "the command answered " + status_of(answer);
   if (status_of(answer) == "unsupported") throw Unsupported(message);
+  refuse_full_disk(message + log);
   throw Refusal(message + log);
 }
 

@@ -35,6 +35,7 @@ class CommandSubject : public Subject {
     std::string framework;
     std::string version;
     std::string device;
+    std::string code_digest;
   };
 
   CommandSubject(std::string command, Limits limits);
@@ -44,6 +45,8 @@ class CommandSubject : public Subject {
   std::vector<DType> dtypes(const Op& op) const override { return op.dtypes; }
   Case fit(const Case& wanted) const override;
   Tensor run(const Problem& problem, std::uint64_t schedule_seed) override;
+  // Of the scripts and programs that the command names by a path, as they are now.
+  std::string code_digest() const override;
 
   Identity identity() const;
 

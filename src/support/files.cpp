@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -38,25 +39,61 @@ std::string read_text_file(const fs::path& path, std::size_t largest) {
   return text;
 }
 
-OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
-  std::error_code ignored;  // open() below reports a path that cannot be used.
-  const fs::file_status status = fs::status(path_, ignored);
-  if (path_ == "-") {
-    descriptor_ = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-  } else if (fs::exists(status) && !fs::is_regular_file(status)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-  } else {
-    if (fs::exists(status)) path_ = fs::canonical(path_);  // Keeps a symbolic link in place.
-    draft_ = fmt::format("{}.{:08x}.part", path_.string(), std::random_device()());
-    on_interrupt_.emplace([draft = draft_] { unlink(draft.c_str()); });
-    if (fs::exists(status)) mode_ = static_cast<unsigned>(status.permissions());
-    // Only a trial, so that a kill before the first write leaves nothing behind.
-    open_draft();
-    close(std::exchange(descriptor_, -1));
-    unlink(draft_.c_str());
+bool tells_of_full_disk(std::string_view log) {
+  return std::ranges::any_of(std::array{ENOSPC, EDQUOT, EFBIG}, [&](int number) {
+    return log.find(std::strerror(number)) != std::string_view::npos;
+  });
+}
+
+WriteTarget::WriteTarget(const fs::path& given) : path(given) {
+  if (given == "-") {
+    descriptor = STDOUT_FILENO;
+    is_stream = true;
     return;
   }
-  check(descriptor_ >= 0);
+  std::error_code error;          // Opening reports a path that cannot be used.
+  constexpr int most_links = 40;  // As in Linux.
+  for (int links = 0; links < most_links; ++links) {
+    const fs::path folder = fs::canonical(fs::absolute(path, error).parent_path(), error);
+    if (error) return;
+    path = folder / path.filename();
+    if (!fs::is_symlink(path, error)) break;
+    // Such a link stands for an open file, which a shell may have opened to append to.
+    if (folder.string().starts_with("/proc/") && folder.filename() == "fd") {
+      if (folder == fs::canonical("/proc/self/fd", error)) descriptor = std::stoi(path.filename());
+      is_stream = true;
+      return;
+    }
+    path = folder / fs::read_symlink(path, error);
+  }
+  is_stream = fs::exists(fs::symlink_status(path, error)) && !fs::is_regular_file(path, error);
+}
+
+OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
+  const WriteTarget target(path_);
+  if (target.is_stream) {
+    // Only an inherited descriptor lacks FD_CLOEXEC. The others are halfcheck's own files.
+    errno = EBADF;
+    check(!target.descriptor || fcntl(*target.descriptor, F_GETFD) == 0);
+    descriptor_ = target.descriptor ? fcntl(*target.descriptor, F_DUPFD_CLOEXEC, 0)
+                                    : open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    check(descriptor_ >= 0);
+    return;
+  }
+  path_ = target.path;
+  draft_ = fmt::format("{}.{:08x}.part", path_.string(), std::random_device()());
+  on_interrupt_.emplace([draft = draft_] { unlink(draft.c_str()); });
+  take_permissions_of(path_);
+  // Only a trial, so that a kill before the first write leaves nothing behind.
+  open_draft();
+  close(std::exchange(descriptor_, -1));
+  unlink(draft_.c_str());
+}
+
+void OutputFile::take_permissions_of(const fs::path& other) {
+  std::error_code absent;
+  if (const fs::file_status status = fs::status(other, absent); fs::exists(status))
+    mode_ = static_cast<unsigned>(status.permissions());
 }
 
 void OutputFile::open_draft() {

@@ -13,8 +13,20 @@ namespace halfcheck {
 // Throws InputError if the file cannot be read or holds more than `largest` bytes.
 std::string read_text_file(const std::filesystem::path& path, std::size_t largest);
 
+// Whether another program's output says that a write failed for lack of room.
+bool tells_of_full_disk(std::string_view log);
+
+// Where writing to a path leads, through any symbolic links.
+struct WriteTarget {
+  explicit WriteTarget(const std::filesystem::path& given);
+
+  std::filesystem::path path;
+  std::optional<int> descriptor;  // This process's own, for "-", /dev/stdout or /dev/fd/3.
+  bool is_stream = false;         // That, a pipe or a device: it is added to, never replaced.
+};
+
 // A file that appears whole or not at all: an older one stays as it was until commit().
-// "-" is standard output; a pipe or device is written in place. Failures throw CannotRun.
+// A stream is written in place. Failures throw CannotRun.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
@@ -22,6 +34,8 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
+  // The new file has the older one's permissions, unless this names another before any write.
+  void take_permissions_of(const std::filesystem::path& other);
   void write(std::string_view bytes);
   void commit();
 

@@ -21,11 +21,31 @@ void check_depth(std::size_t open) {
   if (open == deepest) throw InputError(fmt::format("nested more than {} levels deep", deepest));
 }
 
+// What editors and other dialects allow, if the parser stopped at that after `read` bytes.
+std::string_view foreign_syntax(std::string_view text, std::size_t read) {
+  if (read == 0 || read > text.size()) return "";
+  const std::string_view rest = text.substr(read - 1);
+  if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#'))
+    return "a comment, which JSON does not allow";
+  const std::size_t before = text.substr(0, read - 1).find_last_not_of(" \t\r\n");
+  const bool closes = rest.starts_with(']') || rest.starts_with('}');
+  if (closes && before != std::string_view::npos && text[before] == ',')
+    return "a trailing comma, which JSON does not allow";
+  return "";
+}
+
+// By its byte order mark, or the NUL in each of its first two characters.
+bool is_utf16(std::string_view text) {
+  return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
+         (text.size() >= 4 && (text[0] == 0) == (text[2] == 0) &&
+          (text[1] == 0) == (text[3] == 0) && (text[0] == 0) != (text[1] == 0));
+}
+
 // Builds the tree, and refuses what the library would take silently: a repeated key, whose first
 // value would be lost, and nesting deep enough to exhaust the stack later.
 class TreeBuilder final : public Json::json_sax_t {
  public:
-  explicit TreeBuilder(Json& root) : slot_(&root) {}
+  TreeBuilder(std::string_view text, Json& root) : text_(text), slot_(&root) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -47,7 +67,11 @@ class TreeBuilder final : public Json::json_sax_t {
     return true;
   }
 
-  bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
+  bool parse_error(std::size_t read, const std::string&, const Json::exception& error) override {
+    if (const std::string_view found = foreign_syntax(text_, read); !found.empty()) {
+      throw InputError(fmt::format("not JSON: line {} has {}",
+                                   1 + std::ranges::count(text_.substr(0, read), '\n'), found));
+    }
     const std::string_view what = error.what();
     throw InputError(fmt::format("not JSON in UTF-8: {:.300}", what.substr(what.find("] ") + 2)));
   }
@@ -71,6 +95,7 @@ class TreeBuilder final : public Json::json_sax_t {
     return true;
   }
 
+  std::string_view text_;
   Json* slot_;
   std::vector<Json*> open_;
 };
@@ -131,9 +156,10 @@ JsonInput JsonInput::read_file(const std::filesystem::path& path) {
 JsonInput JsonInput::parse(std::string_view text, std::string source_name) {
   auto document = std::make_shared<Document>(Document{std::move(source_name)});
   try {
+    if (is_utf16(text)) throw InputError("not JSON in UTF-8: it is UTF-16; save it as UTF-8");
     // A shorter text is within the limits, and the parser says better where it goes wrong.
     if (text.size() > most_items) check_outline(text);
-    TreeBuilder builder(document->root);
+    TreeBuilder builder(text, document->root);
     Json::sax_parse(text, &builder);
   } catch (const InputError& error) {
     throw InputError(document->source_name + ": " + error.what());

@@ -25,6 +25,12 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+std::string with_newlines_as(std::string_view replacement, std::string_view text) {
+  std::string shown;
+  for (const char c : text) shown += c == '\n' ? replacement : std::string_view(&c, 1);
+  return shown;
+}
+
 }  // namespace
 
 std::string lowercase(std::string_view text) {
@@ -90,7 +96,11 @@ std::string printable(std::string_view text) {
     const auto byte = static_cast<unsigned char>(text[i]);
     const bool is_c1_control =
         byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;  // U+0080 to U+009F
-    if (is_c1_control) {
+    const std::string_view three = text.substr(i, 3);
+    if (three == "\u2028" || three == "\u2029") {  // Some log viewers break lines at these.
+      shown += three == "\u2028" ? "\\u2028" : "\\u2029";
+      i += 2;
+    } else if (is_c1_control) {
       shown += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[++i]));
     } else if (std::iscntrl(byte) != 0 && byte != '\n' && byte != '\t') {
       shown += fmt::format("\\x{:02x}", byte);
@@ -99,6 +109,14 @@ std::string printable(std::string_view text) {
     }
   }
   return shown;
+}
+
+std::string single_line(std::string_view text) {
+  return with_newlines_as("\\x0a", printable(text));
+}
+
+std::string with_margin(std::string_view text) {
+  return with_newlines_as("\n  | ", printable(text));
 }
 
 std::string shell_word(std::string_view text) {
@@ -110,6 +128,25 @@ std::string shell_word(std::string_view text) {
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";
+}
+
+std::vector<std::string> shell_words(std::string_view command) {
+  std::vector<std::string> words(1);
+  char quote = 0;
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    const char c = command[i];
+    if (c == '\\' && quote != '\'' && i + 1 < command.size()) {
+      words.back() += command[++i];
+    } else if (quote == 0 ? c == '\'' || c == '"' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else if (quote == 0 && std::string_view(" \t\n;&|<>()").find(c) != std::string_view::npos) {
+      words.emplace_back();
+    } else {
+      words.back() += c;
+    }
+  }
+  std::erase(words, "");
+  return words;
 }
 
 }  // namespace halfcheck

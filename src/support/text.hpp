@@ -31,7 +31,17 @@ std::string counted(std::int64_t number, std::string_view noun);
 // Spells out control characters other than newline and tab, so text cannot steer a terminal.
 std::string printable(std::string_view text);
 
+// The same, and newlines too: for a name, which must not start a line of its own.
+std::string single_line(std::string_view text);
+
+// The same for a message that may hold a log. Each later line starts with a margin, so that none
+// can pass for one of halfcheck's own.
+std::string with_margin(std::string_view text);
+
 // One word of a POSIX shell command.
 std::string shell_word(std::string_view text);
+
+// A shell command's words, unquoted but not expanded. Operators only separate them.
+std::vector<std::string> shell_words(std::string_view command);
 
 }  // namespace halfcheck

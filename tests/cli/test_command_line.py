@@ -1,7 +1,9 @@
+import ctypes.util
 import json
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -40,6 +42,12 @@ def test_results_do_not_depend_on_the_thread_count(check):
         (["--op", ""], "--op"),
         (["--backend", "gpu"], "cuda"),
         (["--arch", "sm_91"], "sm_90"),
+        (["--attr", "mode=sum", "--attr", "MODE=max"], "mode is given twice"),
+        (["launch", "k", "in", "--out", "o", "--attr", "a=1", "--attr", "a=1"], "given twice"),
+        (["--op", "dot", "--shape", "incx=2", "--attr", "incx=3"], "both --shape and --attr"),
+        (["--op", "dot", "--shape", ","], "empty"),
+        (["--impl", "cublas", "--cublas", "compute=16f,compute=32f"], "given twice"),
+        (["--min-judged", "50"], "0 to 1"),
         (["--seed", "-1"], "--seed"),
         (["--op", "dot", "--shape", "m=4"], "did you mean 'n'"),
         (["--op", "dot", "--shape", "n=1.5"], "integer"),
@@ -108,10 +116,42 @@ def test_what_was_named_and_not_judged_is_no_pass(check, arguments):
 
 
 def test_no_gpu_is_exit_3_and_replaces_an_older_report(halfcheck, tmp_path):
-    (tmp_path / "r").write_text('{"verdict": "pass"}')
+    assert halfcheck(*SMOKE, *EMULATOR, "--json", "r").code == 0
     hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     assert halfcheck(*SMOKE, "--backend", "cuda", "--json", "r", env=hidden).code == 3
     assert strict_json((tmp_path / "r").read_text())["verdict"] == "skip"
+
+
+HAS_GPU = ctypes.util.find_library("cuda") or any(Path("/dev").glob("nvidia*"))
+
+
+@pytest.mark.skipif(bool(HAS_GPU), reason="this machine has an NVIDIA driver or GPU")
+@pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"])
+def test_a_job_that_was_given_a_gpu_does_not_fall_back_to_the_emulator(halfcheck, variable):
+    plain = {name: value for name, value in os.environ.items() if "VISIBLE_DEVICES" not in name}
+    for value in ("0", "2,3", "GPU-8932f937-d72c-4106", "MIG-4f1e", "nvidia.com/gpu=1"):
+        run = halfcheck(*SMOKE, env=plain | {variable: value})
+        assert (run.code, variable in run.err, "--backend emulator" in run.err) == (3, True, True)
+    assert halfcheck(*SMOKE, *EMULATOR, env=plain | {variable: "0"}).code == 0
+    for value in ("", "all", "none", "void", "-1", "NoDevFiles"):
+        assert halfcheck(*SMOKE, env=plain | {variable: value}).code == 0
+    assert "--backend emulator" in halfcheck(*SMOKE, "--backend", "cuda").err
+
+
+def test_the_flag_the_schema_and_completion_have_the_same_architectures(halfcheck):
+    names = halfcheck("--complete", "--arch", "").out.split()
+    assert names == SPEC_SCHEMA["properties"]["arch"]["enum"]
+    assert {"sm_75", "sm_86", "sm_120"} < set(names)
+    for name in names:
+        run = halfcheck(*SMOKE, *EMULATOR, "--arch", name, "--json", "-")
+        assert run.report["backend"]["arch"] == name
+        assert run.code == 0 or name == "sm_75"  # The built-in kernels need sm_80.
+
+
+@pytest.mark.parametrize("arguments", [(*SMOKE, *EMULATOR), ("list",), ("explain", "dot")])
+def test_output_to_a_full_disk_is_exit_3(arguments):
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([PROGRAM, *arguments], stdout=full, check=False).returncode == 3
 
 
 @pytest.mark.parametrize("path", ["no/such/folder/r.json", ".", "/dev/full"])
@@ -119,12 +159,6 @@ def test_a_report_that_cannot_be_written(halfcheck, path):
     run = halfcheck(*SMOKE, "--json", path, *EMULATOR)
     assert run.code == 3
     assert "cannot write" in run.err
-
-
-def test_a_report_never_overwrites_the_spec(halfcheck, tmp_path):
-    (tmp_path / "s.json").write_text('{"checks": [{"op": "dot"}]}')
-    assert halfcheck("s.json", "--json=./s.json").code == 2
-    assert "checks" in (tmp_path / "s.json").read_text()
 
 
 def test_list_explain_and_doctor(halfcheck, check):

@@ -208,3 +208,54 @@ serve({"sum": total}, NumPy())""")
     empty = ("--case", "sum/f16/normal/rows=3,cols=0")
     assert check(*flags, *empty).code == 0
     assert check(*flags, *empty, "--case", "sum/f16/normal/rows=3,cols=5").code == 4
+
+
+def function(tmp_path, op, parameters):
+    (tmp_path / "f.py").write_text(f"""
+from halfcheck_exec import NumPy, Unsupported, serve
+
+def f({parameters}):
+    raise Unsupported("it was called")
+
+serve({{"{op}": f}}, NumPy())""")
+    return "--exec", f"{shlex.quote(sys.executable)} f.py", "--op", op, "--dtype", "f16"
+
+
+@pytest.mark.parametrize(
+    ("op", "parameters", "name"),
+    [
+        ("attention", "q, k, v, causal=False, scale=None", "mean 'is_causal'"),
+        ("attention", "q, k, v, causal, scale", "mean 'is_causal'"),
+        ("attention", "q, k, v, is_causal, sm_scale=None", "mean 'scale'"),
+        ("rms_norm", "x, w, eps", "mean 'weight'"),
+        ("rms_norm", "x, eps, w=None", "mean 'weight'"),
+        ("rms_norm", "x, gamma, eps", "it has x, weight, eps"),
+    ],
+)
+def test_a_misnamed_parameter_is_an_error_with_the_right_name(
+    check, tmp_path, op, parameters, name
+):
+    run = check(*function(tmp_path, op, parameters), "--size", "smoke")
+    assert run.code == 1
+    assert all(name in case["reason"] for case in run.cases)
+
+
+def test_a_function_may_have_parameters_of_its_own(check, tmp_path):
+    run = check(*function(tmp_path, "matmul", "a, b, out=None, block=64"), "--size", "smoke")
+    assert not run.failures
+    assert "it was called" in run.err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "read -r request; printf x | cat > /dev/full",
+        f"{shlex.quote(sys.executable)} full.py",
+    ],
+)
+def test_a_command_on_a_full_disk_is_exit_3(check, tmp_path, command):
+    (tmp_path / "full.py").write_text("""
+from halfcheck_exec import NumPy, serve
+serve({"index_select": lambda **_: open("/dev/full", "wb", 0).write(b"x")}, NumPy())""")
+    run = check("--exec", command, *case(2), env=os.environ | {"LC_ALL": "C"})
+    assert (run.code, run.failures) == (3, [])

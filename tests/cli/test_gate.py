@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import shlex
 import signal
@@ -87,6 +88,44 @@ def test_an_emulated_run_cannot_stand_in_for_a_gpu(halfcheck, edit, tmp_path):
     assert not (tmp_path / "new.json").exists()
 
 
+def test_a_baseline_of_another_subject_is_refused(halfcheck, tmp_path):
+    builtin = {"op": "sum", "dtypes": ["f32"], "size": "smoke"}
+    command = builtin | {"exec": summing("exact")[-1]}
+    dot = builtin | {"op": "dot"}
+
+    def run(checks, *flags):
+        (tmp_path / "spec.json").write_text(json.dumps({"backend": "emulator", "checks": checks}))
+        return halfcheck("spec.json", *flags)
+
+    assert run([builtin, dot], "--json", "base.json").code == 0
+    for checks in ([command], [command, dot], [command | {"op": "mean"}]):
+        for shard in ((), ("--shard", "2/2")):
+            refused = run(checks, "--baseline", "base.json", *shard)
+            assert (refused.code, "another subject" in refused.err) == (2, True)
+    assert run([command], "--json", "other.json").code == 0
+    assert halfcheck("merge", "other.json", "--baseline", "base.json").code == 2
+    assert run([command, builtin, dot], "--baseline", "base.json").code == 0
+    assert run([builtin], "--baseline", "base.json").code == 1
+
+
+def test_a_command_on_the_cpu_cannot_stand_in_for_one_on_a_gpu(halfcheck, tmp_path):
+    (tmp_path / "total.py").write_text("""
+import os
+from halfcheck_exec import NumPy, serve
+serve({"sum": lambda x: x.sum(-1, "f8").astype(x.dtype)}, NumPy(device=os.environ["DEVICE"]))""")
+    flags = (*summing()[:-1], f"{shlex.quote(sys.executable)} total.py", "--size", "smoke")
+
+    def run(device, *more):
+        return halfcheck(*flags, *more, env=os.environ | {"DEVICE": device}).code
+
+    assert run("NVIDIA H100", "--json", "base.json") == 0
+    assert run("NVIDIA H200", "--baseline", "base.json") == 0
+    assert run("cpu", "--baseline", "base.json") == 2
+    assert run("NVIDIA H100", "--shard", "1/2", "--json", "1.json") == 0
+    assert run("cpu", "--shard", "2/2", "--json", "2.json") == 0
+    assert halfcheck("merge", "1.json", "2.json").code == 2
+
+
 def write_spec(folder, **check):
     checks = [{"op": "embedding_bag", "dtypes": ["f16"], "size": "smoke", **check}]
     (folder / "spec.json").write_text(json.dumps({"checks": checks}))
@@ -108,11 +147,37 @@ def test_a_failure_outside_the_known_ones_fails(check, tmp_path, limit):
 
 
 def test_a_known_failure_hides_no_regression_and_no_broken_command(halfcheck, check, tmp_path):
-    spec = write_spec(tmp_path, known_failure="some cases")
-    halfcheck(spec, "--json", "base.json")
-    assert check(spec, "--kernel", FAULTY, "--baseline", "base.json").code == 1
+    spec = write_spec(tmp_path, op="sum", known_failure="some cases")
+    sound, narrow = (summing(mode)[-2:] for mode in ("serial", "narrow"))
+    assert halfcheck(spec, *sound, "--json", "base.json").code == 0
+    assert check(spec, *narrow).code == 0
+    assert check(spec, *narrow, "--baseline", "base.json").code == 1
     refuses = """while read -r line; do echo '{"status": "error"}'; done"""
     assert check(spec, "--exec", refuses).code == 1
+
+
+def test_a_bare_known_failure_covers_no_memory_fault(check, tmp_path):
+    overrun = {"op": "dot", "kernel": str(ROOT / "kernels/faulty/wrong_width.json")}
+    for known in ("rounds badly", {"reason": "rounds badly", "cases": ["*"]}):
+        run = check(write_spec(tmp_path, **overrun, known_failure=known))
+        assert (run.code, causes(run)) == (1, {"out_of_bounds"})
+    known = {"reason": "overruns", "causes": ["out_of_bounds"]}
+    assert check(write_spec(tmp_path, **overrun, known_failure=known)).code == 0
+
+
+def flawed(fault):
+    return "--exec", shlex.join([sys.executable, str(ROOT / "tests/cli/commands/flawed.py"), fault])
+
+
+def test_a_known_failure_keeps_the_cause_of_the_baseline(halfcheck, check, tmp_path):
+    spec = write_spec(tmp_path, op="sum", known_failure="inaccurate")
+    flags = (spec, "--case", "sum/f16/ones/rows=2,cols=4099")
+    assert halfcheck(*flags, *flawed("narrow_sum"), "--json", "base.json").code == 0
+    assert check(*flags, *flawed("narrow_sum"), "--baseline", "base.json").code == 0
+    assert check(*flags, *flawed("lost_tail")).code == 0
+    run = check(*flags, *flawed("lost_tail"), "--baseline", "base.json")
+    assert run.code == 1
+    assert "failed as narrow_accumulator in the baseline" in run.failures[0]["reason"]
 
 
 def test_an_unexpected_pass_is_reported(check, tmp_path):
@@ -172,6 +237,42 @@ def test_merge_refuses_missing_doubled_and_mismatched_shards(halfcheck, edit):
         assert (run.code, message in run.err) == (2, True), message
     edit("2.json", lambda report: report["results"][0]["cases"].pop())
     assert halfcheck("merge", *names).code == 2
+
+
+@pytest.mark.parametrize("changed", ["main.py", "imported.py", "wrapper.sh"])
+def test_shards_of_different_programs_do_not_join(halfcheck, tmp_path, changed):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    (folder / "imported.py").write_text("def total(x): return x.sum(-1, 'f8').astype(x.dtype)\n")
+    (folder / "main.py").write_text(
+        "import halfcheck_exec as e, imported\ne.serve({'sum': imported.total}, e.NumPy())\n"
+    )
+    (folder / "wrapper.sh").write_text(f"date +%N > $1; {shlex.quote(sys.executable)} main.py\n")
+    write_spec(folder, op="sum", dtypes=["f32"], exec="sh wrapper.sh run.log")
+    names, _ = run_shards(halfcheck, 2, "my project/spec.json")
+    assert halfcheck("merge", *names).code == 0
+    with (folder / changed).open("a") as file:
+        file.write("# Edited.\n")
+    assert halfcheck("my project/spec.json", "--shard", "2/2", "--json", "2.json").code == 0
+    run = halfcheck("merge", *names)
+    assert (run.code, "differ in the code of" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [("--op", "dto"), ("--dtyp", "f16"), ("missing.json",), ("--seed",), ("--baseline", "none")],
+)
+def test_shards_that_exit_2_leave_no_older_report_to_merge(halfcheck, tmp_path, mistake):
+    names, _ = run_shards(halfcheck, 2, *SMALL)
+    older = (tmp_path / "2.json").read_text()
+    for _ in range(2):
+        # A flag with no value takes --json for one.
+        assert halfcheck(*SMALL, "--shard", "2/2", *mistake, "--json", "2.json").code == 2
+        assert halfcheck("merge", *names).code == 2
+        assert (tmp_path / ".2.json.superseded").read_text() == older
+    run_shards(halfcheck, 2, *SMALL)
+    assert halfcheck("merge", *names).code == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == names
 
 
 def test_a_failure_or_an_unjudged_op_survives_the_merge(halfcheck):
@@ -241,15 +342,20 @@ def test_a_signal_ends_a_run_whose_reader_has_gone(tmp_path, stored):
     assert stored("report.json")["incomplete"]
 
 
-def test_a_kill_or_a_full_disk_leaves_the_older_report(halfcheck, tmp_path, monkeypatch):
+def test_a_kill_or_a_full_disk_sets_the_older_report_aside(halfcheck, tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    (tmp_path / "report.json").write_text("older")
-    stop(tmp_path, signal.SIGKILL)
     limit = (resource.RLIMIT_FSIZE, (500, 500))
-    run = halfcheck(*SMALL, "--json", "report.json", preexec_fn=lambda: resource.setrlimit(*limit))
-    assert run.code == 3
-    assert [path.read_text() for path in tmp_path.glob("report*")] == ["older"]
+    for is_killed in (True, False):
+        assert halfcheck(*SMALL, "--json", "report.json").code == 0
+        older = (tmp_path / "report.json").read_text()
+        if is_killed:
+            stop(tmp_path, signal.SIGKILL)
+        else:
+            flags = (*SMALL, "--json", "report.json")
+            assert halfcheck(*flags, preexec_fn=lambda: resource.setrlimit(*limit)).code == 3
+        assert not list(tmp_path.glob("report*"))
+        assert (tmp_path / ".report.json.superseded").read_text() == older
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Files that the first release wrote or took. Later ones must read them, so never rewrite them."""
 
 import json
+import shlex
+import sys
 
 import jsonschema
 from conftest import ROOT
@@ -45,3 +47,29 @@ def test_a_spec_and_its_manifest_mean_what_they_meant(halfcheck):
 def test_a_case_file_is_judged_whole(halfcheck):
     (case,) = halfcheck("verify", FOLDER / "case.safetensors", "--json", "-").failures
     assert (case["cause"], case["counts"]["elements"]) == ("narrow_accumulator", 128)
+
+
+def test_a_baseline_gates_by_its_own_cases(check):
+    """The baseline is of short rows, which this command sums exactly. Long rows err far more."""
+
+    def run(mode):
+        command = shlex.join(
+            [sys.executable, str(FOLDER.with_name("commands") / "summing.py"), mode]
+        )
+        shapes = ("--shape", "rows=64,cols=300", "--shape", "rows=4,cols=50000")
+        flags = ("--op", "sum", "--dtype", "f32", "--exec", command, *shapes)
+        return check(*flags, "--baseline", FOLDER / "baseline.report.json")
+
+    (before,) = json.loads((FOLDER / "baseline.report.json").read_text())["results"]
+    unchanged = run("exact_if_short")
+    assert unchanged.code == 0
+    assert unchanged.report["results"][0]["max_ulp"] > 100 * before["max_ulp"]
+    worse = run("serial")
+    assert (worse.code, {case["cause"] for case in worse.failures}) == (1, {"accuracy_loss"})
+    assert {case["id"] for case in worse.failures} <= {case["id"] for case in before["cases"]}
+
+
+def test_a_baseline_with_failures_finds_no_change(halfcheck):
+    alone = halfcheck(FOLDER / "spec.json", "--json", "-")
+    gated = halfcheck(FOLDER / "spec.json", "--json", "-", "--baseline", FOLDER / "report.json")
+    assert gated.report["results"] == alone.report["results"]

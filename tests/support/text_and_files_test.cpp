@@ -24,6 +24,21 @@ TEST(Text, ShellWordsSurviveTheShell) {
   EXPECT_EQ(run_process({"sh", "-c", command}, std::chrono::seconds(30)).output, expected);
 }
 
+TEST(Text, ShellWordsUndoTheirQuoting) {
+  std::mt19937 random(1);
+  const std::string_view alphabet = "a '\"\\$`*\n;&<(";
+  std::string command;
+  std::vector<std::string> words(200);
+  for (std::string& word : words) {
+    word.resize(1 + random() % 6);
+    for (char& c : word) c = alphabet[random() % alphabet.size()];
+    command += shell_word(word) + (random() % 2 == 0 ? " " : "&&");
+  }
+  EXPECT_EQ(shell_words(command), words);
+  EXPECT_THAT(shell_words(R"(sh "my k.sh">log a\ b)"),
+              testing::ElementsAre("sh", "my k.sh", "log", "a b"));
+}
+
 TEST(Text, ControlCharactersAreSpelledOut) {
   EXPECT_EQ(printable("a\033[2J\r\u009bé\n"), "a\\x1b[2J\\x0d\\u009bé\n");
 }

@@ -21,6 +21,8 @@ def row_sums(x):
         Path("stalled").touch()
         time.sleep(100)
     terms = x.astype({"exact": np.float64, "narrow": np.float16}.get(MODE, np.float32))
+    if MODE == "exact_if_short" and x.shape[-1] <= 1000:
+        terms = x.astype(np.float64)
     if MODE == "atomic":
         terms = terms[..., random.permutation(x.shape[-1])]
     start = np.zeros((*x.shape[:-1], 1), terms.dtype)
