@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -21,7 +22,8 @@ struct DeviceInfo {
 struct KernelImage {
   std::string name;  // For messages.
   std::string ptx;
-  std::string cubin;  // Machine code for the device, or empty.
+  std::string cubin;                          // Machine code for the device, or empty.
+  std::map<std::string, unsigned> registers;  // That a thread of each kernel needs, where known.
 };
 
 struct Dim3 {

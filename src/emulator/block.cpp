@@ -37,7 +37,7 @@ Block::Block(const Grid& launch_grid)
     : grid(launch_grid),
       tracer(grid.inspector.tracer.get()),
       shared_bytes_(grid.shared_bytes),
-      new_ways_(grid.program.code.size(), grid.shared_bytes != 0 ? jumps | goes_on : 0) {
+      new_ways_(grid.program.code.size(), jumps | goes_on) {
   shared = {shared_window, grid.shared_bytes, shared_bytes_.data(), Space::shared};
   warps_.reserve(grid.warps_per_block);
   for (unsigned i = 0; i < grid.warps_per_block; ++i) warps_.emplace_back(*this, i);
@@ -55,6 +55,13 @@ void Block::start(std::uint64_t block_number) {
   for (const unsigned id : Lanes{std::exchange(used_barriers_, 0)}) barriers_[id] = {};
   live_warps_ = grid.warps_per_block;
   for (Warp& warp : warps_) warp.start();
+}
+
+// Lanes that go a new way may miss a barrier there, so they are watched.
+void Block::note_new_ways(std::size_t step, unsigned ways) {
+  new_ways_[step] &= ~ways;
+  grid.ways.note(step, ways);
+  if (shared.bytes != 0) observe(/*joins_late=*/true);
 }
 
 void Block::observe(bool joins_late) {

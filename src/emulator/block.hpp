@@ -37,10 +37,6 @@ struct Barrier {
   unsigned votes = 0;
 };
 
-// The ways that lanes go at a branch, as bits.
-constexpr unsigned jumps = 1;
-constexpr unsigned goes_on = 2;
-
 // The warps, shared memory and barriers of one block. It is reused for block after block.
 class Block {
  public:
@@ -55,12 +51,9 @@ class Block {
   // Whether the last run() looked like waiting for another block.
   bool spins() const { return polled_global_memory && !changed_atomically; }
   void arrive(const Warp& warp, const Arrival& arrival);
-  // Lanes that go a new way may miss a barrier there, so they are watched.
   void note_ways(std::size_t step, unsigned ways) {
-    if ((new_ways_[step] & ways) == 0) [[likely]]
-      return;
-    new_ways_[step] &= ~ways;
-    observe(/*joins_late=*/true);
+    if ((new_ways_[step] & ways) != 0) [[unlikely]]
+      note_new_ways(step, ways);
   }
   [[noreturn]] void fault_where_running(const char* cause, std::string_view what) const;
 
@@ -80,6 +73,7 @@ class Block {
   bool changed_atomically = false;
 
  private:
+  void note_new_ways(std::size_t step, unsigned ways);
   void observe(bool joins_late);
   void release_if_complete(unsigned id);
 

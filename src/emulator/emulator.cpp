@@ -22,7 +22,15 @@ namespace halfcheck {
 namespace emulator {
 namespace {
 
-class EmulatedModule : public Module, public std::enable_shared_from_this<EmulatedModule> {
+struct Kernel {
+  explicit Kernel(std::unique_ptr<const Program> decoded) : program(std::move(decoded)) {}
+
+  std::unique_ptr<const Program> program;
+  Ways ways{*program};
+  std::atomic<bool> has_hung = false;
+};
+
+class EmulatedModule : public InspectedModule, public std::enable_shared_from_this<EmulatedModule> {
  public:
   EmulatedModule(const KernelImage& image, EmulatorOptions options)
       : index_(image.name, image.ptx), options_(std::move(options)) {
@@ -30,37 +38,46 @@ class EmulatedModule : public Module, public std::enable_shared_from_this<Emulat
       throw CannotRun(fmt::format("{} was compiled for sm_{}, which sm_{} cannot run", image.name,
                                   index_.target(), options_.arch));
     }
-    for (const std::string& entry : index_.entries()) kernels_[entry];
+    for (const std::string& entry : index_.entries()) {
+      const auto known = image.registers.find(entry);
+      kernels_[entry].gpu_registers = known != image.registers.end() ? known->second : 0;
+    }
   }
 
   const ptx::Index& index() const { return index_; }
 
-  const Program& program(const std::string& entry) const {
+  Kernel& kernel(const std::string& entry) const {
     const auto found = kernels_.find(entry);
     if (found == kernels_.end()) {
       throw InputError(
           fmt::format("{}: {}", index_.name(), unknown_name("kernel", entry, index_.entries())));
     }
-    Kernel& kernel = found->second;
-    const std::scoped_lock lock(kernel.mutex);
-    if (!kernel.program) kernel.program = decode_kernel(index_, entry, options_);
-    return *kernel.program;
+    Slot& slot = found->second;
+    const std::scoped_lock lock(slot.mutex);
+    if (!slot.kernel) {
+      std::unique_ptr<Program> program = decode_kernel(index_, entry, options_);
+      program->gpu_registers = slot.gpu_registers;
+      slot.kernel = std::make_unique<Kernel>(std::move(program));
+    }
+    return *slot.kernel;
   }
 
-  std::atomic<bool>& has_hung(const std::string& entry) const {
-    return kernels_.at(entry).has_hung;
+  Coverage coverage(const std::string& entry) const override try {
+    return kernel(entry).ways.coverage();
+  } catch (const CannotRun&) {
+    return {};
   }
 
  private:
-  struct Kernel {
-    std::atomic<bool> has_hung = false;
+  struct Slot {
+    unsigned gpu_registers = 0;
     std::mutex mutex;
-    std::unique_ptr<const Program> program;
+    std::unique_ptr<Kernel> kernel;  // Once it has been needed.
   };
 
   ptx::Index index_;
   EmulatorOptions options_;
-  mutable std::map<std::string, Kernel> kernels_;
+  mutable std::map<std::string, Slot> kernels_;
 };
 
 std::vector<std::byte> pack_arguments(const Launch& launch, const Program& program) {
@@ -112,7 +129,8 @@ class EmulatedSession : public InspectedSession {
 
   void launch(const Module& module, const Launch& launch) override {
     const auto& emulated = dynamic_cast<const EmulatedModule&>(module);
-    const Program& program = emulated.program(launch.entry);
+    Kernel& kernel = emulated.kernel(launch.entry);
+    const Program& program = *kernel.program;
     const Architecture& architecture = architecture_numbered(options_.arch);
     check_limits(architecture, launch, program);
     std::vector<std::byte> parameters = pack_arguments(launch, program);
@@ -131,12 +149,12 @@ class EmulatedSession : public InspectedSession {
                     static_cast<std::uint32_t>(bits));
       }
     }
-    std::atomic<bool>& has_hung = emulated.has_hung(launch.entry);
+    kernel.ways.note_launch();
     try {
       run_grid({options_, architecture, program, launch, memory_, constants.data(), seed_,
-                inspector_, has_hung && options_.step_budget == 0});
+                inspector_, kernel.ways, kernel.has_hung && options_.step_budget == 0});
     } catch (const KernelFault& fault) {
-      if (fault.cause == "hang") has_hung = true;
+      if (fault.cause == "hang") kernel.has_hung = true;
       throw;
     }
   }

@@ -8,6 +8,7 @@
 #include "device/architectures.hpp"
 #include "device/device.hpp"
 #include "emulator/emulator.hpp"
+#include "emulator/inspect/ways.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/program.hpp"
 #include "emulator/warp.hpp"
@@ -35,6 +36,7 @@ struct Grid {
   std::byte* constants;
   std::uint64_t seed;
   Inspector& inspector;
+  Ways& ways;
   bool has_hung;  // In an earlier launch of this kernel.
 
   unsigned threads_per_block = launch.block.x * launch.block.y * launch.block.z;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/device.hpp"
+#include "emulator/coverage.hpp"
 
 // What the emulator can tell about a run, and a GPU cannot.
 namespace halfcheck {
@@ -47,6 +48,13 @@ struct Provenance {
   bool special_is_nan = false;
   std::optional<Site> unwritten;                // A read of shared memory that nothing wrote.
   std::optional<EarlyRounding> early_rounding;  // The first.
+};
+
+// Every module of the emulator is one of these.
+class InspectedModule : public Module {
+ public:
+  // Over all its launches so far. Empty for a kernel that the emulator cannot run.
+  virtual Coverage coverage(const std::string& entry) const = 0;
 };
 
 // Every session of the emulator is one of these.

@@ -25,6 +25,14 @@ bool fits(Dim3 size, Dim3 largest) {
          size.z <= largest.z;
 }
 
+// As in cuda_occupancy.h: a warp gets registers 256 at a time, from one of four equal partitions.
+std::uint64_t most_threads_with(unsigned registers) {
+  constexpr std::uint64_t partitions = 4;
+  constexpr std::uint64_t registers_per_partition = 16 * kib;
+  const std::uint64_t per_warp = round_up(std::uint64_t{std::max(registers, 1U)} * warp_size, 256);
+  return registers_per_partition / per_warp * partitions * warp_size;
+}
+
 }  // namespace
 
 std::size_t resident_blocks(const Architecture& architecture, unsigned warps,
@@ -55,6 +63,11 @@ void check_limits(const Architecture& architecture, const Launch& launch, const 
   if (program.required_block && text(*program.required_block) != text(launch.block)) {
     refuse(fmt::format("block {} is not the {} that the kernel requires", text(launch.block),
                        text(*program.required_block)));
+  }
+  if (const std::uint64_t most = most_threads_with(program.gpu_registers);
+      volume(launch.block) > most) {
+    refuse(fmt::format("block {} has more than the {} threads that fit with {} registers each",
+                       text(launch.block), most, program.gpu_registers));
   }
   const std::size_t shared_bytes =
       program.static_shared_bytes - program.shared_gap_bytes + launch.shared_bytes;

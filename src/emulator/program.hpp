@@ -65,6 +65,7 @@ struct Origin {
   std::optional<Type> type;  // The first type among them: a matrix product's accumulator.
   std::uint32_t ptx_line = 0;
   ptx::SourceLine source;
+  std::uint32_t location = 0;  // Among the program's.
 };
 
 // A row that is the same in every lane and is known at launch.
@@ -94,6 +95,7 @@ struct Program {
   std::string_view file;
   std::vector<Instruction> code;
   std::vector<Origin> origins;  // One for each instruction.
+  std::vector<ptx::Location> locations;
   std::vector<Operand> operands;
   std::vector<Constant> constants;
   std::vector<Operand> read_before_written;
@@ -105,7 +107,8 @@ struct Program {
   std::vector<SharedArray> shared_arrays;
   std::size_t static_shared_bytes = 0;
   std::size_t shared_gap_bytes =
-      0;  // Those of them that keep arrays apart, and a GPU would not need.
+      0;                       // Those of them that keep arrays apart, and a GPU would not need.
+  unsigned gpu_registers = 0;  // For a thread, as ptxas counts them. 0 if it was not asked.
   std::optional<Dim3> required_block;
   std::optional<Dim3> largest_block;
 };

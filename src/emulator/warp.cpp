@@ -143,6 +143,7 @@ void Warp::run_group(const Instruction* at, Mask lanes, const Instruction* rejoi
     } else if (instruction.flow == Flow::exit) {
       live &= ~taken;
       lanes &= ~taken;
+      if (lanes != 0) block_->note_ways(&instruction - code_, goes_on);
     } else {
       add(&instruction, taken,
           instruction.flow == Flow::collective ? State::at_collective : State::at_barrier);

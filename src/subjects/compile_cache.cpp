@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <ctime>
+#include <map>
 
 #include "subjects/archive.hpp"
 #include "support/errors.hpp"
@@ -17,13 +18,30 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t largest_file = 1 << 30;
 constexpr std::string_view file_prefix = "file ";
+constexpr std::string_view folder_prefix = "folder ";
 constexpr std::string_view stamp_prefix = "stamp ";
+
+// For a folder's listing: one letter for a file, a folder or nothing.
+char kind_of(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return '-';
+  return S_ISDIR(status.st_mode) ? 'd' : 'f';
+}
+
+bool holds_same_names(const fs::path& folder, std::string_view listing) {
+  while (!listing.empty()) {
+    const std::string_view line = listing.substr(0, listing.find('\n'));
+    if (line.empty() || kind_of(folder / line.substr(1)) != line[0]) return false;
+    listing.remove_prefix(std::min(line.size() + 1, listing.size()));
+  }
+  return true;
+}
+
+}  // namespace
 
 std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}-{:x}", std::hash<std::string_view>()(bytes), bytes.size());
 }
-
-}  // namespace
 
 std::string environment(const char* variable) {
   const char* value = std::getenv(variable);
@@ -58,7 +76,8 @@ std::optional<std::string> CacheSlot::find() const {
   return std::nullopt;
 }
 
-void CacheSlot::store(std::string_view result, const std::vector<fs::path>& files) const try {
+void CacheSlot::store(std::string_view result, const std::vector<fs::path>& files,
+                      const std::set<fs::path>& places_tried) const try {
   if (folder_.empty()) return;
   std::string entry;
   for (const fs::path& file : files) {
@@ -67,6 +86,18 @@ void CacheSlot::store(std::string_view result, const std::vector<fs::path>& file
                   digest(read_text_file(project_ / file, largest_file)));
     if (fs::last_write_time(project_ / file) > made_) return;
   }
+  std::map<fs::path, std::string> listings;
+  for (const fs::path& place : places_tried) {
+    const fs::path folder = place.parent_path();
+    if (!listings.contains(folder))
+      append_record(entry, std::string(stamp_prefix) + folder.string(),
+                    file_stamp(project_ / folder));
+    const char kind = kind_of(project_ / place);
+    if (kind == 'f' && fs::last_write_time(project_ / place) > made_) return;
+    listings[folder] += kind + place.filename().string() + '\n';
+  }
+  for (const auto& [folder, listing] : listings)
+    append_record(entry, std::string(folder_prefix) + folder.string(), listing);
   fs::create_directories(folder_);
   OutputFile output(folder_ / digest(entry));
   append_record(entry, "digest", digest(result));
@@ -82,14 +113,17 @@ std::optional<std::string> CacheSlot::read_if_current(const fs::path& entry) con
   Archive records = read_archive(bytes);
   if (records["digest"] != digest(records["result"])) return std::nullopt;
   for (const auto& [name, expected] : records) {
-    if (!name.starts_with(file_prefix)) continue;
-    const std::string spelling(name.substr(file_prefix.size()));
+    const bool is_folder = name.starts_with(folder_prefix);
+    if (!is_folder && !name.starts_with(file_prefix)) continue;
+    const std::string spelling(name.substr(name.find(' ') + 1));
     const fs::path file = project_ / spelling;
     const auto stamp = records.find(std::string(stamp_prefix) + spelling);
     if (stamp != records.end() && !stamp->second.empty() && stamp->second == file_stamp(file)) {
       continue;
     }
-    if (digest(read_text_file(file, largest_file)) != expected) return std::nullopt;
+    if (is_folder ? !holds_same_names(file, expected)
+                  : digest(read_text_file(file, largest_file)) != expected)
+      return std::nullopt;
   }
   return std::string(records["result"]);
 } catch (const InputError&) {

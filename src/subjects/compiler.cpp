@@ -1,16 +1,17 @@
 #include "subjects/compiler.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <sstream>
 
+#include "subjects/archive.hpp"
 #include "subjects/bindings.hpp"
+#include "subjects/header_search.hpp"
 #include "subjects/host_variables.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
-
+#include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -19,38 +20,32 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t largest_output = 1 << 30;
-constexpr std::chrono::minutes time_limit(30);
 constexpr std::string_view marker = "halfcheck_entry_";
 constexpr std::string_view name_note = "// kernel ";
 // Where nvcc says that a mistake in an entry's name is.
 constexpr std::string_view entry_origin = "entry in the manifest";
 constexpr std::string_view stand_ins = "stand-ins";  // A folder, for PyTorch's headers.
+// Cached in place of a result where we cannot tell which headers the preprocessor looks for.
+// Results are then known by the text that it gives.
+constexpr std::string_view ask_preprocessor = "ask the preprocessor";
 constexpr auto none = std::string::npos;
 
 std::string find_nvcc() {
-  if (std::string chosen = environment("HALFCHECK_NVCC"); !chosen.empty()) return chosen;
-  std::vector<std::string> places = split(environment("PATH"), ':');
-  places.push_back(fs::path(HALFCHECK_BUILD_NVCC).parent_path());
-  for (const std::string& place : places) {
-    if (access((place + "/nvcc").c_str(), X_OK) == 0) return place + "/nvcc";
-  }
+  if (std::optional<std::string> nvcc = find_cuda_tool("nvcc")) return *std::move(nvcc);
   throw CannotRun("a .cu source needs nvcc: put it on PATH, or set HALFCHECK_NVCC");
 }
 
-void write_file(const fs::path& path, std::string_view text) {
-  OutputFile file(path);
-  file.write(text);
-  file.commit();
+bool sets_arch(const Source& source) {
+  return std::ranges::any_of(source.flags, [](const std::string& flag) {
+    return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture") ||
+           flag.starts_with("-gencode") || flag.starts_with("--generate-code");
+  });
 }
 
 // The manifest's flags, after those of ours that they do not replace. `kind` is compute or sm.
 std::vector<std::string> flags_for(const Source& source, std::string_view kind, int arch) {
-  const bool sets_arch = std::ranges::any_of(source.flags, [](const std::string& flag) {
-    return flag.starts_with("-arch") || flag.starts_with("--gpu-architecture") ||
-           flag.starts_with("-gencode") || flag.starts_with("--generate-code");
-  });
   std::vector<std::string> flags = {"-lineinfo"};
-  if (!sets_arch) {
+  if (!sets_arch(source)) {
     const bool is_specific = source.permissive && arch == 90;
     flags.push_back(is_specific && kind == "sm"
                         ? "-gencode=arch=compute_90a,code=sm_90a"
@@ -124,28 +119,6 @@ std::vector<std::string> include_flags(const Source& source) {
   return flags;
 }
 
-void require_success(const Source& source, const ProcessResult& result,
-                     std::string_view note = "") {
-  if (result.status == 0) return;
-  const std::string said = result.log + result.output;
-  const std::string message = said.substr(0, said.find_last_not_of('\n') + 1);
-  if (result.status > 128) throw CannotRun("nvcc was ended by a signal\n" + message);
-  throw InputError(fmt::format("{} does not compile:\n{}{}", source.file.string(), message, note));
-}
-
-// Asking nvcc takes longer than a small launch, so its answer is kept while its file is the same.
-std::string version_of(const std::string& nvcc, const fs::path& cache_folder) {
-  const std::string stamp = file_stamp(nvcc);
-  const CacheSlot slot(
-      stamp.empty() || cache_folder.empty() ? fs::path() : cache_folder / "versions",
-      stamp + environment("CUDA_HOME") + environment("PATH"), {});
-  if (std::optional<std::string> cached = slot.find()) return *std::move(cached);
-  const ProcessResult version = run_process({nvcc, "--version"}, time_limit);
-  if (version.status != 0) throw CannotRun(nvcc + " does not run: " + version.log);
-  slot.store(version.output, {});
-  return version.output;
-}
-
 // A file that was reached from the source's folder is spelled relative to that folder.
 fs::path within(const fs::path& project, const std::string& file) {
   const std::string prefix = (project / "").string();
@@ -187,93 +160,138 @@ std::string tidy_ptx(const std::string& raw, const std::set<std::string>& entrie
   return ptx;
 }
 
-// nvcc writes a make rule with one file a line. The first line names only our own files.
-std::vector<fs::path> files_read(const std::string& rule, const fs::path& project) {
+// nvcc writes a make rule with one file a line. The first line names only our own files, and a name
+// from a #line directive need not be a file's.
+std::vector<fs::path> files_read(const std::string& rule, const fs::path& work) {
   std::vector<fs::path> files;
   for (std::string line : split(rule.substr(rule.find('\n') + 1), '\n')) {
     if (line.ends_with(" \\")) line.resize(line.size() - 2);
     for (std::size_t at = 0; (at = line.find("\\ ", at)) != none;) line.erase(at, 1);
-    if (line != entry_origin) files.push_back(within(project, fs::absolute(line)));
+    std::error_code absent;
+    if (fs::is_regular_file(line, absent) && !line.starts_with(work.string()))
+      files.push_back(fs::absolute(line));
   }
   return files;
+}
+
+// All the flags, with the contents of the files that they name.
+std::string flags_text(const Source& source) {
+  return with_named_files(with(flags_in_environment(), source.flags)) + definitions(source);
+}
+
+std::string digest_of_users_code(const Source& source, const std::vector<fs::path>& files,
+                                 const HeaderSearch& search) {
+  std::string code = flags_text(source) + read_text_file(source.file, largest_output);
+  for (const fs::path& file : files) {
+    if (search.is_users(file)) code += digest(read_text_file(file, largest_output));
+  }
+  return digest(code);
+}
+
+// Line markers name the folders of this run.
+std::string without_line_markers(std::string_view preprocessed) {
+  std::vector<std::string> lines = split(preprocessed, '\n');
+  std::erase_if(lines, [](const std::string& line) { return line.starts_with("# "); });
+  return join(lines, "\n");
+}
+
+// sm_90a lifts this limit. But it is we who ask for sm_90a, and a user's own build would fail.
+void check_static_shared(const Source& source, std::string_view ptx, const Assembled& assembled) {
+  constexpr std::size_t most_bytes = 48 << 10;
+  if (sets_arch(source) || ptx.find("wgmma.") != none) return;
+  for (const auto& [name, used] : assembled.kernels) {
+    if (used.static_shared_bytes <= most_bytes) continue;
+    throw InputError(fmt::format(
+        R"({}: {} has {} bytes of static shared memory, and a kernel may have {}. Make it dynamic, )"
+        R"(or add "flags": ["-arch=sm_90a"] if that is how you build it)",
+        source.file.string(), demangled(name).value_or(name),
+        grouped(static_cast<std::int64_t>(used.static_shared_bytes)), grouped(most_bytes)));
+  }
 }
 
 }  // namespace
 
 bool Source::is_ptx() const { return lowercase(file.extension().string()) == ".ptx"; }
 
-Compiler::Compiler(fs::path cache_folder)
-    : cache_folder_(std::move(cache_folder)), nvcc_(find_nvcc()) {
-  identity_ = "format 1\n" + version_of(nvcc_, cache_folder_);
-  for (const char* variable :
-       {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"}) {
-    identity_ += environment(variable) + '\n';
-  }
-}
+Compiler::Compiler(fs::path cache_folder) : nvcc_(find_nvcc(), std::move(cache_folder)) {}
 
-std::string Compiler::to_ptx(const Source& source, const std::set<std::string>& entries,
-                             int arch) const {
+Compiled Compiler::to_ptx(const Source& source, const std::set<std::string>& entries,
+                          int arch) const {
   const fs::path file = fs::absolute(source.file);
   const fs::path project = file.parent_path();
-  const std::vector<std::string> flags = flags_for(source, "compute", arch);
-  std::string command =
-      fmt::format("{}{}\n{}{}\n{}", identity_, fmt::join(flags, "\n"), definitions(source),
-                  file.filename().string(), instantiations(entries));
+  std::string command = fmt::format(
+      "{}{}\n{}{}\n{}", nvcc_.identity(), fmt::join(flags_for(source, "compute", arch), "\n"),
+      flags_text(source), file.filename().string(), instantiations(entries));
   for (const fs::path& path : source.include_paths) {
     command += within(project, fs::absolute(path)).string() + '\n';
   }
   // A flag may hold a path that is relative to the working folder.
-  if (!source.flags.empty()) command += fs::current_path();
+  if (!source.flags.empty() || !flags_in_environment().empty()) command += fs::current_path();
+  command += read_text_file(source.file, largest_output);
 
-  const CacheSlot slot(cache_folder_, command + read_text_file(source.file, largest_output),
-                       project);
-  if (std::optional<std::string> cached = slot.find()) return *std::move(cached);
+  const CacheSlot slot(nvcc_.cache_folder(), command, project);
+  std::optional<std::string> result = slot.find();
+  std::optional<CacheSlot> by_text;
+  if (result == ask_preprocessor) {
+    result = by_text
+                 .emplace(nvcc_.cache_folder(),
+                          command + without_line_markers(preprocess(source, arch)), project)
+                 .find();
+  }
+  if (!result) result = compile(source, entries, arch, by_text.value_or(slot), by_text.has_value());
+  Archive records = read_archive(*result);
+  return {std::string(records["ptx"]), std::string(records["source"])};
+}
 
+std::string Compiler::compile(const Source& source, const std::set<std::string>& entries, int arch,
+                              const CacheSlot& slot, bool is_keyed_by_text) const {
   const TemporaryFolder work;
+  const fs::path project = fs::absolute(source.file).parent_path();
   const fs::path wrapper = work.path() / "entries.cu";
   const fs::path output = work.path() / "entries.ptx";
   const fs::path rule = work.path() / "entries.d";
   write_wrapper(wrapper, source, entries);
+  const std::vector<std::string> flags = flags_for(source, "compute", arch);
   const auto arguments = with(with(flags, include_flags(source)), {wrapper});
-  const ProcessResult result = attempt(with(arguments, {"-MD", "-MF", rule, "-ptx", "-o", output}));
+  const ProcessResult result = nvcc_.run(
+      with(arguments, {std::string(HeaderSearch::flag), "-MD", "-MF", rule, "-ptx", "-o", output}));
   if (result.status != 0) {
     // Host code never runs, so it need not compile: it may want PyTorch, or another toolkit.
-    if (result.status > 128 || !source.permissive) require_success(source, result);
+    if (!source.permissive) require_success(source, arch, result);
     const fs::path device_code = work.path() / "entries.cup";
-    write_file(device_code, without_host_code(preprocess(source, arguments, work.path())));
-    const ProcessResult retry = attempt(with(flags, {"-ptx", "-o", output, device_code}));
-    if (retry.status != 0 && !missing_binding_header(result.log)) require_success(source, result);
-    require_success(source, retry,
+    write_file(device_code, without_host_code(preprocess(source, arch, arguments, work.path())));
+    const ProcessResult retry = nvcc_.run(with(flags, {"-ptx", "-o", output, device_code}));
+    if (retry.status != 0 && !missing_binding_header(result.output))
+      require_success(source, arch, result);
+    require_success(source, arch, retry,
                     "\nPyTorch's headers were not found, so host code that uses them was left out. "
                     "If a kernel needs them, list their folders in 'include'.");
     require_success(
-        source, attempt(with(arguments, {"-isystem", work.path() / stand_ins, "-M", "-MF", rule})));
+        source, arch,
+        nvcc_.run(with(arguments, {"-isystem", work.path() / stand_ins, "-M", "-MF", rule})));
   }
 
-  std::string ptx = tidy_ptx(read_text_file(output, largest_output), entries, project);
-  std::vector<fs::path> files = files_read(read_text_file(rule, largest_output), project);
-  std::erase_if(files, [&](const fs::path& path) {
-    return (project / path).string().starts_with(work.path().string());
-  });
-  slot.store(ptx, files);
-  return ptx;
+  std::string archive;
+  append_record(archive, "ptx", tidy_ptx(nvcc_.read_output(output), entries, project));
+  std::vector<fs::path> files = files_read(nvcc_.read_output(rule), work.path());
+  const HeaderSearch search(result.output, files, flags_text(source));
+  append_record(archive, "source", digest_of_users_code(source, files, search));
+
+  for (fs::path& file : files) file = within(project, file);
+  std::set<fs::path> places;
+  for (const fs::path& place : search.places()) places.insert(within(project, place));
+  const bool is_foreseeable = search.is_known() && !search.has_computed_name();
+  slot.store(is_foreseeable || is_keyed_by_text ? archive : ask_preprocessor, files, places);
+  return archive;
 }
 
-std::string Compiler::to_cubin(const Source& source, std::string_view ptx, int arch) const {
-  const std::vector<std::string> arguments = flags_for(source, "sm", arch);
-  const CacheSlot slot(cache_folder_,
-                       fmt::format("{}{}\n{}", identity_, fmt::join(arguments, "\n"), ptx), {});
-  if (std::optional<std::string> cached = slot.find()) return *std::move(cached);
-
-  const TemporaryFolder work;
-  const fs::path input = work.path() / "entries.ptx";
-  const fs::path output = work.path() / "entries.cubin";
-  write_file(input, ptx);
-  require_success(source, attempt(with(arguments, {"-cubin", "-o", output, input})));
-
-  std::string cubin = read_text_file(output, largest_output);
-  slot.store(cubin, {});
-  return cubin;
+std::optional<Assembled> Compiler::assemble(const Source& source, std::string_view ptx,
+                                            int arch) const {
+  std::optional<Assembled> assembled =
+      assemble_with(nvcc_, flags_for(source, "sm", arch), source.file, ptx);
+  if (!assembled) assembled = assemble_ptx(source.file, ptx, arch, nvcc_.cache_folder());
+  if (assembled) check_static_shared(source, ptx, *assembled);
+  return assembled;
 }
 
 std::string Compiler::preprocess(const Source& source, int arch) const {
@@ -281,24 +299,32 @@ std::string Compiler::preprocess(const Source& source, int arch) const {
   const fs::path wrapper = work.path() / "entries.cu";
   write_wrapper(wrapper, source, {});
   const auto flags = with(flags_for(source, "compute", arch), include_flags(source));
-  return preprocess(source, with(flags, {wrapper}), work.path());
+  return preprocess(source, arch, with(flags, {wrapper}), work.path());
 }
 
-ProcessResult Compiler::attempt(const std::vector<std::string>& arguments) const {
-  return run_process(with({nvcc_}, arguments), time_limit);
+void Compiler::require_success(const Source& source, int arch, const ProcessResult& result,
+                               std::string_view note) const {
+  if (result.status == 0) return;
+  nvcc_.require_working({"-ptx", fmt::format("-arch=compute_{}", arch)}, "empty.cu",
+                        "__global__ void k() {}\n");
+  constexpr std::size_t longest = 1 << 16;
+  const std::string said = HeaderSearch::without_folder_list(result.output).substr(0, longest);
+  throw InputError(fmt::format("{} does not compile:\n{}{}", source.file.string(),
+                               said.substr(0, said.find_last_not_of('\n') + 1), note));
 }
 
-std::string Compiler::preprocess(const Source& source, const std::vector<std::string>& arguments,
+std::string Compiler::preprocess(const Source& source, int arch,
+                                 const std::vector<std::string>& arguments,
                                  const fs::path& work) const {
   const fs::path headers = work / stand_ins;
   const fs::path output = work / "entries.ii";
   while (true) {
     const ProcessResult result =
-        attempt(with(arguments, {"-isystem", headers, "-E", "-o", output}));
-    const std::optional<std::string> header = missing_binding_header(result.log);
+        nvcc_.run(with(arguments, {"-isystem", headers, "-E", "-o", output}));
+    const std::optional<std::string> header = missing_binding_header(result.output);
     if (!header || exists(headers / *header)) {
-      require_success(source, result);
-      return read_text_file(output, largest_output);
+      require_success(source, arch, result);
+      return nvcc_.read_output(output);
     }
     create_directories((headers / *header).parent_path());
     write_file(headers / *header, binding_header_stand_in);

@@ -2,13 +2,15 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "subjects/assembler.hpp"
 #include "subjects/compile_cache.hpp"
-#include "support/process.hpp"
+#include "subjects/tool.hpp"
 
 namespace halfcheck {
 
@@ -26,7 +28,13 @@ struct Source {
   bool has_file_per_entry() const { return file.filename() == "{entry}.ptx"; }
 };
 
-// Runs nvcc through a cache. Errors in a source are InputError, in nvcc's own words.
+struct Compiled {
+  std::string ptx;
+  std::string source_digest;  // Of the flags, the source and the user's own headers.
+};
+
+// Runs nvcc through a cache. Errors in a source are InputError, in nvcc's own words; those of the
+// machine or the toolchain are CannotRun.
 class Compiler {
  public:
   // Takes nvcc from $HALFCHECK_NVCC, else PATH, else where it was at build time. Throws CannotRun.
@@ -34,21 +42,24 @@ class Compiler {
 
   // Instantiates `entries`, such as "softmax<__half>", without changing the source. The PTX has
   // line numbers, and names its files without saying where the project or the toolkit is.
-  std::string to_ptx(const Source& source, const std::set<std::string>& entries, int arch) const;
+  Compiled to_ptx(const Source& source, const std::set<std::string>& entries, int arch) const;
 
-  std::string to_cubin(const Source& source, std::string_view ptx, int arch) const;
+  // As in assembler.hpp.
+  std::optional<Assembled> assemble(const Source& source, std::string_view ptx, int arch) const;
 
   // As the device's compiler sees it, with line markers. PyTorch's headers need not exist.
   std::string preprocess(const Source& source, int arch) const;
 
  private:
-  ProcessResult attempt(const std::vector<std::string>& arguments) const;
-  std::string preprocess(const Source& source, const std::vector<std::string>& arguments,
+  // An archive of the PTX and the source's digest, which it also stores in `slot`.
+  std::string compile(const Source& source, const std::set<std::string>& entries, int arch,
+                      const CacheSlot& slot, bool is_keyed_by_text) const;
+  void require_success(const Source& source, int arch, const ProcessResult& result,
+                       std::string_view note = "") const;
+  std::string preprocess(const Source& source, int arch, const std::vector<std::string>& arguments,
                          const std::filesystem::path& work) const;
 
-  std::filesystem::path cache_folder_;
-  std::string nvcc_;
-  std::string identity_;
+  Tool nvcc_;
 };
 
 // The mangled name of each entry, from PTX that to_ptx() made.

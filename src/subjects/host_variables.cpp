@@ -85,6 +85,10 @@ std::string variable_setter(const std::string& name, bool copies) {
   return fmt::format("halfcheck_{0}<decltype({1}), &{1}>", copies ? "copy" : "set", name);
 }
 
+bool is_variable_setter(std::string_view entry) {
+  return entry.starts_with("halfcheck_set<") || entry.starts_with("halfcheck_copy<");
+}
+
 void require_variables_set(const Compiler& compiler, Source source, std::string_view ptx,
                            const std::set<std::string>& entries, int arch) {
   Names unset = variables_used(ptx, entries);

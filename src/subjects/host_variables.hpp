@@ -29,6 +29,7 @@ __global__ void halfcheck_copy(const std::remove_all_extents_t<V>* from, unsigne
 
 // The kernel that sets a variable from a value, or from a pointer and a count of elements.
 std::string variable_setter(const std::string& name, bool copies);
+bool is_variable_setter(std::string_view entry);
 
 // Throws InputError if the entries use a variable that the host is meant to fill and that
 // `source.variables` lacks.

@@ -26,6 +26,7 @@ class KernelCode {
   explicit KernelCode(std::string_view ptx);
 
   bool has(const std::string& entry) const { return names_.contains(entry); }
+  const std::string& symbol(const std::string& entry) const { return names_.at(entry); }
 
   const std::vector<Parameter>& parameters(const std::string& entry) const {
     return parameters_.at(names_.at(entry));

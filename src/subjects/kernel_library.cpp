@@ -10,7 +10,7 @@
 #include "emulator/emulator.hpp"
 #include "subjects/entry_list.hpp"
 #include "subjects/fit.hpp"
-
+#include "subjects/host_variables.hpp"
 #include "subjects/launch_plan.hpp"
 #include "support/memory_limit.hpp"
 
@@ -138,6 +138,20 @@ Case KernelLibrary::fit(const Case& wanted) const {
 Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
   return converted(solve(problem, schedule_seed, std::nullopt).outputs.at("out"),
                    problem.output_type().dtype);
+}
+
+std::optional<Coverage> KernelLibrary::coverage() const {
+  if (!is_emulated_) return std::nullopt;
+  const std::scoped_lock lock(loading_);
+  Coverage all;
+  for (const Loaded& loaded : loaded_) {
+    for (const std::string& entry : loaded.entries) {
+      if (!loaded.code.has(entry) || is_variable_setter(entry)) continue;
+      all.include(
+          dynamic_cast<const InspectedModule&>(*loaded.module).coverage(loaded.code.symbol(entry)));
+    }
+  }
+  return all;
 }
 
 Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed,
@@ -304,16 +318,19 @@ const Manifest& KernelLibrary::manifest_for(const Op& op) const {
 // A case's launches all use one module, since they may share its global variables.
 const KernelLibrary::Loaded& KernelLibrary::load(const std::set<std::string>& entries) {
   const std::scoped_lock lock(loading_);
-  for (const Loaded& loaded : loaded_) {
+  for (Loaded& loaded : loaded_) {
     if (std::ranges::all_of(entries, [&](const auto& entry) { return loaded.code.has(entry); })) {
+      loaded.entries.insert(entries.begin(), entries.end());
       return loaded;
     }
   }
   const KernelImage image = make_image_(entries);
   // Isolated, or a thread that waits inside could take up another case, and meet its own lock.
   auto module = tbb::this_task_arena::isolate([&] { return device_->load(image); });
-  return loaded_.emplace_back(Loaded{
-      KernelCode(image.ptx), std::move(module), {image.name, is_emulated_ ? "" : image.ptx}});
+  return loaded_.emplace_back(Loaded{entries,
+                                     KernelCode(image.ptx),
+                                     std::move(module),
+                                     {image.name, is_emulated_ ? "" : image.ptx}});
 }
 
 }  // namespace halfcheck

@@ -34,6 +34,7 @@ class KernelLibrary {
   std::vector<DType> dtypes(const Op& op) const;
   Case fit(const Case& wanted) const;
   Tensor run(const Problem& problem, std::uint64_t schedule_seed);
+  std::optional<Coverage> coverage() const;
 
   // As in Replayable.
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps);
@@ -46,6 +47,7 @@ class KernelLibrary {
 
  private:
   struct Loaded {
+    std::set<std::string> entries;  // Those that the manifests can launch.
     KernelCode code;
     std::shared_ptr<const Module> module;
     KernelImage for_replay;  // On a GPU.
@@ -74,7 +76,7 @@ class KernelLibrary {
   int arch_;
   bool is_emulated_;
   std::unique_ptr<Device> emulator_;  // Stands in for a GPU.
-  std::mutex loading_;
+  mutable std::mutex loading_;
   std::list<Loaded> loaded_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "device/architectures.hpp"
 #include "emulator/emulator.hpp"
 #include "subjects/subjects.hpp"
 #include "support/errors.hpp"
@@ -50,6 +51,23 @@ TEST_F(Builtin, SumsDoNotDependOnScheduling) {
         "index_add/f32/normal/rows=70000,cols=1,n=5000", "dot/f32/normal/n=50001"}) {
     EXPECT_EQ(run(*builtin, id, 1), run(*builtin, id, 2)) << id;
   }
+}
+
+TEST(BuiltinKernels, RunOnEachArchitectureOrSayWhyNot) {
+  const Problem problem = generate(Case::parse("sum/f16/ones/rows=1,cols=300"), 1);
+  std::vector<int> refused;
+  for (const Architecture& architecture : architectures) {
+    const auto device = make_emulator({.arch = architecture.number});
+    const auto builtin = make_builtin_subject(*device);
+    try {
+      builtin->fit(problem);
+      EXPECT_EQ(builtin->run(problem, 0).at(0), 300 * problem.input("x").at(0));
+    } catch (const Unsupported& why) {
+      EXPECT_THAT(why.what(), testing::HasSubstr("need sm_80 or newer"));
+      refused.push_back(architecture.number);
+    }
+  }
+  EXPECT_EQ(refused, std::vector{75});
 }
 
 }  // namespace

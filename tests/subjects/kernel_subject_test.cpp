@@ -1,11 +1,4 @@
-#include <gmock/gmock.h>
-
-#include <cstdlib>
-
-#include "emulator/emulator.hpp"
-#include "subjects/manifest_text.hpp"
-#include "subjects/subjects.hpp"
-#include "support/files.hpp"
+#include "subjects/user_kernel.hpp"
 
 namespace halfcheck {
 namespace {
@@ -14,30 +7,6 @@ namespace fs = std::filesystem;
 using testing::Each;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-class UserKernel : public testing::Test {
- protected:
-  UserKernel() { setenv("HALFCHECK_CACHE_DIR", cache.c_str(), 1); }
-
-  std::unique_ptr<Subject> subject(JsonKeys keys) {
-    keys.emplace("dtypes", R"("f32")");
-    write_text(project / "k.json", manifest_text(keys));
-    return make_kernel_subject(project / "k.json", *device);
-  }
-
-  std::vector<double> run(const JsonKeys& keys, const std::string& id = "sigmoid/f32/normal/n=3") {
-    return subject(keys)->run(generate(Case::parse(id), 1), 0).values();
-  }
-
-  void expect_mistake(const JsonKeys& keys, const std::string& message) {
-    EXPECT_THAT([&] { subject(keys); }, ThrowsMessage<InputError>(HasSubstr(message)));
-  }
-
-  TemporaryFolder folder;
-  fs::path cache = folder.path() / "cache";
-  fs::path project = folder.path() / "my project";
-  std::unique_ptr<Device> device = make_emulator();
-};
 
 TEST_F(UserKernel, CompilesUnchangedAndAgainOnlyAfterAChange) {
   write_text(project / "k.cu", R"(
@@ -49,13 +18,15 @@ TEST_F(UserKernel, CompilesUnchangedAndAgainOnlyAfterAChange) {
       {"block", R"("n")"}, {"include", R"("headers")"}, {"defines", R"x({"MORE": "max(10, 5)"})x"}};
   EXPECT_THAT(run(keys), Each(11));
 
-  fs::remove_all(cache / "versions");
-  const fs::path entry = fs::directory_iterator(fs::directory_iterator(cache)->path())->path();
-  EXPECT_THAT(read_text_file(entry, 1 << 20), Not(HasSubstr(folder.path().string())));
-  const auto stored = fs::last_write_time(entry) - std::chrono::hours(1);
-  fs::last_write_time(entry, stored);
+  std::map<fs::path, fs::file_time_type> stored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(cache)) {
+    if (!entry.is_regular_file()) continue;
+    EXPECT_THAT(read_text_file(entry, 1 << 20), Not(HasSubstr(folder.path().string())));
+    fs::last_write_time(entry, stored[entry] = entry.last_write_time() - std::chrono::hours(1));
+  }
   EXPECT_THAT(run(keys), Each(11));
-  EXPECT_EQ(fs::last_write_time(entry), stored);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(cache))
+    EXPECT_TRUE(!entry.is_regular_file() || entry.last_write_time() == stored[entry]) << entry;
 
   write_text(project / "headers/value.h", "#define VALUE 2");
   EXPECT_THAT(run(keys), Each(12));

@@ -32,15 +32,15 @@ std::uint64_t reserve(std::uint64_t& top, const ptx::Variable& variable) {
 
 }  // namespace
 
-std::unique_ptr<const Program> decode_kernel(const ptx::Index& index, std::string_view entry,
-                                             const EmulatorOptions& options) {
+std::unique_ptr<Program> decode_kernel(const ptx::Index& index, std::string_view entry,
+                                       const EmulatorOptions& options) {
   return KernelBuilder(index, options).build(entry);
 }
 
 KernelBuilder::KernelBuilder(const ptx::Index& index, const EmulatorOptions& emulator_options)
     : options(emulator_options), index_(index), program_(std::make_unique<Program>()) {}
 
-std::unique_ptr<const Program> KernelBuilder::build(std::string_view entry) {
+std::unique_ptr<Program> KernelBuilder::build(std::string_view entry) {
   const ptx::Index::Item& item = *index_.find(entry, ptx::Index::Kind::entry);
   const ptx::Function kernel = ptx::parse_function(index_, item);
   origin_ = {.opcode = entry, .ptx_line = item.excerpt.line};
@@ -48,6 +48,7 @@ std::unique_ptr<const Program> KernelBuilder::build(std::string_view entry) {
   program_->required_block = kernel.required_block;
   program_->largest_block = kernel.largest_block;
   frames_.push_back({.function = &kernel, .first_scope = 0});
+  program_->locations = kernel.locations;
   declare_parameters(kernel);
   decode_scope(kernel.body);
   Step& end = draft.steps.emplace_back();
@@ -199,7 +200,8 @@ void KernelBuilder::inline_call(const ptx::Function& function, std::span<const S
     refuse("recursion is not emulated");
   const Origin call = origin_;
   const std::size_t end = new_label();
-  frames_.push_back({&function, end, call.source, scopes_.size()});
+  frames_.push_back(
+      {&function, end, call.source, scopes_.size(), add_locations(function, call.location)});
   Scope& scope = scopes_.emplace_back();
   std::size_t next = 0;
   for (const ptx::Variable& result : function.results)
@@ -211,6 +213,15 @@ void KernelBuilder::inline_call(const ptx::Function& function, std::span<const S
   scopes_.pop_back();
   frames_.pop_back();
   origin_ = call;
+}
+
+// Each call gets its own copy, as if the compiler had inlined it. Returns the number of the first.
+std::uint32_t KernelBuilder::add_locations(const ptx::Function& function, std::uint32_t call) {
+  const auto first = static_cast<std::uint32_t>(program_->locations.size());
+  statements_ += function.locations.size();
+  for (const ptx::Location& each : function.locations)
+    program_->locations.push_back({each.source, each.caller != 0 ? first + each.caller : call});
+  return first;
 }
 
 void KernelBuilder::decode_scope(const ptx::Statement& scope) {
@@ -251,7 +262,8 @@ void KernelBuilder::decode_instruction(const ptx::Statement& statement) {
   const bool is_users = !statement.source.file.empty() && !statement.source.in_library;
   origin_ = {.opcode = statement.name,
              .ptx_line = statement.ptx_line,
-             .source = is_users || frames_.size() == 1 ? statement.source : frames_.back().caller};
+             .source = is_users || frames_.size() == 1 ? statement.source : frames_.back().caller,
+             .location = frames_.back().first_location + statement.location};
   Decoder(*this, statement).decode();
 }
 

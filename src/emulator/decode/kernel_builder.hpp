@@ -17,8 +17,8 @@
 namespace halfcheck::emulator {
 
 // Throws CannotRun if the kernel is malformed, or uses something that is not emulated.
-std::unique_ptr<const Program> decode_kernel(const ptx::Index& index, std::string_view entry,
-                                             const EmulatorOptions& options);
+std::unique_ptr<Program> decode_kernel(const ptx::Index& index, std::string_view entry,
+                                       const EmulatorOptions& options);
 
 // What a name stands for.
 struct Symbol {
@@ -36,7 +36,7 @@ class KernelBuilder {
  public:
   KernelBuilder(const ptx::Index& index, const EmulatorOptions& emulator_options);
 
-  std::unique_ptr<const Program> build(std::string_view entry);
+  std::unique_ptr<Program> build(std::string_view entry);
 
   const EmulatorOptions& options;
   Draft draft;
@@ -72,12 +72,14 @@ class KernelBuilder {
     std::optional<std::size_t> return_label;
     ptx::SourceLine caller;
     std::size_t first_scope;
+    std::uint32_t first_location = 0;
   };
 
   void declare_parameters(const ptx::Function& kernel);
   Symbol declare(const ptx::Variable& variable);
   std::optional<Symbol> find_in(Scope& scope, std::string_view name);
   std::optional<Symbol> find_in_module(std::string_view name);
+  std::uint32_t add_locations(const ptx::Function& function, std::uint32_t call);
   void decode_scope(const ptx::Statement& scope);
   void decode_instruction(const ptx::Statement& statement);
   std::uint64_t place_shared(const ptx::Variable& variable);

@@ -2,7 +2,9 @@
 
 #include <cstdio>
 #include <cstring>
+#include <mutex>
 #include <string>
+#include <utility>
 
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/instructions/access.hpp"
@@ -96,6 +98,19 @@ class Printer {
   std::int32_t used_ = 0;
 };
 
+// Each line is marked, so that none can pass for one of ours. A line may take several calls.
+void print_as_kernel(std::string_view text) {
+  static std::mutex mutex;
+  static bool starts_line = true;
+  const std::scoped_lock lock(mutex);
+  std::string marked;
+  for (const char c : printable(text)) {
+    if (std::exchange(starts_line, c == '\n')) marked += "kernel: ";
+    marked += c;
+  }
+  std::fputs(marked.c_str(), stderr);
+}
+
 // int vprintf(format, arguments)
 void run_printf(const Instruction& instruction, Warp& warp) {
   constexpr std::uint64_t steps_per_call = 2000;  // For the step budget, which stands for time.
@@ -110,7 +125,7 @@ void run_printf(const Instruction& instruction, Warp& warp) {
     if (print) {
       print(text);
     } else {
-      std::fputs(printable(text).c_str(), stderr);
+      print_as_kernel(text);
     }
     warp.block().steps += steps_per_call;
   }

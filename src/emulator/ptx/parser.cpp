@@ -40,6 +40,7 @@ class Parser {
                                   printable(source_.file.substr(source_.file.rfind('/') + 1)),
                                   source_.line));
     }
+    result.locations = std::move(locations_);
     return result;
   }
 
@@ -201,11 +202,10 @@ class Parser {
 
   Position position() { return {small_integer(), small_integer(), small_integer()}; }
 
-  // Code from a library's header takes the place of the user's line that called it.
   void location() {
     lexer_.take();
     const Position here = position();
-    source_ = index_.source_line(here[0], here[1]);
+    std::uint32_t caller = 0;
     while (lexer_.take(",")) {
       if (lexer_.take("function_name")) {
         lexer_.take();
@@ -213,16 +213,26 @@ class Parser {
         continue;
       }
       lexer_.expect("inlined_at");
-      const Position caller = position();
-      if (!source_.in_library) continue;
-      const auto known = resolved_.find(caller);
-      source_ = known != resolved_.end() ? known->second : index_.source_line(caller[0], caller[1]);
+      const Position call = position();
+      const auto known = latest_.find(call);
+      caller = known != latest_.end() ? known->second : number_of(call, 0);
     }
-    resolved_[here] = source_;
+    location_ = latest_[here] = number_of(here, caller);
+    source_ = users_lines_[location_];
+  }
+
+  // Code from a library's header takes the place of the user's line that called it.
+  std::uint32_t number_of(const Position& where, std::uint32_t caller) {
+    const auto [found, is_new] = numbers_.try_emplace({where, caller}, locations_.size());
+    if (!is_new) return found->second;
+    const SourceLine source = index_.source_line(where[0], where[1]);
+    locations_.push_back({source, caller});
+    users_lines_.push_back(source.in_library && caller != 0 ? users_lines_[caller] : source);
+    return found->second;
   }
 
   Statement statement() {
-    Statement result{.ptx_line = lexer_.peek().line, .source = source_};
+    Statement result{.ptx_line = lexer_.peek().line, .source = source_, .location = location_};
     if (lexer_.take("@")) result.guard = simple_term();
     result.name = lexer_.expect(TokenKind::word, "an instruction");
     if (!result.guard && lexer_.take(":")) {
@@ -355,7 +365,11 @@ class Parser {
   Lexer lexer_;
   SourceLine source_;
   bool is_in_call_ = false;  // Where parentheses hold a list, and not an expression.
-  std::map<Position, SourceLine> resolved_;
+  std::uint32_t location_ = 0;
+  std::vector<Location> locations_ = {Location{}};
+  std::vector<SourceLine> users_lines_ = {SourceLine{}};  // One for each location.
+  std::map<std::pair<Position, std::uint32_t>, std::uint32_t> numbers_;
+  std::map<Position, std::uint32_t> latest_;
 };
 
 }  // namespace

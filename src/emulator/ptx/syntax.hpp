@@ -60,6 +60,12 @@ struct SourceLine {
   bool in_library = false;
 };
 
+// A line and column, in one place where its function was inlined. Number 0 stands for none.
+struct Location {
+  SourceLine source;
+  std::uint32_t caller = 0;  // The number of an earlier one.
+};
+
 struct Statement {
   enum class Kind : std::uint8_t { instruction, label, branch_targets, scope };
 
@@ -68,7 +74,8 @@ struct Statement {
   std::optional<Term> guard;
   std::vector<Term> operands;
   std::uint32_t ptx_line = 0;
-  SourceLine source;
+  SourceLine source;  // Where it is in a library, the line that called it.
+  std::uint32_t location = 0;
   std::vector<Variable> variables;  // Of a scope.
   std::vector<Statement> body;      // Of a scope.
 };
@@ -79,6 +86,7 @@ struct Function {
   std::optional<Dim3> required_block;
   std::optional<Dim3> largest_block;
   Statement body;
+  std::vector<Location> locations;
 };
 
 }  // namespace halfcheck::ptx

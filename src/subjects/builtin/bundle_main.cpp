@@ -52,14 +52,14 @@ std::string make_bundle(const std::string& path, bool with_cubins) {
     const std::set<std::string> entries = list.entries();
     if (entries.empty()) continue;
     if (needs_own_ptx(arch, entries, entries_before)) {
-      ptx = compiler.to_ptx(source, entries, arch);
+      ptx = compiler.to_ptx(source, entries, arch).ptx;
       append_record(archive, bundle::code_record("ptx", path, arch), ptx);
     }
     entries_before = entries;
     list.check(KernelCode(ptx));
     if (!with_cubins) continue;
-    append_record(archive, bundle::code_record("cubin", path, arch),
-                  compiler.to_cubin(source, ptx, arch));
+    if (const std::optional<Assembled> assembled = compiler.assemble(source, ptx, arch))
+      append_record(archive, bundle::code_record("cubin", path, arch), assembled->cubin);
   }
   return archive;
 }
@@ -67,9 +67,7 @@ std::string make_bundle(const std::string& path, bool with_cubins) {
 // An untouched file spares the build from linking the program again.
 void write_if_changed(const fs::path& path, const std::string& contents) {
   if (fs::exists(path) && read_text_file(path, largest_file) == contents) return;
-  OutputFile file(path);
-  file.write(contents);
-  file.commit();
+  write_file(path, contents);
 }
 
 }  // namespace

@@ -170,7 +170,7 @@ class Drafter {
           replaced(replaced(replaced(entry, "{T}", info(tried[i]).cuda_type), "{I}", "long"), "{S}",
                    "float");
       try {
-        const KernelCode code(compiler_.to_ptx(request_.source, {spelling}, drafting_arch));
+        const KernelCode code(compiler_.to_ptx(request_.source, {spelling}, drafting_arch).ptx);
         if (code.has(spelling)) found[i] = code.parameters(spelling);
       } catch (const InputError& error) {
         errors[i] = error.what();
