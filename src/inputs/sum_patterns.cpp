@@ -193,6 +193,13 @@ double with_infinity(const SumSite& site) {
 
 double positive_factor(const SumSite& site) { return 0.5 + draw_at(site, site.position).uniform(); }
 
+// A ragged tail is often loaded from a clamped or neighbouring address and multiplied by zero,
+// which turns an infinity there into NaN. The odd lanes between have none.
+double infinite_ends(const SumSite& site) {
+  if (site.lane % 4 == 0 && site.position == site.length - 1) return INFINITY;
+  return site.lane % 4 == 2 && site.position == 0 ? -INFINITY : positive_factor(site);
+}
+
 double probe(const SumSite& site) {
   if (site.length < 3) return 0;
   if (site.position == 0) return probe_first;
@@ -227,6 +234,8 @@ constexpr auto patterns = std::to_array<SumPattern>({
     {"probe", probe, one},
     {"nan", with_nan, positive_factor},
     {"infinity", with_infinity, positive_factor},
+    {"tail_terms", infinite_ends, positive_factor},
+    {"tail_factors", positive_factor, infinite_ends},
 });
 
 }  // namespace

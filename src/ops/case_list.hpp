@@ -18,6 +18,7 @@ class CaseList {
   CaseList(const Op& op, DType dtype, Size size, std::uint64_t seed)
       : op_(op), dtype_(dtype), size_(size), seed_(seed) {}
 
+  const Op& op() const { return op_; }
   DType dtype() const { return dtype_; }
   const FloatFormat& format() const { return format_of(dtype_); }
   std::uint64_t seed() const { return seed_; }

@@ -3,6 +3,7 @@
 
 #include "inputs/values.hpp"
 #include "ops/common/bags.hpp"
+#include "ops/common/large_cases.hpp"
 
 namespace halfcheck {
 namespace {
@@ -90,6 +91,26 @@ void fill_zipf(InputBuilder& in) {
   });
 }
 
+// Hundreds of bags of wide rows, some of them long.
+void add_large_bag_cases(CaseList& list, std::string_view settings) {
+  const auto with = [&](std::string_view more) { return fmt::format("{},{}", settings, more); };
+  LargeCases cases = {
+      .patterns = {"ragged", "zipf"},
+      .shapes = {"vocab=512,dim=512,n=2176,bags=272", "vocab=301,dim=515,n=2111,bags=269"},
+      .options = {with(""), with("padding_idx=7,include_last_offset=true,index=i32")},
+      .other_shapes = {"vocab=272,dim=4096,n=544,bags=272", "vocab=2048,dim=128,n=17408,bags=272"}};
+  const bool is_max = settings == "mode=max";
+  if (list.op().find_attribute("scale_grad_by_freq") != nullptr && !is_max)
+    cases.options.push_back(with("scale_grad_by_freq=true"));
+  add_large_cases(list, cases);
+  // In the designed sums each entry has a row of its own.
+  for (const std::string_view pattern : {"cancelling", "near_midpoint", "tail_terms"}) {
+    list.standard(is_max ? "all_negative" : pattern, "vocab=2176,dim=256,n=2176,bags=272,{}",
+                  settings);
+    if (is_max) break;
+  }
+}
+
 }  // namespace
 
 void fill_even_offsets(InputBuilder& in) {
@@ -134,6 +155,7 @@ void add_bag_cases(CaseList& list, std::string_view settings) {
   add(standard, "ragged", "vocab=300,dim=1,n=66000,bags=65540");
   add(full, "zipf", "vocab=30000,dim=64,n=65536,bags=2048");
   add(full, "ragged", "vocab=100000,dim=128,n=262144,bags=8192");
+  add_large_bag_cases(list, settings);
 }
 
 void add_wide_bag_cases(CaseList& list) {

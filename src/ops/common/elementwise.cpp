@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "inputs/values.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/lengths.hpp"
 #include "support/parallel.hpp"
 
@@ -75,6 +76,7 @@ void add_length_cases(CaseList& list, std::string_view pattern, std::string_view
   }
   list.standard("extremes", "n=1024,offset=1,{}", settings);
   list.standard("extremes", "n=66047,{}", settings);
+  add_large_flat_cases(list, {pattern, "extremes"}, {std::string(settings)});
 }
 
 void fill_every_value(InputBuilder& in, const std::string& name) {

@@ -178,17 +178,24 @@ std::vector<Pattern> logit_patterns(const std::function<void(InputBuilder&)>& fi
                      if (finish) finish(in);
                    }};
   };
-  return {pattern("normal", normal),     pattern("flat", flat),
-          pattern("shifted", shifted),   pattern("extreme", extreme),
-          pattern("dominant", dominant), pattern("sparse", sparse),
-          pattern("faint", faint),       pattern("ramp", ramp),
-          pattern("masked", masked),     pattern("specials", normal_or_special)};
+  return {pattern("normal", normal),
+          pattern("flat", flat),
+          pattern("shifted", shifted),
+          pattern("extreme", extreme),
+          pattern("dominant", dominant),
+          pattern("sparse", sparse),
+          pattern("faint", faint),
+          pattern("ramp", ramp),
+          pattern("masked", masked),
+          pattern("specials", normal_or_special),
+          pattern("special_ends", special_ends)};
 }
 
 RowCases logit_cases() {
   return {.patterns = {"normal", "flat", "shifted", "extreme", "dominant", "sparse", "ramp",
                        "masked", "specials"},
-          .longest = {"flat", "shifted", "dominant", "sparse", "masked", "specials"}};
+          .longest = {"flat", "shifted", "dominant", "sparse", "masked", "specials"},
+          .large = {"normal", "shifted", "dominant", "faint", "masked", "special_ends"}};
 }
 
 }  // namespace halfcheck

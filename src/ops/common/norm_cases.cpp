@@ -99,6 +99,13 @@ Sample ramp(const Cell& cell, double) {
 
 Sample specials(const Cell& cell, double) { return {0, 1, normal_or_special(cell)}; }
 
+// Every fourth special value is left to the gradient.
+bool is_gradient_turn(const Cell& cell) { return cell.row % 16 >= 12; }
+
+Sample ends(const Cell& cell, double) {
+  return {0, 1, is_gradient_turn(cell) ? normal_cell(cell) : special_ends(cell)};
+}
+
 // The gradient has a mean and follows x, so that both of the sums in the result matter.
 double gradient(const Sample& x, const Cell& cell, bool is_sparse) {
   if (is_sparse && x.offset == 0) return 0;
@@ -132,6 +139,8 @@ Pattern pattern(std::string name, Sampler sample) {
               const Cell in_x{cell.index, cell.row, cell.col, cell.cols, cell.format, of_x};
               if (sample == specials && cell.row % 6 == 3 && is_chosen_col(cell))
                 return double{NAN};
+              if (sample == ends && is_gradient_turn(cell) && is_special_end(cell))
+                return double{NAN};
               return gradient(sample(in_x, eps), cell,
                               sample == sparse || sample == faint || sample == midpoint_scale);
             });
@@ -145,6 +154,17 @@ void fill_huge_weight(InputBuilder& in) {
           [](const Cell& cell) { return weight(cell) * std::min(cell.format.max() / 2, 0x1p32); });
 }
 
+// Only the last two columns may show these.
+void fill_special_weight(InputBuilder& in) {
+  pattern("normal", normal).fill(in);
+  in.fill("weight",
+          [](const Cell& cell) { return cell.col == cell.cols - 1 ? NAN : weight(cell); });
+  if (!in.problem().has("bias")) return;
+  in.fill("bias", [](const Cell& cell) {
+    return cell.col == cell.cols - 2 ? INFINITY : normal_cell(cell);
+  });
+}
+
 }  // namespace
 
 std::vector<Pattern> norm_patterns() {
@@ -153,14 +173,20 @@ std::vector<Pattern> norm_patterns() {
           pattern("near_eps", near_eps), pattern("huge", huge),
           pattern("outlier", outlier),   pattern("ramp", ramp),
           pattern("specials", specials), pattern("midpoint_scale", midpoint_scale),
-          pattern("faint", faint),       {"huge_weight", fill_huge_weight}};
+          pattern("faint", faint),       {"huge_weight", fill_huge_weight},
+          pattern("special_ends", ends), {"special_weight", fill_special_weight}};
 }
 
 void add_norm_cases(CaseList& list, const std::vector<std::string_view>& options) {
-  add_row_cases(list, {.patterns = {"normal", "sparse", "far_mean", "constant", "near_eps", "huge",
-                                    "outlier", "ramp", "specials"},
-                       .longest = {"sparse", "huge", "specials"},
-                       .options = options});
+  add_row_cases(
+      list, {.patterns = {"normal", "sparse", "far_mean", "constant", "near_eps", "huge", "outlier",
+                          "ramp", "specials"},
+             .longest = {"sparse", "huge", "specials"},
+             .large = {"normal", "sparse", "far_mean", "near_eps", "huge", "special_ends"},
+             .options = options,
+             .large_options = {fmt::format("{},eps=0.3", options.front())}});
+  for (const int cols : {17, 1032})
+    list.standard("special_weight", "rows=3,cols={},{}", cols, options.front());
   for (const std::string_view option : options) {
     for (const std::string_view eps : {"0", "1e-12", "1e-6", "0.3"}) {
       list.standard("near_eps", "rows=8,cols=72,eps={},{}", eps, option);

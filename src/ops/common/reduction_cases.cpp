@@ -1,6 +1,7 @@
 #include "ops/common/reduction_cases.hpp"
 
 #include "inputs/values.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/row_cases.hpp"
 
 namespace halfcheck {
@@ -152,6 +153,9 @@ void add_square_cases(CaseList& list, std::string_view large_pattern,
   list.standard("wide_range", "rows=128,cols=5");
   list.standard("nan", "rows=18,cols=41");
   list.standard("infinity", "rows=18,cols=41");
+  for (const int cols : {17, 200, 4099}) list.standard("tail_terms", "rows=5,cols={}", cols);
+  add_large_row_cases(list, {"normal", "edges", large_pattern, tipped_pattern, "tail_terms"},
+                      {"", "offset=1"});
 }
 
 }  // namespace
@@ -196,6 +200,7 @@ void add_row_sum_cases(CaseList& list) {
   for (const std::string_view pattern : {"cancelling", "sparse", "huge_partials"}) {
     list.standard(pattern, "rows=4,cols=2056,offset=1");
   }
+  add_large_row_cases(list, large_sum_patterns, {"", "offset=1"});
 }
 
 void add_norm_cases(CaseList& list) {
@@ -229,6 +234,7 @@ void add_variance_cases(CaseList& list) {
     }
   }
   list.standard("normal", "rows=4,cols=4099,correction=2000");
+  add_large_row_cases(list, {"normal", "ramp"}, {"correction=0"});
 }
 
 }  // namespace halfcheck

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ops/common/large_cases.hpp"
 #include "ops/common/lengths.hpp"
 
 namespace halfcheck {
@@ -52,6 +53,15 @@ double normal_or_special(const Cell& cell) {
   return by_row(cell, {NAN, 0, INFINITY, 0, -INFINITY, 0});
 }
 
+bool is_special_end(const Cell& cell) {
+  return cell.row % 2 == 0 && cell.col == (cell.row % 4 == 0 ? cell.cols - 1 : 0);
+}
+
+double special_ends(const Cell& cell) {
+  constexpr std::array<double, 3> specials = {INFINITY, -INFINITY, NAN};
+  return is_special_end(cell) ? specials.at(cell.row / 4 % specials.size()) : normal_cell(cell);
+}
+
 double midpoint_root(const FloatFormat& format) {
   // (1 + k step)^2 is k^2 step steps past a value of the format.
   const double step = std::max(format.epsilon(), formats::f16.epsilon());
@@ -88,6 +98,11 @@ void add_row_cases(CaseList& list, const RowCases& cases) {
   ladder.add(full, "normal", {4096, 4096});
   ladder.add(full, "normal", {256, 50257});
   ladder.add(full, "sparse", {3, 1048579});
+  for (const int cols : {17, 200, 1031, 4104}) ladder.add(standard, "special_ends", {17, cols});
+
+  std::vector<std::string> options(cases.options.begin(), cases.options.end());
+  options.push_back(options.front() + ",offset=1");
+  add_large_row_cases(list, cases.large, joined(options, cases.large_options));
 }
 
 }  // namespace halfcheck

@@ -94,6 +94,12 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
       {standard, "infinity", {1027, 3, 1}},
       {standard, "infinity", {4112, 1, 1}},
       {standard, "infinity", {65537, 1, 1}},
+      {standard, "tail_terms", {17, 5, 4}},
+      {standard, "tail_terms", {200, 8, 8}},
+      {standard, "tail_terms", {4099, 3, 1}},
+      {standard, "tail_factors", {17, 5, 4}},
+      {standard, "tail_factors", {200, 8, 8}},
+      {standard, "tail_factors", {4099, 1, 3}},
   });
   for (const Rung& rung : ladder) list.add(rung.size, rung.pattern, settings(rung.shape));
   for (const std::int64_t length : swept_lengths(longest_swept)) {
@@ -118,6 +124,8 @@ void add_essential_sum_cases(CaseList& list,
       {"cancelling", {2049, 1, 1}},
       {"near_midpoint", {9, 8, 2}},
       {"infinity", {24, 6, 1}},
+      {"tail_terms", {41, 4, 4}},
+      {"tail_factors", {41, 4, 4}},
       {"cancelling", {65539, 1, 1}},
   });
   for (const auto& [pattern, shape] : ladder) {

@@ -38,6 +38,11 @@ class SumInputs {
 std::vector<Pattern> summing_patterns(
     const std::function<void(InputBuilder&, const SumInputs&)>& fill);
 
+// Those that add_large_cases() runs: one for each kind of fault.
+inline const std::vector<std::string_view> large_sum_patterns = {
+    "normal",        "cancelling", "last_bits",   "near_midpoint",
+    "huge_partials", "tail_terms", "tail_factors"};
+
 // One case of a sum, for an op to give a shape to.
 struct SumCase {
   std::int64_t length;

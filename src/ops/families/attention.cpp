@@ -1,7 +1,9 @@
 #include "ops/families/attention.hpp"
 
 #include "inputs/values.hpp"
+#include "judge/estimate.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/lengths.hpp"
 #include "ops/families/families.hpp"
 #include "ops/input_builder.hpp"
@@ -140,6 +142,42 @@ void fill_stairs(InputBuilder& in) {
   fill_keys(in, "v", needle);
 }
 
+// A masked load reads the last key for the tail of its own head, or the first for that of the head
+// before, and a weight of zero or a mask that is added does not stop what it finds.
+void fill_special_tails(InputBuilder& in) {
+  in.fill("q", normal_cell);
+  fill_keys(in, "k", [](const KeyCell& cell) {
+    return cell.head % 4 == 3 && cell.key == 0 && cell.col == 0 ? NAN : normal(cell);
+  });
+  fill_keys(in, "v", [](const KeyCell& cell) {
+    if (cell.head % 2 == 0)
+      return cell.key == cell.keys - 1 && cell.col % 4 == 1 ? infinity : normal(cell);
+    return cell.key == 0 && cell.col % 4 == 0 ? -infinity : normal(cell);
+  });
+}
+
+// Scores below any finite mask or first maximum in common use. Each query has one leading key,
+// whose value is the answer. A kernel may fold a factor into the multiply-add before its
+// exponential, which leaves the leader's exponent at zero only if its score is a power of two. So
+// scores go to -2^120, or as far as the dtype allows, under a scale that is one, and otherwise stop
+// past -10^6.
+void fill_lowest_scores(InputBuilder& in) {
+  const double scale = std::abs(scale_of(in));
+  const auto cols =
+      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(in["dim"])));
+  const double lowest = is_power_of_two(scale) ? 0x1p120 / std::max(scale, 1.0) : 0x1p23 / scale;
+  const int bits = std::ilogb(lowest / static_cast<double>(std::max<std::int64_t>(cols, 1)));
+  const auto factor = [&](const Cell& cell, int exponent) {
+    return cell.col < cols ? power_of_two(std::min(exponent, std::ilogb(cell.format.max()))) : 0;
+  };
+  in.fill("q", [&](const Cell& cell) { return factor(cell, bits / 2); });
+  fill_keys(in, "k", [&](const KeyCell& cell) {
+    const bool leads = cell.key == cell.random.at(cell.head, 2).below(cell.keys);
+    return -factor(cell, bits - bits / 2) * (leads ? 0.25 : cell.key == 0 ? 0.5 : 1);
+  });
+  fill_keys(in, "v", positive);
+}
+
 std::vector<Pattern> patterns() {
   return {
       {"normal",
@@ -187,6 +225,8 @@ std::vector<Pattern> patterns() {
           "shifted", [](const KeyCell& cell) { return by_head(cell, -300); }, 1, normal),
       levelled(
           "huge_scores", [](const KeyCell& cell) { return by_head(cell, -70000); }, 4, needle),
+      {"special_tails", fill_special_tails},
+      {"lowest_scores", fill_lowest_scores},
   };
 }
 
@@ -234,6 +274,10 @@ void add_mask_cases(CaseList& list, bool is_causal) {
   add("normal", "batch=3," + shape(4, 1, 1, 77, 64));
   add("diagonal", shape(1, 1, is_causal ? 2051 : 16, 2051, 8));
   add("normal", shape(1, 1, 65537, 2, 1));
+  for (const int dim : {24, 64}) add("special_tails", shape(4, 4, 17, 17, dim));
+  add("lowest_scores", shape(1, 1, 1, 1, 64));
+  // In f16 it takes this scale, 2^84, to get there.
+  add("lowest_scores", shape(2, 2, 70, 70, 64) + ",scale=19342813113834066795298816.0");
   add("normal", shape(8, 8, 2048, 2048, 64), Size::full);
   add("positive", shape(8, 2, 4099, 4099, 128), Size::full);
 }
@@ -248,6 +292,28 @@ void add_swept_cases(CaseList& list) {
   for (const int keys : {24, 48, 384, 768, 1536, 3072}) {
     list.standard("cancelling", "{}", shape(1, 1, 16, keys, 8));
   }
+}
+
+void add_large_attention_cases(CaseList& list, int dim) {
+  // The widest heads cost the most, so there are fewer of them.
+  const int kv_heads = dim < 256 ? 2 : 1;
+  LargeCases cases = {.patterns = {"normal"},
+                      .shapes = {"batch=2," + shape(2 * kv_heads, kv_heads, 256, 256, dim),
+                                 "batch=2," + shape(kv_heads, kv_heads, 259, 301, dim)},
+                      .options = {"", "is_causal=true"},
+                      // Decoding, of one token and of a few.
+                      .other_shapes = {"batch=2," + shape(4 * kv_heads, kv_heads, 1, 4096, dim),
+                                       shape(8, 2, 3, 2309, dim)}};
+  if (dim == 64) cases.options.emplace_back("scale=0.2511,offset=1");
+  add_large_cases(list, cases);
+  const std::string square = shape(2, 2, 256, 256, dim);
+  for (const char* pattern : {"cancelling", "shifted", "rising"})
+    list.standard(pattern, "{}", shape(1, 1, 256, 384, dim));
+  list.standard("diagonal", "{},is_causal=true", square);
+  list.standard("lowest_scores", "{},is_causal=true", shape(1, 1, 256, 256, dim));
+  list.standard("special_tails", "{}", shape(2, 2, 257, 257, dim));
+  for (const char* pattern : {"cancelling", "needles"})
+    list.standard(pattern, "{}", shape(4, 1, 1, 4099, dim));
 }
 
 void cases(CaseList& list) {
@@ -271,6 +337,7 @@ void cases(CaseList& list) {
   list.standard("normal", "{}", shape(2, 2, 0, 3, 8));
   list.standard("normal", "{}", shape(2, 2, 3, 0, 8));
   list.full("needles", "{}", shape(8, 2, 1, 131072, 128));
+  for (const int dim : {64, 128, 256}) add_large_attention_cases(list, dim);
 }
 
 void check_case(const Case& recipe) {

@@ -1,5 +1,6 @@
 #include "inputs/values.hpp"
 #include "ops/common/elementwise.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/families/families.hpp"
 
 namespace halfcheck {
@@ -61,6 +62,7 @@ void fill_every_source_value(InputBuilder& in) {
 
 void cases(CaseList& list) {
   add_length_cases(list, "normal");
+  add_large_flat_cases(list, {"every_value"}, {"", "saturate=true", "from=f16", "from=bf16"});
   for (const bool saturate : {false, true}) {
     for (int n = 7; n <= 55; n += 8) list.standard("tail_probes", "n={},saturate={}", n, saturate);
     list.standard("tail_probes", "n=70007,saturate={}", saturate);

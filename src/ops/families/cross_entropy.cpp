@@ -168,6 +168,7 @@ void reduction_cases(CaseList& list, std::string_view reduction) {
 void cases(CaseList& list) {
   RowCases each_row = logit_cases();
   each_row.options = {"reduction=none", "reduction=none", "reduction=none,index=i32"};
+  each_row.large_options = {"reduction=mean", "reduction=sum"};
   add_row_cases(list, each_row);
   // A row gives one output, so a rounding on the way shows only among many rows.
   for (const int cols : {24, 520, 1100, 4100}) {

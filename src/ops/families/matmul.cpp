@@ -1,4 +1,5 @@
 #include "inputs/values.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/matrix_product.hpp"
 #include "ops/common/sum_cases.hpp"
 #include "ops/families/families.hpp"
@@ -116,6 +117,16 @@ void add_tile_cases(CaseList& list) {
   }
 }
 
+void add_large_product_cases(CaseList& list, std::vector<std::string> layouts) {
+  // The others have whole vectors in ragged tiles; more tiles of 128 x 128 than a wave; and the
+  // few rows of a decoding step.
+  add_large_cases(
+      list, {.patterns = large_sum_patterns,
+             .shapes = {"m=256,k=1024,n=256", "m=261,k=1033,n=275"},
+             .options = std::move(layouts),
+             .other_shapes = {"m=272,k=1072,n=304", "m=1536,k=80,n=1536", "m=16,k=4096,n=512"}});
+}
+
 void matmul_cases(CaseList& list) {
   add_ladder(list, product_settings);
   add_tile_cases(list);
@@ -131,6 +142,13 @@ void matmul_cases(CaseList& list) {
   list.standard("normal", "batch=65537,m=1,k=2,n=1");
   list.standard("normal", "batch=0,m=2,k=2,n=2");
   list.full("normal", "batch=32,m=512,k=128,n=512,trans_b=true");
+
+  std::vector<std::string> layouts;
+  for (const std::string batch : {"", "batch=2"}) {
+    for (const char* order : {"", ",trans_a=true", ",trans_b=true", ",trans_a=true,trans_b=true"})
+      layouts.push_back(batch + order);
+  }
+  add_large_product_cases(list, joined(layouts, joined(other_outputs(list.dtype()), {"offset=1"})));
 }
 
 Op matmul() {
@@ -173,6 +191,12 @@ void gemv_cases(CaseList& list) {
     for (const std::int64_t m : swept_lengths(1536))
       list.standard("cancelling", "m={},k=8{}", m, layout);
     list.full("normal", "m=11008,k=4096{}", layout);
+    std::vector<std::string> options = joined({"", "offset=1"}, other_outputs(list.dtype()));
+    for (std::string& option : options) option += layout;
+    add_large_cases(list, {.patterns = large_sum_patterns,
+                           .shapes = {"m=272,k=4096", "m=269,k=4099"},
+                           .options = options,
+                           .other_shapes = {"m=4104,k=1024"}});
   }
   for (const std::string& layout : joined(other_outputs(list.dtype()), {",offset=1"})) {
     add_short_ladder(list, gemv_settings, layout);
@@ -216,6 +240,8 @@ void fill_scaled(InputBuilder& in, const SumInputs& sums) {
   const int top = in.problem().pattern == "huge_total" ? 2 : -1;
   for (const std::string name : {"scale_a", "scale_b"}) {
     in.fill(name, [&](const Cell& cell) {
+      if (in.problem().pattern == "tail_terms" && cell.cols > 4 && cell.col == cell.cols - 1)
+        return double{NAN};
       const int binade = static_cast<int>((cell.index + cell.random.at(-1).below(3)) % 3);
       return power_of_two(top - binade) *
              (fills_significand ? full_significand(cell.draw(), cell.format) : 1);
@@ -240,6 +266,8 @@ void scaled_cases(CaseList& list) {
   list.standard("normal", "m=65537,k=2,n=1,rowwise=true");
   list.standard("normal", "m=1,k=2,n=65537,rowwise=true");
   list.full("normal", "m=2048,k=4096,n=4096,rowwise=true");
+  add_large_product_cases(list,
+                          joined({"", "rowwise=true", "offset=1"}, other_outputs(DType::bf16)));
 }
 
 Op scaled_matmul() {

@@ -1,5 +1,6 @@
 #include "judge/permutations.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/families/families.hpp"
 #include "support/text.hpp"
 
@@ -48,6 +49,8 @@ void cases(CaseList& list) {
   add(standard, "uniform", long_row, 800);  // Enough to show 16-bit sort keys at n = 2,049.
   add(full, "uniform", long_row, 12000000 / long_row);
   if (limit > 100000) add(standard, "uniform", 70001, 1);
+  add(standard, "uniform", std::min(limit - 1, aligned_cols), aligned_rows);
+  add(standard, "uniform", std::min(limit, ragged_cols), ragged_rows);
 }
 
 }  // namespace

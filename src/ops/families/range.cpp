@@ -1,5 +1,6 @@
 #include "judge/sum.hpp"
 #include "ops/common/elementwise.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/families/families.hpp"
 
 namespace halfcheck {
@@ -55,7 +56,8 @@ void linspace_reference(const Problem& problem, Expectation& expect) {
 // Indices past 256 and 2,048, at values that every dtype holds.
 void add_long_ranges(CaseList& list,
                      const std::function<std::string(double first, double last, int n)>& span) {
-  for (const int n : {2, 3, 6, 8, 12, 24, 33, 255, 257, 1024, 1030, 1036, 1048, 4097, 70001}) {
+  for (const int n : {2, 3, 6, 8, 12, 24, 33, 255, 257, 1024, 1030, 1036, 1048, 4097, 70001,
+                      int{aligned_rows * aligned_cols}, int{ragged_rows * ragged_cols}}) {
     list.standard("steps", "n={},{}", n, span(-3.3, 7.1, n));
   }
   const double top = 0.99 * std::min(list.format().max(), 1e30);

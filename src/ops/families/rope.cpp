@@ -2,6 +2,7 @@
 #include "judge/expectation.hpp"
 #include "judge/functions.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/lengths.hpp"
 #include "ops/families/families.hpp"
 #include "ops/input_builder.hpp"
@@ -189,6 +190,11 @@ void cases(CaseList& list) {
     list.full("normal", "batch=1,heads=32,len=8192,dim=128{}", layout);
   }
   list.standard("normal", "batch=2,heads=2,len=0,dim=8");
+  add_large_cases(
+      list, {.patterns = {"normal", "far_positions", "special_pairs"},
+             .shapes = {"batch=2,heads=16,len=272,dim=128", "batch=3,heads=13,len=269,dim=106"},
+             .options = {"", "interleaved=true", "base=500000,index=i32"},
+             .other_shapes = {"batch=272,heads=32,len=1,dim=128"}});
 }
 
 }  // namespace

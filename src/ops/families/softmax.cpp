@@ -1,5 +1,6 @@
 #include "judge/expectation.hpp"
 #include "judge/functions.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/logits.hpp"
 #include "ops/common/sum_cases.hpp"
 #include "ops/common/vector_exp.hpp"
@@ -163,6 +164,7 @@ void backward_cases(CaseList& list) {
   }
   list.standard("sparse", "rows=2,cols=4104,offset=1");
   list.full("probabilities", "rows=4096,cols=4096");
+  add_large_row_cases(list, joined(large_sum_patterns, {"probabilities"}), {"", "offset=1"});
 }
 
 }  // namespace
