@@ -73,6 +73,7 @@ bool Machine::writes(std::int64_t index, const Tensor& out) const {
     case Store::unwritten_past_65535: return index < 65535;
     case Store::row_tails_unwritten: return index % cols() < cols() - cols() % 8;
     case Store::last_column_unwritten: return index % cols() < cols() - 1;
+    case Store::rows_unwritten_past_264: return index / cols() < 264;
     case Store::rows_unwritten_past_65535: return index / cols() < 65535;
     case Store::columns_unwritten_past_1024: return index % cols() < 1024;
     case Store::columns_unwritten_past_65535: return index % cols() < 65535;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,13 @@ namespace halfcheck {
 
 using Floats = std::vector<float>;
 using FloatSpan = std::span<const float>;
+
+// Sums that share one operand and advance together, as a product's columns do.
+using Lanes = std::array<float, 16>;
+using LaneSpan = std::span<const Lanes>;
+
+// Rows of `length` factors, as panels of that length with a row in each lane. Zeros fill the last.
+std::vector<Lanes> interleaved(FloatSpan rows, std::int64_t length);
 
 // What a value is rounded to on its way.
 enum class Narrow : std::uint8_t {
@@ -43,6 +51,10 @@ enum class Terms : std::uint8_t {
   lost_past_65535,
   wrapped_at_65536,
   nan_skipped,
+  // The last vector of 8 is filled with copies of one operand's last element, and zeros in the
+  // other.
+  terms_clamped,
+  factors_clamped,
 };
 
 enum class Store : std::uint8_t {
@@ -57,6 +69,7 @@ enum class Store : std::uint8_t {
   unwritten_past_65535,
   row_tails_unwritten,
   last_column_unwritten,
+  rows_unwritten_past_264,
   rows_unwritten_past_65535,
   columns_unwritten_past_1024,
   columns_unwritten_past_65535,
@@ -98,8 +111,9 @@ class Machine {
   float count(std::int64_t n) const { return narrow(static_cast<float>(n), math_.counts); }
   float multiply(float a, float b) const { return narrow(a * b, math_.products); }
 
-  float sum(FloatSpan terms) const { return dot(terms, {}); }
+  float sum(FloatSpan terms) const { return dot(terms, FloatSpan()); }
   float dot(FloatSpan a, FloatSpan b) const;
+  Lanes dot(FloatSpan a, LaneSpan b) const;
 
   float divide(float a, float b) const;
   float exp(float x) const;
@@ -115,8 +129,12 @@ class Machine {
  private:
   float narrowed(float x, Narrow to) const;
   int direction(float result) const;
-  float in_blocks(FloatSpan a, FloatSpan b) const;
-  float in_order(FloatSpan a, FloatSpan b) const;
+  template <class T>
+  T with_terms_read(FloatSpan a, std::span<const T> b) const;
+  template <class T>
+  T in_blocks(FloatSpan a, std::span<const T> b) const;
+  template <class T>
+  T in_order(FloatSpan a, std::span<const T> b) const;
 
   Arithmetic math_;
   const Problem& problem_;

@@ -143,6 +143,34 @@ std::vector<Tweak> any_length_sum_faults() {
                "naive Kahan sum", "truncating store"});
 }
 
+std::vector<Tweak> clamped_tail_faults() {
+  // e4m3 has no infinity to lose.
+  const Traits traits{{DType::f32, DType::f16, DType::bf16, DType::e5m2}};
+  return {{"terms' tail clamped", special_value, {.terms = Terms::terms_clamped}, traits},
+          {"factors' tail clamped", special_value, {.terms = Terms::factors_clamped}, traits}};
+}
+
+std::vector<std::string> aligned_and_ragged(const std::string& is_large,
+                                            const std::string& length) {
+  return {both(is_large, length + " % 8 == 0"), both(is_large, length + " % 8 != 0")};
+}
+
+std::vector<std::string> large_rows(const std::string& rows, const std::string& cols) {
+  return aligned_and_ragged(fmt::format("{} > 264 && {} >= 4096", rows, cols), cols);
+}
+
+std::vector<Tweak> large_sum_faults() {
+  return only(joined(sum_faults(), store_faults()),
+              {"narrow accumulator", "narrow halves", "lost last term", "truncating store"});
+}
+
+std::vector<Tweak> two_wave_faults() {
+  return {{"two waves of rows at most",
+           index_limit,
+           {.store = Store::rows_unwritten_past_264},
+           caused_by("unwritten")}};
+}
+
 std::vector<std::string> length_bands(const std::string& length) {
   std::vector<std::string> bands;
   for (const std::string_view band :

@@ -26,6 +26,20 @@ std::vector<Tweak> essential_sum_faults();
 // Those that can appear at any length, to cross with length_bands().
 std::vector<Tweak> any_length_sum_faults();
 
+// A tail whose load is clamped and then multiplied by zero: of the terms, and of their factors.
+std::vector<Tweak> clamped_tail_faults();
+
+// Conditions for the paths that a kernel takes only where `is_large` holds, with and without whole
+// vectors along `length`.
+std::vector<std::string> aligned_and_ragged(const std::string& is_large, const std::string& length);
+// The same for over two waves of wide rows.
+std::vector<std::string> large_rows(const std::string& rows = "rows",
+                                    const std::string& cols = "cols");
+// One fault of each kind that the large cases of a sum expose.
+std::vector<Tweak> large_sum_faults();
+// A persistent kernel with no loop over its rows.
+std::vector<Tweak> two_wave_faults();
+
 // Conditions on a length: short, three longer ranges, ragged and round.
 std::vector<std::string> length_bands(const std::string& length);
 

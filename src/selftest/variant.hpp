@@ -99,6 +99,10 @@ class VariantList {
     }
   }
 
+  void add_on_each(const std::vector<std::string>& paths, const std::vector<Tweak>& tweaks) {
+    for (const std::string& path : paths) add(tweaks, path);
+  }
+
   OpVariants take() { return std::move(listed_); }
 
  private:

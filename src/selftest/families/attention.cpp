@@ -6,6 +6,8 @@
 namespace halfcheck {
 namespace {
 
+constexpr std::int64_t lanes = std::tuple_size_v<Lanes>;
+
 struct Switches {
   Arithmetic math;
   std::int64_t tile = 64;  // Keys in each step of the online softmax; 0 for all.
@@ -50,8 +52,8 @@ class Query {
   Query(const Machine& machine, const Switches& switches, std::int64_t dim, float fold)
       : machine_(machine), s_(switches), fold_(fold), top_(switches.first_max), out_(dim) {}
 
-  // `columns` holds v transposed, from the tile's first key on.
-  void add_tile(Floats& scores, FloatSpan columns, std::int64_t stride) {
+  // `columns` holds panels of v's columns, from the tile's first key on.
+  void add_tile(Floats& scores, LaneSpan columns, std::int64_t stride) {
     float top = top_;
     for (const float score : scores) top = score > top ? score : top;
     if (top < top_ + s_.max_slack) top = top_;
@@ -70,9 +72,11 @@ class Query {
     const float kept = s_.normalises_first   ? machine_.divide(old_sum, sum_)
                        : s_.keeps_old_output ? 1
                                              : rescale;
+    Lanes more{};
     for (std::size_t col = 0; col < out_.size(); ++col) {
-      const float more = machine_.dot(scores, columns.subspan(col * stride, scores.size()));
-      out_[col] = machine_.narrow(out_[col] * kept + more, s_.running_output);
+      if (col % lanes == 0)
+        more = machine_.dot(scores, columns.subspan(col / lanes * stride, scores.size()));
+      out_[col] = machine_.narrow(out_[col] * kept + more[col % lanes], s_.running_output);
     }
   }
 
@@ -114,12 +118,15 @@ class Kernel {
         kv_len_(problem.integer("kv_len")),
         dim_(problem.integer("dim")),
         is_causal_(problem.flag("is_causal")),
-        q_(machine_.load("q")),
-        k_(machine_.load("k")),
-        columns_(k_.size()) {
+        q_(machine_.load("q")) {
+    const Floats k = machine_.load("k");
     const Floats v = machine_.load("v");
-    for (std::int64_t i = 0; i < std::ssize(v); ++i) {
-      columns_[i - i % (kv_len_ * dim_) + i % dim_ * kv_len_ + i / dim_ % kv_len_] = v[i];
+    const std::int64_t size = kv_len_ * dim_;
+    Floats columns(size);
+    for (std::int64_t start = 0; start < std::ssize(v); start += size) {
+      for (std::int64_t i = 0; i < size; ++i) columns[i % dim_ * kv_len_ + i / dim_] = v[start + i];
+      heads_.push_back(
+          {interleaved(FloatSpan(k).subspan(start, size), dim_), interleaved(columns, kv_len_)});
     }
     const bool is_given = problem.has("scale") && !s_.ignores_scale;
     scale_ = machine_.narrow(is_given ? static_cast<float>(problem.real("scale"))
@@ -139,13 +146,19 @@ class Kernel {
     for (std::int64_t row = 0; row * dim_ < std::ssize(q_); ++row) {
       const auto [batch, head] = std::div(row / q_len_, heads);
       const std::int64_t kv_head = s_.cycles_heads ? head % kv_heads : head * kv_heads / heads;
-      merge(attend(row, (batch * kv_heads + kv_head) * kv_len_ * dim_), out);
+      merge(attend(row, heads_[batch * kv_heads + kv_head]), out);
     }
     return machine_.store(out);
   }
 
  private:
-  std::vector<Query> attend(std::int64_t row, std::int64_t start) const {
+  // Panels of keys, and of v's columns.
+  struct Head {
+    std::vector<Lanes> keys;
+    std::vector<Lanes> columns;
+  };
+
+  std::vector<Query> attend(std::int64_t row, const Head& head) const {
     const std::int64_t edge = row % q_len_ + 1 + (row % q_len_ > 0 ? s_.mask_shift : 0) +
                               (s_.masks_bottom_right ? kv_len_ - q_len_ : 0);
     const std::int64_t tile = s_.tile > 0 ? s_.tile : kv_len_;
@@ -153,6 +166,11 @@ class Kernel {
     if (s_.loses_last_tile && keys > tile) keys -= keys % tile;
     if (is_causal_ && !s_.masks_softly) keys = std::min(keys, edge);
     const std::int64_t tiles = (keys + tile - 1) / tile;
+    std::vector<Lanes> products;
+    for (std::int64_t key = 0; key < keys; key += lanes) {
+      products.push_back(machine_.dot(FloatSpan(q_).subspan(row * dim_, dim_),
+                                      LaneSpan(head.keys).subspan(key / lanes * dim_, dim_)));
+    }
     std::vector<Query> splits;
     Floats scores;
     for (std::int64_t step = 0; step < tiles; ++step) {
@@ -162,12 +180,11 @@ class Kernel {
       const std::int64_t first = (s_.goes_backward ? tiles - 1 - step : step) * tile;
       scores.clear();
       for (std::int64_t key = first; key < std::min(first + tile, keys); ++key) {
-        const float raw = machine_.dot(FloatSpan(q_).subspan(row * dim_, dim_),
-                                       FloatSpan(k_).subspan(start + key * dim_, dim_));
+        const float raw = products[key / lanes][key % lanes];
         scores.push_back(is_causal_ && key >= edge ? -50000
                                                    : machine_.narrow(raw, s_.scores) * scale_);
       }
-      splits.back().add_tile(scores, FloatSpan(columns_).subspan(start + first), kv_len_);
+      splits.back().add_tile(scores, LaneSpan(head.columns).subspan(first), kv_len_);
     }
     if (s_.pads_with_zero_scores && keys % tile != 0) {
       splits.back().add_zero_scores(tile - keys % tile);
@@ -201,8 +218,7 @@ class Kernel {
   std::int64_t dim_;
   bool is_causal_;
   Floats q_;
-  Floats k_;
-  Floats columns_;
+  std::vector<Head> heads_;
   float scale_;
   float fold_ = 1;
 };
@@ -253,6 +269,18 @@ std::vector<OpVariants> attention_variants() {
        {"", "is_causal", "heads > kv_heads", "has(scale)", "offset", "kv_len > 1024"}) {
     add_path_faults(list, when);
   }
+  for (const int dim : {64, 128, 256}) {
+    const std::string size = "dim == " + std::to_string(dim);
+    const std::string prefill = both(size, "q_len >= 256 && kv_len >= 256");
+    add_path_faults(list, prefill);
+    for (const std::string& path :
+         {both(prefill, "is_causal && batch > 1"), both(prefill, "heads > kv_heads && batch > 1"),
+          both(prefill, "kv_len % 8 != 0"),
+          both(size, "q_len == 1 && kv_len >= 4096 && heads > kv_heads")}) {
+      list.faulty("output not rescaled", missing_case, {.keeps_old_output = true}, {.when = path});
+    }
+  }
+  list.add(only(clamped_tail_faults(), {"factors' tail clamped"}));
   list.add(unwritten_faults());
   list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
   list.faulty("output narrowed every 64 keys", narrow_sum, {.running_output = Narrow::half});
@@ -289,6 +317,8 @@ std::vector<OpVariants> attention_variants() {
               {{DType::f32, DType::f16}});
   list.faulty("maximum starts at 0", special_value, {.first_max = 0});
   list.faulty("maximum starts at -50,000", special_value, {.first_max = -50000});
+  list.faulty("maximum starts at -10^6", special_value, {.first_max = -1e6F});
+  list.faulty("maximum starts at -10^30", special_value, {.first_max = -1e30F});
   list.faulty("mask of -50,000", special_value, {.masks_softly = true});
   list.faulty("sum not rescaled", missing_case, {.keeps_old_sum = true});
   for (const std::string when : {"", "q_len > 2048"}) {

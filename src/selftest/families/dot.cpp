@@ -38,6 +38,7 @@ std::vector<OpVariants> dot_variants() {
   list.add(product_faults());
   list.add(store_faults());
   list.add(length_faults("n"));
+  list.add(clamped_tail_faults());
   const std::vector<Tweak> products =
       only(product_faults(), {"narrow products", "overflowing products"});
   for (const std::string& band : length_bands("n")) {

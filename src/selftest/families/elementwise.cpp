@@ -32,6 +32,8 @@ ElementVariants::ElementVariants(std::string_view op, LaneFormula plain,
   sound_form("usual formula", nullptr);
   add(unwritten_faults());
   add(width_faults("n"));
+  add_on_each(aligned_and_ragged("n > 1 << 20", "n"),
+              {{"unwritten last element", Fault::tail, {.store = Store::last_column_unwritten}}});
   faulty("16-bit index", Fault::index_limit, {.short_index = true});
 }
 
@@ -54,7 +56,7 @@ void ElementVariants::add_precision_faults(const std::string& when) {
   add(only(product_faults(), {"tf32 operands", "bf16 operands"}), when);
   faulty("truncating fp8 store", Fault::rounding, {{.store = Store::truncating}},
          {{DType::e4m3, DType::e5m2}, when});
-  for (const std::string layout : {"offset", "n > 65536"}) {
+  for (const std::string layout : {"offset", "n > 65536", "n > 1 << 20"}) {
     add(only(store_faults(), {"truncating store"}), both(when, layout));
   }
 }

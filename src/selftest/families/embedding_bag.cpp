@@ -227,6 +227,11 @@ void add_mode_faults(List& list) {
   for (const std::string mode :
        {"mode == 'sum'", "mode == 'mean'", "mode == 'max'", "has(per_sample_weights)"}) {
     add_padding_faults(list, mode);
+    for (const std::string& path :
+         aligned_and_ragged(both(mode, "bags > 264 && dim >= 512"), "dim")) {
+      list.add(two_wave_faults(), path);
+      if (mode != "mode == 'max'") list.add(large_sum_faults(), path);
+    }
     if (mode != "mode == 'max'") list.add(essential_sum_faults(), mode);
   }
   list.faulty("sample weights ignored", missing_case, {.ignores_weights = true});

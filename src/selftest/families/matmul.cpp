@@ -23,8 +23,9 @@ struct Switches {
   bool repeats_last_row = false;  // In a ragged tile of 16.
   bool stores_through_half = false;
   bool skips_empty = false;
-  bool keeps_14_bits = false;       // As fp8 tensor cores do, which a contract must declare.
-  bool narrows_edge_tiles = false;  // The ragged ones of 32 by 32 have a narrow accumulator.
+  bool stays_at_first_tile = false;  // Along k, in steps of 64.
+  bool keeps_14_bits = false;        // As fp8 tensor cores do, which a contract must declare.
+  bool narrows_edge_tiles = false;   // The ragged ones of 32 by 32 have a narrow accumulator.
 };
 
 bool is_set(const Problem& problem, std::string_view flag) {
@@ -104,18 +105,34 @@ Tensor product(const Problem& problem, const Switches& switches) {
   const Machine edge({.accumulator = Narrow::half}, problem);
   const Scales scales(problem, machine, switches.scaling);
   scales.apply_to_factors(a, b, k);
-  Floats out(extent(problem, "batch") * m * n);
-  for (std::int64_t i = 0; i < std::ssize(out); ++i) {
-    const bool repeats = switches.repeats_last_row && m > 16 && m % 16 != 0 && i / n % m == m - 1;
-    const std::int64_t row = i / n - (repeats ? 1 : 0);
-    const std::int64_t col = (switches.shares_b ? 0 : i / (m * n) * n) + i % n;
-    const FloatSpan left = FloatSpan(a).subspan(row * k, k);
-    const FloatSpan right = FloatSpan(b).subspan(col * k, k);
-    const bool is_edge = switches.narrows_edge_tiles && m > 32 && row % m >= m - m % 32;
-    const float total = switches.keeps_14_bits ? dot_in_14_bits(left, right)
-                                               : (is_edge ? edge : machine).dot(left, right);
-    out[i] = machine.narrow(scales.applied(total, row, col),
-                            switches.stores_through_half ? Narrow::half : Narrow::none);
+  if (switches.stays_at_first_tile) {
+    for (std::int64_t i = 0; i < std::ssize(b); ++i) b[i] = b[i - i % k + i % k % 64];
+  }
+  // Few columns would leave most lanes idle.
+  const std::int64_t width = n < 8 || switches.keeps_14_bits ? 1 : std::tuple_size_v<Lanes>;
+  Floats out;
+  for (std::int64_t batch = 0; batch < extent(problem, "batch"); ++batch) {
+    const std::int64_t first_col = switches.shares_b ? 0 : batch * n;
+    const FloatSpan columns = FloatSpan(b).subspan(first_col * k, n * k);
+    const std::vector<Lanes> panels = interleaved(width > 1 ? columns : FloatSpan(), k);
+    for (std::int64_t i = 0; i < m; ++i) {
+      const bool repeats = switches.repeats_last_row && m > 16 && m % 16 != 0 && i == m - 1;
+      const std::int64_t row = batch * m + i - (repeats ? 1 : 0);
+      const FloatSpan left = FloatSpan(a).subspan(row * k, k);
+      const Machine& adder =
+          switches.narrows_edge_tiles && m > 32 && i >= m - m % 32 ? edge : machine;
+      Lanes totals{};
+      for (std::int64_t col = 0; col < n; ++col) {
+        if (width == 1) {
+          const FloatSpan right = columns.subspan(col * k, k);
+          totals[0] = switches.keeps_14_bits ? dot_in_14_bits(left, right) : adder.dot(left, right);
+        } else if (col % width == 0) {
+          totals = adder.dot(left, LaneSpan(panels).subspan(col / width * k, k));
+        }
+        out.push_back(machine.narrow(scales.applied(totals[col % width], row, first_col + col),
+                                     switches.stores_through_half ? Narrow::half : Narrow::none));
+      }
+    }
   }
   return machine.store(out);
 }
@@ -148,6 +165,17 @@ VariantList<Switches> common_variants(std::string_view op,
   for (const std::string& layout : layouts) list.add(possible(essential_sum_faults()), layout);
   list.add(only(sum_faults(), {"narrow accumulator", "narrow halves", "lost last term"}),
            "has(out_dtype)");
+  list.add(clamped_tail_faults());
+  const std::string is_large =
+      op == "gemv" ? "m > 264 && k >= 4096" : "m >= 256 && n >= 256 && k >= 1024";
+  list.add(clamped_tail_faults(), is_large);
+  for (const std::string& path : aligned_and_ragged(is_large, "k")) {
+    list.add(possible(large_sum_faults()), path);
+    for (const std::string& layout : joined(layouts, {"out_dtype == 'f32'"})) {
+      list.faulty("tiles never advance along k", Fault::tail, {.stays_at_first_tile = true},
+                  {.when = both(path, layout)});
+    }
+  }
   list.faulty("14-bit accumulator", Fault::narrow_sum, {.keeps_14_bits = true}, {fp8_dtypes});
   list.faulty("narrow edge tiles", Fault::narrow_sum, {.narrows_edge_tiles = true});
   list.faulty("last row of a ragged tile repeated", Fault::tail, {.repeats_last_row = true});

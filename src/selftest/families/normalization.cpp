@@ -163,9 +163,11 @@ List shared_variants(std::string_view op) {
     list.sound(tweak.name, {.math = tweak.math, .of_gradients = tweak.math});
   list.sound("divided by the root", {.math = {.skew = Skew::mixed}, .divides = true});
   list.sound("expanded", {.expanded = true});
-  for (const std::string& when :
-       joined(length_bands("cols"), {"has(weight)", "!has(weight)", "offset"}))
+  for (const std::string& when : joined(joined(length_bands("cols"), large_rows()),
+                                        {"has(weight)", "!has(weight)", "offset"}))
     add_row_faults(list, when);
+  for (const std::string& path : large_rows())
+    list.add_on_each({both(path, "has(weight)"), both(path, "!has(weight)")}, two_wave_faults());
   const Traits wide{wide_dtypes};
   list.faulty("narrow lanes", narrow_sum,
               {.math = {.order = Order::strided, .accumulator = Narrow::half}}, wide);

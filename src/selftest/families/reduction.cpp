@@ -177,6 +177,9 @@ VariantList<Switches> over_rows(std::string_view op, RowRoutine routine) {
     return machine.store(out);
   });
   list.add(unwritten_faults());
+  list.add_on_each(
+      large_rows(),
+      {{"unwritten last output", Fault::tail, {.store = Store::last_column_unwritten}}});
   list.faulty("16-bit row index", Fault::index_limit, {.short_row_index = true});
   list.faulty("truncating fp8 store", Fault::rounding, {{.store = Store::truncating}},
               {{e4m3, e5m2}});
@@ -207,6 +210,8 @@ VariantList<Switches> plain_sum(std::string_view op, RowRoutine routine) {
   list.add(sound_sums());
   list.faulty("reads into the next row", Fault::tail, {.overruns = true});
   list.add(beyond_fp8(joined(sum_faults(), store_faults())));
+  list.add_on_each(large_rows(), beyond_fp8(large_sum_faults()));
+  list.add(only(clamped_tail_faults(), {"terms' tail clamped"}));
   add_banded(list, any_length_sum_faults());
   list.add(length_faults("cols"));
   return list;
@@ -229,6 +234,7 @@ VariantList<Switches> sum_of_squares(std::string_view op, RowRoutine routine) {
   list.add(sound_sums());
   list.add(beyond_fp8(without(sum_faults(), {"naive Kahan sum", "flushed inputs"})));
   list.add(beyond_fp8(joined(product_faults(), store_faults())));
+  list.add_on_each(large_rows(), beyond_fp8(large_sum_faults()));
   list.faulty("reads into the next row", Fault::tail, {.overruns = true});
   list.faulty("finished sum narrowed", Fault::narrow_sum, {.middle = Narrow::half}, wide);
   list.faulty("finished sum overflows", Fault::overflow, {.middle = Narrow::f16_range}, wide);

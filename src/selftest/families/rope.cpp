@@ -82,6 +82,9 @@ std::vector<OpVariants> rope_variants() {
                 {{DType::f32, DType::f16, DType::bf16}, when});
   }
   list.add(unwritten_row_faults());
+  for (const std::string& path :
+       aligned_and_ragged("batch > 1 && heads > 8 && len > 256 && dim > 64", "dim"))
+    list.add_on_each({both(path, "interleaved"), both(path, "!interleaved")}, two_wave_faults());
   list.faulty("saturating store", special_value, {.math = {.store = Store::saturating}},
               {{DType::f32, DType::f16, DType::bf16}});
   list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));

@@ -267,6 +267,7 @@ VariantList<Switches> logit_variants(std::string_view op, VariantList<Switches>:
   list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
   for (const std::string& band : length_bands("cols"))
     list.add(only(store_faults(), {"truncating store"}), band);
+  for (const std::string& path : large_rows()) add_row_faults(list, path);
   list.add(unwritten_faults());
   list.add(length_faults("cols"));
   return list;
@@ -278,6 +279,7 @@ OpVariants softmax_forward() {
              {.math = {.skew = Skew::mixed}, .form = Form::in_exponent});
   list.add(only(store_faults(), {"store that rounds twice", "flushing store"}));
   list.add(unwritten_row_faults());
+  list.add_on_each(joined(large_rows(), {"cols == 2048"}), two_wave_faults());
   list.faulty("exponent clamped", special_value, {.lowest_exponent = -80},
               {{DType::f32, DType::bf16}});
   for (const std::string& band : length_bands("cols")) {
@@ -328,6 +330,7 @@ OpVariants softmax_backward() {
   for (const std::string& band : joined(length_bands("cols"), {"offset"}))
     list.add(any_length_sum_faults(), band);
   list.add(unwritten_row_faults());
+  list.add_on_each(large_rows(), joined(large_sum_faults(), two_wave_faults()));
   list.add(length_faults("cols"));
   list.faulty("narrow dot", narrow_sum, {.dot = Narrow::half});
   list.faulty("narrow grad - dot", narrow_operand, {.differences = Narrow::half});
