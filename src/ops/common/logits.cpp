@@ -1,5 +1,6 @@
 #include "ops/common/logits.hpp"
 
+#include "ops/common/contract_patterns.hpp"
 #include "ops/common/vector_exp.hpp"
 #include "support/vectorised.hpp"
 
@@ -178,17 +179,12 @@ std::vector<Pattern> logit_patterns(const std::function<void(InputBuilder&)>& fi
                      if (finish) finish(in);
                    }};
   };
-  return {pattern("normal", normal),
-          pattern("flat", flat),
-          pattern("shifted", shifted),
-          pattern("extreme", extreme),
-          pattern("dominant", dominant),
-          pattern("sparse", sparse),
-          pattern("faint", faint),
-          pattern("ramp", ramp),
-          pattern("masked", masked),
-          pattern("specials", normal_or_special),
-          pattern("special_ends", special_ends)};
+  return joined(
+      {pattern("normal", normal), pattern("flat", flat), pattern("shifted", shifted),
+       pattern("extreme", extreme), pattern("dominant", dominant), pattern("sparse", sparse),
+       pattern("faint", faint), pattern("ramp", ramp), pattern("masked", masked),
+       pattern("specials", normal_or_special), pattern("special_ends", special_ends)},
+      contract_logit_patterns(finish));
 }
 
 RowCases logit_cases() {

@@ -235,6 +235,8 @@ void add_variance_cases(CaseList& list) {
   }
   list.standard("normal", "rows=4,cols=4099,correction=2000");
   add_large_row_cases(list, {"normal", "ramp"}, {"correction=0"});
+  list.standard("short_of_step", "rows={},cols={}", aligned_rows, aligned_cols);
+  list.standard("short_of_step", "rows={},cols={}", ragged_rows, ragged_cols);
 }
 
 }  // namespace halfcheck

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/common/contract_patterns.hpp"
+
 namespace halfcheck {
 
 void SumInputs::terms(const std::string& name, const PlaceOf& place) const {
@@ -29,7 +31,7 @@ std::vector<Pattern> summing_patterns(
     patterns.push_back({std::string(pattern.name),
                         [fill, &pattern](InputBuilder& in) { fill(in, SumInputs(in, pattern)); }});
   }
-  return patterns;
+  return joined(std::move(patterns), contract_sum_patterns(fill));
 }
 
 void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings,

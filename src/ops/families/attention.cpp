@@ -3,6 +3,7 @@
 #include "inputs/values.hpp"
 #include "judge/estimate.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/contract_patterns.hpp"
 #include "ops/common/large_cases.hpp"
 #include "ops/common/lengths.hpp"
 #include "ops/families/families.hpp"
@@ -370,7 +371,8 @@ std::vector<Op> attention_ops() {
           {{"is_causal", Attribute::Kind::flag, false},
            {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
       .output = {"out", {"*batch", "heads", "q_len", "dim"}},
-      .patterns = joined(patterns(), {{"stairs", fill_stairs}}),
+      .patterns =
+          joined(joined(patterns(), {{"stairs", fill_stairs}}), contract_attention_patterns()),
       .cases = cases,
       .check_case = check_case,
       .reference = expect_attention,

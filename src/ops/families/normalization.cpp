@@ -1,4 +1,5 @@
 #include "judge/expectation.hpp"
+#include "ops/common/contract_patterns.hpp"
 #include "ops/common/moments.hpp"
 #include "ops/families/families.hpp"
 #include "support/errors.hpp"
@@ -203,7 +204,7 @@ Op norm_op(Norm norm, void (NormRows::*push_row)(std::int64_t, Results&), Op op)
   op.dimensions = {{"rows", 8}, {"cols", 1024}};
   op.attributes = {{"eps", Attribute::Kind::real, 1e-5}};
   op.output = {"out", {"*rows", "cols"}};
-  op.patterns = norm_patterns();
+  op.patterns = joined(norm_patterns(), contract_norm_patterns());
   std::vector<std::string_view> options = {"with=weight", ""};
   if (op.find_input("bias") != nullptr)
     options = {"with=weight+bias", "", "with=weight", "with=bias"};

@@ -118,8 +118,11 @@ void push_gradient_row(RowReader& grad, RowReader& y, std::int64_t row, const Su
   y.for_each_chunk(row, [&](std::int64_t first, auto ys) {
     const std::span<const double> grads = grad.chunk(row, first);
     if (dot.largest() <= formats::f32.max()) return push_gradients(grads, ys, dot, results);
-    for (std::size_t i = 0; i < ys.size(); ++i)
-      results.push(exact(ys[i]) * (exact(grads[i]) - dot));
+    for (std::size_t i = 0; i < ys.size(); ++i) {
+      const Estimate gradient = exact(ys[i]) * (exact(grads[i]) - dot);
+      // An infinite y gives NaN if it is multiplied in, and infinity if not.
+      results.push(std::isinf(ys[i]) ? unjudged(gradient.value) : gradient);
+    }
   });
 }
 
