@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/case_list.hpp"
+#include "ops/common/large_cases.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -61,6 +62,56 @@ std::optional<Case> with_extent(Case recipe, const std::string& varied, std::int
   return recipe.byte_count() <= most_bytes ? std::optional(recipe) : std::nullopt;
 }
 
+bool is_width(const Op& op, const std::string& dimension) {
+  return std::ranges::any_of(op.inputs, [&](const Operand& input) {
+    const bool is_row = input.shape.size() > 1 || op.dimensions.size() == 1;
+    return is_row && !input.shape.empty() && input.shape.back() == dimension;
+  });
+}
+
+// Dimensions double in turn, up to `width` or to two waves of blocks, while the op takes them and
+// the tensors and the work stay in bounds.
+Case grown(Case recipe, std::int64_t width) {
+  constexpr double most_work = 1 << 27;  // The product of all extents, as in a matrix product.
+  const std::vector<Dimension>& dimensions = recipe.op->dimensions;
+  const auto is_affordable = [&](const Case& trial) {
+    double work = 1;
+    for (const Dimension& each : dimensions) work *= trial.real(each.name);
+    return work <= most_work && is_valid(trial) && trial.byte_count() <= most_bytes;
+  };
+  for (bool has_grown = true; has_grown;) {
+    has_grown = false;
+    for (const Dimension& each : dimensions) {
+      const std::int64_t extent = recipe.integer(each.name);
+      const std::int64_t goal = is_width(*recipe.op, each.name) ? width : aligned_rows;
+      for (const std::int64_t next : {std::min(2 * extent, goal), 2 * extent}) {
+        Case trial = recipe;
+        trial.set(each.name, next);
+        if (extent >= goal || next == extent || !is_affordable(trial)) continue;
+        recipe = trial;
+        has_grown = true;
+        break;
+      }
+    }
+  }
+  return recipe;
+}
+
+// Each extent moves up to the next one that the op takes, if that is near.
+Case ragged(Case recipe) {
+  for (const Dimension& each : recipe.op->dimensions) {
+    const std::int64_t extent = recipe.integer(each.name);
+    Case trial = recipe;
+    for (std::int64_t more = 1; more <= extent / 8; ++more) {
+      trial.set(each.name, extent + more);
+      if (!is_valid(trial)) continue;
+      recipe = trial;
+      break;
+    }
+  }
+  return recipe;
+}
+
 void list_cases(const Op& op, CaseList& list) {
   const Case typical(op, list.dtype(), "");
   const auto add = [&](Size size, const std::string& pattern, const std::optional<Case>& recipe) {
@@ -77,6 +128,9 @@ void list_cases(const Op& op, CaseList& list) {
         add(Size::standard, pattern.name, with_extent(typical, dimension.name, extent));
     }
   }
+  const Case large = grown(grown(typical, aligned_rows), aligned_cols);
+  add(Size::standard, "normal", large);
+  add(Size::standard, "normal", ragged(large));
 }
 
 }  // namespace

@@ -121,3 +121,15 @@ def test_the_documented_example_passes(check, monkeypatch):
     folder = ROOT / "configs/examples/own_op"
     assert check(folder / "spec.json", "--dtype", "bf16").code == 0
     assert (folder / "reference.py").read_text() in (ROOT / "docs/own-ops.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("op", "aligned", "ragged"),
+    [
+        ("scaled_softmax", "cols=4096,rows=272", "cols=4097,rows=273"),
+        ("gated_linear", "k=1088,m=272,n=272", "k=1089,m=273,n=273"),
+    ],
+)
+def test_all_dimensions_are_large_together(halfcheck, spec, op, aligned, ragged):
+    ids = halfcheck("list", "--cases", spec(op)).out.split()
+    assert {f"{op}/f16/normal/{aligned}", f"{op}/f16/normal/{ragged}"} <= set(ids)
