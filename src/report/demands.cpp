@@ -104,9 +104,9 @@ void check_share(const Row& row, Report& report) {
   const bool has_run = row.is_judged || result.count(Verdict::inconclusive) > 0;
   if (!has_run || !result.is_under_judged()) return;
   note(too_little, result.op, result.dtype,
-       fmt::format("{}, under a share of {}; a lower --min-judged, or \"min_judged\" in a spec, "
-                   "accepts that",
-                   result.judged_share(), result.min_judged),
+       fmt::format("{} (commonest reason: {}); to accept a share under {}, give --min-judged, or "
+                   "\"min_judged\" in a spec",
+                   result.judged_share(), why_unjudged(row.cases), result.min_judged),
        report);
 }
 

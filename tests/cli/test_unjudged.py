@@ -188,3 +188,44 @@ def test_code_never_ran_only_if_no_shard_ran_it(halfcheck, tmp_path):
     for text in (run.err, *(html.unescape(path.read_text()) for path in tmp_path.glob("r.*"))):
         assert "<k>.cu (k.json): no case reached lines 7-12, 30" in text
         assert "<k>.cu (k.json): no case repeated the loop at line 4" in text
+
+
+@pytest.fixture
+def two_paths(tmp_path):
+    (tmp_path / "k.cu").write_text("""\
+__global__ void twice(float* out, const float* x, const float* y, int n) {
+  if (n > 1000) {
+    for (int i = threadIdx.x; i < n; i += blockDim.x)
+      out[i] = x[i] + y[i];
+    return;
+  }
+  for (int i = 0; i < n; ++i)
+    if (threadIdx.x == 0) out[i] = x[i] + y[i];
+}
+""")
+    manifest = {"op": "add", "dtypes": ["f32"], "source": "k.cu", "entry": "twice", "grid": [1]}
+    manifest |= {"block": [1024], "args": ["out", "x", "y", "i32:n"]}
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    return lambda *lengths: (
+        *("--kernel", "k.json", *EMULATOR),
+        *(f"--case=add/f32/normal/n={n}" for n in lengths),
+    )
+
+
+def test_a_kernels_unreached_lines_and_unrepeated_loops_are_shown(halfcheck, two_paths):
+    assert "k.cu (k.json): no case reached lines 3-4\n" in halfcheck(*two_paths(9)).out
+    assert "no case repeated the loop at line 3\n" in halfcheck(*two_paths(9, 1024)).out
+    for index in "12":
+        shard = halfcheck(*two_paths(9, 9000), "--shard", f"{index}/2", "--json", index)
+        assert "never ran" not in shard.out
+    merged = halfcheck("merge", "1", "2")
+    assert (merged.code, "never ran" in merged.out) == (0, False)
+
+
+def test_shards_of_different_sources_do_not_join(halfcheck, two_paths, tmp_path):
+    source = tmp_path / "k.cu"
+    for index in "12":
+        assert halfcheck(*two_paths(8, 9), "--shard", f"{index}/2", "--json", index).code == 0
+        source.write_text(source.read_text().replace("1000", "2000"))
+    run = halfcheck("merge", "1", "2")
+    assert (run.code, "differ in the code of k.json" in run.err) == (2, True)
