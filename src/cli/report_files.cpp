@@ -108,8 +108,11 @@ std::vector<fs::path> set_aside_older_reports(const Words& command) {
   return moved;
 }
 
-ReportFiles::Destination::Destination(const std::string& its_name, const ReportFormat* its_format)
-    : name(its_name), format(its_format), target(stream_or_file(name)), file(stream_or_file(name)) {
+ReportFiles::Destination::Destination(std::string its_name, const ReportFormat* its_format)
+    : name(std::move(its_name)),
+      format(its_format),
+      target(stream_or_file(name)),
+      file(stream_or_file(name)) {
   file.take_permissions_of(aside(target.path));
 }
 

@@ -29,7 +29,7 @@ class ReportFiles {
 
  private:
   struct Destination {
-    Destination(const std::string& its_name, const ReportFormat* its_format);
+    Destination(std::string its_name, const ReportFormat* its_format);
 
     std::string name;
     const ReportFormat* format;
