@@ -1,4 +1,4 @@
-import ctypes.util
+import ctypes
 import json
 import os
 import pty
@@ -122,10 +122,14 @@ def test_no_gpu_is_exit_3_and_replaces_an_older_report(halfcheck, tmp_path):
     assert strict_json((tmp_path / "r").read_text())["verdict"] == "skip"
 
 
-HAS_GPU = ctypes.util.find_library("cuda") or any(Path("/dev").glob("nvidia*"))
+def has_driver_or_gpu():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return any(Path("/dev").glob("nvidia*"))
 
 
-@pytest.mark.skipif(bool(HAS_GPU), reason="this machine has an NVIDIA driver or GPU")
+@pytest.mark.skipif(has_driver_or_gpu(), reason="this machine has an NVIDIA driver or GPU")
 @pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"])
 def test_a_job_that_was_given_a_gpu_does_not_fall_back_to_the_emulator(halfcheck, variable):
     plain = {name: value for name, value in os.environ.items() if "VISIBLE_DEVICES" not in name}
