@@ -4,13 +4,15 @@
 
 #include "judge/expectation.hpp"
 #include "judge/judgement.hpp"
+#include "judge/zero_probe.hpp"
 
 namespace halfcheck {
 
 using Reference = std::function<void(Expectation&)>;
 
 // Judges every element of `got`, which is bool, or f32 or a narrower float type.
-Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference);
+Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference,
+                  ZerosFail zeros = ZerosFail::somewhere);
 
 // Whether that would be a pass by bounds that rule out zeros. It stops at the first wrong element.
 bool passes(const Tensor& got, const Contract& contract, const Reference& reference);
@@ -18,6 +20,7 @@ bool passes(const Tensor& got, const Contract& contract, const Reference& refere
 struct Collected {
   std::vector<Estimate> estimates;
   std::optional<RoundingRule> exact_rule;
+  AddendsOf addends;
 };
 
 // All of a reference's estimates at once, for small outputs.

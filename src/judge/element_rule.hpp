@@ -34,6 +34,11 @@ class ElementRule {
   bool accepts(const Estimate& expected, double got) const;
   Errors errors(const Estimate& expected, double got) const;
 
+  // Results of up to this size may be stored as zero.
+  double zero_reach() const {
+    return may_flush_ ? format_.min_normal() : format_.min_subnormal() / 2;
+  }
+
   // Half the gap from `got` to its neighbour on the side of `value`: how far rounding to nearest
   // can have moved it.
   static double rounding_reach(double value, double got, const FloatFormat& format) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "judge/addends.hpp"
 #include "judge/contract.hpp"
 #include "judge/estimate.hpp"
 #include "support/aligned.hpp"
@@ -96,6 +97,12 @@ class Expectation {
   void require_exact_bits(RoundingRule rule = {}) { exact_rule_ = rule; }
   const std::optional<RoundingRule>& exact_rule() const { return exact_rule_; }
 
+  // For an op whose elements are sums, so that one in doubt can get the tighter bound of
+  // long_sum.hpp. It is called after the reference has returned, so it may refer only to the
+  // inputs.
+  void offer_addends(AddendsOf addends) { addends_ = std::move(addends); }
+  const AddendsOf& addends() const { return addends_; }
+
   // `describe` pushes `width` estimates for each row. `work` is the number of inputs read in all.
   void ranges(std::int64_t count, std::int64_t width, std::int64_t work, const Range& describe);
   void rows(std::int64_t count, std::int64_t width, std::int64_t work, const Row& describe);
@@ -113,6 +120,7 @@ class Expectation {
  private:
   Contract contract_;
   std::optional<RoundingRule> exact_rule_;
+  AddendsOf addends_;
 };
 
 }  // namespace halfcheck

@@ -8,22 +8,31 @@ namespace {
 constexpr std::int64_t tile_side = TileSums::side;
 constexpr double unit = TileSums::unit;
 
-// How many independent trials `count` outputs are worth. Equal outputs are one trial, and outputs
-// share operands, so a large tensor is never taken for more than 4,096.
-double trials(std::int64_t count, std::uint64_t fingerprint) {
-  const double distinct = -64 * std::log1p(-std::popcount(fingerprint) / 64.0);
-  return std::min({static_cast<double>(count), distinct, 4096.0});
+// Outputs share operands, so however many there are, they are worth only so many trials.
+constexpr double max_trials = 4096;
+constexpr double max_row_trials = 1024;
+
+// How many independent trials `count` outputs are worth. Equal outputs are one trial.
+double trials(double count, std::uint64_t fingerprint) {
+  return std::min(count, -64 * std::log1p(-std::popcount(fingerprint) / 64.0));
 }
 
 // Chernoff's bound: the mean of trials in [0, 1] whose expectation is at most `legal` reaches
 // `seen` with a chance below exp(-trials * KL(seen, legal)). This asks for under 10^-15.
-bool is_implausible(double seen, double legal, double trial_count) {
-  if (!(seen > legal)) return false;
+bool is_implausible(double seen, double legal, double count, std::uint64_t fingerprint) {
+  const double limit = std::log(1e15);
+  // KL is at most the chi-squared divergence, which spares nearly every row the logarithms.
+  if (!(seen > legal) || count * (seen - legal) * (seen - legal) <= limit * legal * (1 - legal))
+    return false;
   const double rest = seen < 1 ? (1 - seen) * std::log((1 - seen) / (1 - legal)) : 0;
-  return trial_count * (seen * std::log(seen / legal) + rest) > std::log(1e15);
+  return trials(count, fingerprint) * (seen * std::log(seen / legal) + rest) > limit;
 }
 
-std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding) {
+std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding, double trial_limit) {
+  const auto is_odd = [&](double seen, double legal, std::int64_t count) {
+    return is_implausible(seen, legal, std::min(static_cast<double>(count), trial_limit),
+                          tile.fingerprint);
+  };
   const auto mean = [](std::int64_t sum, std::int64_t count) {
     return static_cast<double>(sum) / static_cast<double>(count);
   };
@@ -31,8 +40,7 @@ std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding) {
   const bool is_spread = 5 * tile.high > tile.chop_count && 8 * tile.low > tile.chop_count;
   const double chopped = mean(tile.chopped, tile.chop_count);
   const double chop_chance = mean(tile.chop_chance, tile.chop_count) / unit;
-  if (has_final_rounding && is_spread &&
-      is_implausible(chopped, chop_chance, trials(tile.chop_count, tile.fingerprint))) {
+  if (has_final_rounding && is_spread && is_odd(chopped, chop_chance, tile.chop_count)) {
     return Finding{
         "truncation",
         fmt::format("{:.0f}% of the outputs are the reference rounded toward zero", 100 * chopped)};
@@ -42,7 +50,7 @@ std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding) {
         std::tuple(tile.bare_excess, tile.bare_count, TileSums::excess_cap),
         std::tuple(tile.barest_excess, tile.barest_count, TileSums::barest_cap)}) {
     const double excess = mean(sum, count) / unit;
-    if (!is_implausible(excess / cap, 1 / cap, trials(count, tile.fingerprint))) continue;
+    if (!is_odd(excess / cap, 1 / cap, count)) continue;
     // Each output's share is capped, so a mean near the cap says nothing of the error's size.
     const std::string ratio =
         excess > cap / 2 ? "far above" : fmt::format("at least {:.1f} times", std::sqrt(excess));
@@ -51,14 +59,19 @@ std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding) {
         fmt::format("the RMS error is {} that of the least accurate sound kernel", ratio)};
   }
   const double bias = mean(tile.bias, tile.bias_count) / unit - 1;
-  if (has_final_rounding &&
-      is_implausible((bias + 1) / 2, 0.5, trials(tile.bias_count, tile.fingerprint))) {
+  if (has_final_rounding && is_odd((bias + 1) / 2, 0.5, tile.bias_count)) {
     return Finding{
         "truncation",
         fmt::format("the outputs lean toward zero by {:.2f} ULP more than any sound kernel's",
                     bias)};
   }
   return std::nullopt;
+}
+
+std::vector<std::int64_t> sample(std::int64_t first, std::int64_t step, std::int64_t end) {
+  std::vector<std::int64_t> indices;
+  for (; first < end && std::ssize(indices) < tile_side; first += step) indices.push_back(first);
+  return indices;
 }
 
 }  // namespace
@@ -71,21 +84,26 @@ Statistics::Statistics(const Shape& shape, bool has_final_rounding)
       width_(shape.size() > 1 && size_ >= tile_side * shape.back()
                  ? std::max(shape.back(), tile_side)
                  : tile_side),
-      tiles_across_((width_ + tile_side - 1) / tile_side) {}
+      tiles_across_((width_ + tile_side - 1) / tile_side),
+      row_width_(shape.size() > 1 && shape.back() >= tile_side && size_ > shape.back()
+                     ? shape.back()
+                     : 0) {}
 
 void Statistics::take(const Batch& batch, const BatchValues& gots, const FloatFormat& format) {
-  if (!has_slack(batch, format)) return;
-  std::array<TilePiece, Batch::capacity / tile_side * 2 + 2> pieces;
+  std::array<TilePiece, Batch::capacity / tile_side * 2 + 4> pieces;
   std::size_t piece_count = 0;
   auto [row, col] = std::div(batch.first, width_);
+  std::int64_t left_in_row = row_width_ > 0 ? row_width_ - batch.first % row_width_ : size_;
   for (int first = 0; first < batch.size;) {
     TilePiece& piece = pieces.at(piece_count++);
     piece.tile = row / tile_side * tiles_across_ + col / tile_side;
     piece.first = first;
-    piece.count = static_cast<int>(
-        std::min({tile_side - col % tile_side, width_ - col, std::int64_t{batch.size - first}}));
+    piece.count = static_cast<int>(std::min({tile_side - col % tile_side, width_ - col, left_in_row,
+                                             std::int64_t{batch.size - first}}));
     first += piece.count;
     col += piece.count;
+    left_in_row -= piece.count;
+    if (left_in_row == 0) left_in_row = row_width_;
     if (col == width_) {
       col = 0;
       ++row;
@@ -96,24 +114,63 @@ void Statistics::take(const Batch& batch, const BatchValues& gots, const FloatFo
   tiles_.resize((size_ / width_ / tile_side + 1) * tiles_across_);
   for (const TilePiece& piece : std::span(pieces).first(piece_count))
     piece.add_to(tiles_[piece.tile]);
+  if (row_width_ > 0) add_to_rows(batch, std::span(pieces).first(piece_count));
 }
 
-std::optional<Finding> Statistics::finding() const {
+// A row is tested and forgotten once it is whole.
+void Statistics::add_to_rows(const Batch& batch, std::span<const TilePiece> pieces) {
+  auto [row, col] = std::div(batch.first, row_width_);
+  for (auto piece = pieces.begin(); piece != pieces.end(); col = 0, ++row) {
+    OpenRow part;
+    for (; piece != pieces.end() && col + part.elements < row_width_; ++piece) {
+      piece->add_to(part.sums);
+      part.elements += piece->count;
+    }
+    if (part.elements < row_width_) {
+      const auto open = open_rows_.try_emplace(row).first;
+      open->second.sums.include(part.sums);
+      open->second.elements += part.elements;
+      if (open->second.elements < row_width_) continue;
+      part = open->second;
+      open_rows_.erase(open);
+    }
+    test_row(row, part.sums, odd_rows_);
+  }
+}
+
+void Statistics::test_row(std::int64_t row, const TileSums& sums,
+                          std::map<std::int64_t, Anomaly>& found) const {
+  std::optional<Finding> finding = find_in(sums, has_final_rounding_, max_row_trials);
+  if (!finding) return;
+  const std::int64_t first = row * row_width_;
+  finding->evidence = fmt::format("in the row from out{}, {}", to_text(coordinates(first, shape_)),
+                                  finding->evidence);
+  found[row] = {*finding, sample(first, row_width_ / tile_side, first + row_width_)};
+}
+
+std::map<std::int64_t, Anomaly> Statistics::in_rows() const {
+  std::map<std::int64_t, Anomaly> found = odd_rows_;
+  for (const auto& [row, open] : open_rows_) test_row(row, open.sums, found);
+  return found;
+}
+
+std::optional<Anomaly> Statistics::in_tensor_or_tile() const {
   TileSums whole;
   for (const TileSums& tile : tiles_) whole.include(tile);
-  if (std::optional<Finding> found = find_in(whole, has_final_rounding_)) return found;
-  for (std::size_t i = 0; i < tiles_.size(); ++i) {
-    if (std::optional<Finding> found = find_in(tiles_[i], has_final_rounding_)) {
-      found->evidence = fmt::format("in the tile from out{}, {}", place(i), found->evidence);
-      return found;
-    }
+  if (std::optional<Finding> found = find_in(whole, has_final_rounding_, max_trials)) {
+    // An odd step does not keep to one column.
+    return Anomaly{*found, sample(0, size_ / (tile_side + 1) | 1, size_)};
+  }
+  for (std::int64_t tile = 0; tile < std::ssize(tiles_); ++tile) {
+    std::optional<Finding> found = find_in(tiles_[tile], has_final_rounding_, max_trials);
+    if (!found) continue;
+    const auto [down, across] = std::div(tile, tiles_across_);
+    const std::int64_t first = (down * width_ + across) * tile_side;
+    found->evidence = fmt::format("in the tile from out{}, {}", to_text(coordinates(first, shape_)),
+                                  found->evidence);
+    return Anomaly{*found, sample(first, width_ + 1, size_)};
   }
   return std::nullopt;
-}
-
-std::string Statistics::place(std::size_t tile) const {
-  const auto [down, across] = std::div(static_cast<std::int64_t>(tile), tiles_across_);
-  return to_text(coordinates((down * width_ + across) * tile_side, shape_));
 }
 
 }  // namespace halfcheck

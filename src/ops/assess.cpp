@@ -56,27 +56,32 @@ Reference reference_of(const Problem& problem) {
 // A kernel that flushes may or may not flush its inputs, so each element is held to whichever of
 // the two references it is nearer to.
 Judgement compare_either(const Problem& kept, const Problem& flushed, const Tensor& out,
-                         const Contract& contract) {
+                         const Contract& contract, ZerosFail zeros) {
   const Collected first = collect(out.size(), contract, reference_of(kept));
   const Collected second = collect(out.size(), contract, reference_of(flushed));
-  return compare(out, contract, [&](Expectation& expect) {
-    if (first.exact_rule) expect.require_exact_bits(*first.exact_rule);
-    expect.rows(out.size(), 1, 0, [&](std::int64_t i, Results& results) {
-      const auto excess = [got = out.at(i)](const Estimate& x) {
-        if (x.is_unjudged() || x.value == got || (std::isnan(x.value) && std::isnan(got)))
-          return -infinity;
-        return std::fmin(std::abs(got - x.value) - x.error, infinity);
-      };
-      const Estimate& a = first.estimates[i];
-      const Estimate& b = second.estimates[i];
-      results.push(excess(b) < excess(a) ? b : a);
-    });
-  });
+  return compare(
+      out, contract,
+      [&](Expectation& expect) {
+        if (first.exact_rule) expect.require_exact_bits(*first.exact_rule);
+        expect.offer_addends(first.addends);
+        expect.rows(out.size(), 1, 0, [&](std::int64_t i, Results& results) {
+          const auto excess = [got = out.at(i)](const Estimate& x) {
+            if (x.is_unjudged() || x.value == got || (std::isnan(x.value) && std::isnan(got)))
+              return -infinity;
+            return std::fmin(std::abs(got - x.value) - x.error, infinity);
+          };
+          const Estimate& a = first.estimates[i];
+          const Estimate& b = second.estimates[i];
+          results.push(excess(b) < excess(a) ? b : a);
+        });
+      },
+      zeros);
 }
 
 }  // namespace
 
-Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract) {
+Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract,
+                 ZerosFail zeros) {
   const Op& op = *problem.op;
   if (problem.must_be_refused()) {
     return Judgement::failure(
@@ -92,8 +97,8 @@ Judgement assess(const Problem& problem, const Tensor& out, const Contract& cont
   const Contract in_force = for_problem(contract, problem);
   const std::optional<Problem> flushed =
       contract.flush_to_zero ? with_inputs_flushed(problem) : std::nullopt;
-  return flushed ? compare_either(problem, *flushed, out, in_force)
-                 : compare(out, in_force, reference_of(problem));
+  return flushed ? compare_either(problem, *flushed, out, in_force, zeros)
+                 : compare(out, in_force, reference_of(problem), zeros);
 }
 
 std::string describe_contract(const Op& op, const Contract& contract) {

@@ -6,7 +6,8 @@
 namespace halfcheck {
 
 // Judges what a subject gave for a problem.
-Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract);
+Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract,
+                 ZerosFail zeros = ZerosFail::somewhere);
 
 // The reference's value and bound for each element of a small output.
 std::vector<Estimate> estimates(const Problem& problem, const Contract& contract = {});

@@ -89,7 +89,7 @@ TEST(LargeOutput, OneBadTileFailsAmongCorrectlyRoundedOnes) {
 
 TEST(LargeOutput, CorrectlyRoundedBatchesStillDiluteAFewStrayOnes) {
   const Judgement judgement = judge_large_output(
-      [](std::int64_t i, double wanted) { return i / 1024 == 40 ? wanted + 0x1p-9 : wanted; });
+      [](std::int64_t i, double wanted) { return i / 32 == 1280 ? wanted + 0x1p-9 : wanted; });
   EXPECT_EQ(judgement.verdict, Verdict::pass) << judgement.reason;
 }
 

@@ -24,4 +24,16 @@ Sum dot_product(const Strided& x, const Strided& y, std::int64_t length) {
   return sum;
 }
 
+Addends dot_addends(const Strided& x, const Strided& y, std::int64_t length) {
+  const FloatFormat& format = format_of(x.tensor.dtype());
+  std::vector<double> xs(length);
+  std::vector<double> ys(length);
+  x.read(0, xs);
+  y.read(0, ys);
+  Addends addends;
+  addends.values.reserve(length);
+  for (std::int64_t i = 0; i < length; ++i) addends.add_product(xs[i], ys[i], format);
+  return addends;
+}
+
 }  // namespace halfcheck

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "judge/sum.hpp"
+#include "judge/addends.hpp"
 #include "tensor/tensor.hpp"
 
 namespace halfcheck {
@@ -15,5 +15,6 @@ struct Strided {
 };
 
 Sum dot_product(const Strided& x, const Strided& y, std::int64_t length);
+Addends dot_addends(const Strided& x, const Strided& y, std::int64_t length);
 
 }  // namespace halfcheck

@@ -1,6 +1,7 @@
 #include "ops/common/matrix_product.hpp"
 
 #include "judge/element_rule.hpp"
+#include "ops/common/dot_product.hpp"
 #include "ops/common/product_bounds.hpp"
 #include "support/vectorised.hpp"
 
@@ -195,10 +196,24 @@ class Product {
   Facts b_facts_;
 };
 
+Strided line_at(const Factors& factors, std::int64_t batch, std::int64_t line) {
+  const std::int64_t start = batch * factors.lines * factors.depth;
+  if (factors.is_depth_first) return {factors.tensor, start + line, factors.lines};
+  return {factors.tensor, start + line * factors.depth};
+}
+
+Addends product_addends(const Factors& a, const Factors& b, std::int64_t index) {
+  const auto [rows_before, col] = std::div(index, b.lines);
+  const auto [batch, row] = std::div(rows_before, a.lines);
+  return dot_addends(line_at(a, batch, row), line_at(b, batch, col), a.depth)
+      .times(a.scale(row) * b.scale(col));
+}
+
 }  // namespace
 
 void expect_product(std::int64_t batches, const Factors& a, const Factors& b, Expectation& expect) {
   if (batches == 0 || a.lines == 0 || b.lines == 0) return;
+  expect.offer_addends([a, b](std::int64_t index) { return product_addends(a, b, index); });
   const Product product(batches, a, b, expect);
   const std::int64_t tiles = batches * product.tiles_per_batch();
   const std::int64_t parts = std::min<std::int64_t>(tiles, 1024);

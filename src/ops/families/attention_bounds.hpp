@@ -68,6 +68,7 @@ struct QueryBounds {
   double shared;        // The error of the denominator, as a share of it.
   double rounds_alike;  // 1 or 0, as a loop with a bool in it does not vectorise.
   double truncation;    // n u / 2
+  double per_noise;     // sqrt(sum(p^2)), over the same of the weights' noise.
   double per_chunk;     // The share of the keys from one sample of the running total to the next.
 };
 
@@ -86,15 +87,15 @@ struct OutputSums {
 // the peak. An ulp is between a half and all of u times the total, so up to a quarter of the losses
 // of opposite signs stay, and of the mean magnitude, which is half the peak, that is an eighth.
 //
-// In another order the running total is a random bridge, whose steps `own` also measures. Its
+// In another order the running total is a random bridge, whose steps `own` also measures, once
+// the weights' noise is divided out. Its
 // losses are independent of the weights' roundings, so the two add as squares. One kernel has only
 // one order, so the distance that this noise already covers is taken off the drift.
 inline Estimate output_estimate(const Setting& s, const QueryBounds& query,
                                 const OutputSums& sums) {
   const double size = std::abs(sums.value);
   const double error = query.growth * (sums.weighted + size * query.weight_error) + query.flushed;
-  const double walk =
-      std::min(query.truncation * std::numbers::sqrt3 / (2 * s.rounding) * sums.own, error);
+  const double walk = std::min(query.truncation / 2 * query.per_noise * sums.own, error);
   const double lead = std::abs(sums.mean - sums.value / 2) + sums.peak * (0.125 + query.per_chunk);
   const double truncated =
       std::min(query.truncation * sums.peak,

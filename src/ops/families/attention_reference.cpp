@@ -1,6 +1,7 @@
 #include "judge/element_rule.hpp"
 #include "ops/common/vector_exp.hpp"
 #include "ops/families/attention.hpp"
+#include "ops/families/attention_addends.hpp"
 #include "ops/families/attention_bounds.hpp"
 #include "support/parallel.hpp"
 #include "support/vectorised.hpp"
@@ -60,13 +61,14 @@ class Block {
   // Each weight is relative to the query's largest until it is multiplied by `inverse_sum`.
   struct Rows {
     Lanes seen, norm, inverse_sum, shared_error, nan;
+    Lanes top, runner_up;  // The two largest scores.
     Lanes score_error;     // As a share of m.
     Lanes terms;           // At least the keys whose weight may be nonzero.
     Lanes largest_m;       // Among those keys.
     Lanes largest_seen_m;  // Among all.
   };
   struct Totals {
-    Lanes error, variance, lost, tied, score_error;
+    Lanes error, variance, lost, tied, score_error, weight_squares, noise_squares;
   };
 
   std::int64_t seen_by(std::int64_t lane) const {
@@ -145,6 +147,7 @@ class Block {
     Lanes sum{};
     Lanes nan{};
     top.fill(-infinity);
+    Lanes runner_up = top;
     for (std::int64_t key = 0; key < keys_; ++key) {
       double* row = weights(key);
       const auto place = static_cast<double>(key);
@@ -152,6 +155,7 @@ class Block {
       for (std::int64_t i = 0; i < width; ++i) {
         const double score = row[i] * scale;
         row[i] = place < rows_.seen[i] ? score : -infinity;
+        runner_up[i] = larger(runner_up[i], row[i] < top[i] ? row[i] : top[i]);
         top[i] = larger(top[i], row[i]);
         nan[i] = row[i] < infinity ? nan[i] : 1;
       }
@@ -167,6 +171,8 @@ class Block {
       }
     }
     rows_.nan = nan;
+    rows_.top = top;
+    rows_.runner_up = runner_up;
     for (std::int64_t i = 0; i < width; ++i) rows_.inverse_sum[i] = 1 / sum[i];
   }
 
@@ -196,6 +202,8 @@ class Block {
                             row[i] * rows_.inverse_sum[i], rows_.score_error[i] * per_m * m[i],
                             rows_.shared_error[i], alignment * rows_.terms[i]);
         const double variance = copies * weight.noise * weight.noise;
+        totals.weight_squares[i] += row[i] * row[i];
+        totals.noise_squares[i] += weight.noise * weight.noise;
         errors[i] = weight.error;
         variances[i] = variance;
         totals.error[i] += weight.error;
@@ -269,6 +277,8 @@ class Block {
         .shared = (rounds_alike ? s_.rounding : std::sqrt(variance)) + totals.score_error[lane] / 4,
         .rounds_alike = rounds_alike ? 1.0 : 0.0,
         .truncation = rows_.terms[lane] * s_.rules.epsilon / 2,
+        .per_noise =
+            inverse_sum * std::sqrt(totals.weight_squares[lane] / totals.noise_squares[lane]),
         .per_chunk = key_chunk / rows_.seen[lane]};
     const double chunks = std::ceil(static_cast<double>(keys_) / key_chunk);
     // The pairs' own roundings are made up for.
@@ -302,9 +312,43 @@ class Block {
     };
 #pragma omp simd
     for (std::int64_t col = 0; col < dim; ++col) conclude_column(col);
+    if (!is_open && has_lone_leader(lane)) expect_leaders_values(lane);
     add_specials(lane);
     for (std::int64_t col = 0; rows_.nan[lane] != 0 && col < s_.dim; ++col) {
       set_found(lane, col, exact(NAN));
+    }
+  }
+
+  std::int64_t leader(std::int64_t lane) {
+    std::int64_t key = 0;
+    while (weights(key)[lane] == 0) ++key;
+    return key;
+  }
+
+  // Huge scores err too much to bound their weights. But a key that leads by more than those errors
+  // has all the weight in any kernel, provided that its own exponential stays in range. A kernel
+  // may take that of fma(score, c, -max * c), whose exponent is the rounding error of max * c:
+  // under 1 for a score of up to 2^22, and zero for a power of two.
+  bool has_lone_leader(std::int64_t lane) {
+    const double error = rows_.score_error[lane] * std::abs(s_.scale) * rows_.largest_seen_m[lane];
+    const double top = rows_.top[lane];
+    if (!(error > 1 && top - rows_.runner_up[lane] > 2 * error + 300)) return false;
+    if (std::abs(top) <= 0x1p22) return true;
+    Sum score;
+    const double* const key = &memory_->keys[leader(lane) * s_.dim];
+    for (std::int64_t i = 0; i < s_.dim; ++i)
+      score.add_product(queries_[i * width_ + lane], key[i], s_.format);
+    return is_power_of_two(s_.scale) && is_power_of_two(score.value) &&
+           score.total(s_.rules).error == 0;
+  }
+
+  // The weight may be rounded, and then multiplied, added to zero and divided out again.
+  void expect_leaders_values(std::int64_t lane) {
+    const double share = s_.rounding + 2 * s_.rules.epsilon + 8 * f32_ulp;
+    const double* const values = &memory_->values[leader(lane) * s_.dim];
+    for (std::int64_t col = 0; col < s_.dim; ++col) {
+      if (4 * memory_->largest_values[col] > s_.rules.largest) continue;
+      set_found(lane, col, {values[col], share * std::abs(values[col]) + 4 * s_.rules.underflow});
     }
   }
 
@@ -366,6 +410,9 @@ void expect_attention(const Problem& problem, Expectation& expect) {
   if (setting.kv_len == 0) {
     return expect.rows(size, 1, 0, [](std::int64_t, Results& results) { results.push(exact(0)); });
   }
+  expect.offer_addends([&problem, epsilon = setting.rules.epsilon](std::int64_t index) {
+    return output_addends(problem, index, epsilon);
+  });
   const std::int64_t group = problem.integer("heads") / problem.integer("kv_heads");
   const std::int64_t heads = size / (setting.q_len * setting.dim);
   std::vector<Memory> memories(heads / group);

@@ -1,5 +1,6 @@
 #include "judge/expectation.hpp"
 #include "ops/common/dot_product.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/common/sum_cases.hpp"
 #include "ops/families/families.hpp"
 #include "support/errors.hpp"
@@ -12,6 +13,7 @@ void reference(const Problem& problem, Expectation& expect) {
   const Strided y{problem.input("y"), 0, problem.integer("incy")};
   const std::int64_t n = problem.integer("n");
   const SumRules rules(expect.contract());
+  expect.offer_addends([=](std::int64_t) { return dot_addends(x, y, n); });
   expect.rows(1, 1, n,
               [&](std::int64_t, Results& out) { out.push(dot_product(x, y, n).total(rules)); });
 }
@@ -41,6 +43,8 @@ void cases(CaseList& list) {
         list, [&](const SumCase& sum) { return fmt::format("n={},{}", sum.length, layout); });
   }
   list.full("cancelling", "n=32769,incx=65537");
+  add_large_flat_cases(list, {"cancelling", "sparse", "tail_terms", "tail_factors"},
+                       {"", "incx=2", "incy=3", "offset=1", "out_dtype=f32"});
 }
 
 }  // namespace

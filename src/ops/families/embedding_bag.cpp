@@ -21,6 +21,19 @@ void expect_max(const Problem& problem, Expectation& expect) {
   });
 }
 
+Addends bag_addends(const Problem& problem, std::int64_t index) {
+  const Bags bags(problem);
+  const Tensor& weight = problem.input("weight");
+  const std::int64_t dim = problem.integer("dim");
+  Addends addends;
+  for (const std::int64_t entry : bags.members(index / dim)) {
+    addends.add_product(weight.at(bags.row_of(entry) * dim + index % dim),
+                        bags.sample_weight(entry), format_of(problem.dtype));
+  }
+  const auto count = static_cast<double>(addends.values.size());
+  return std::move(addends).times(problem.choice("mode") == "mean" ? 1 / count : 1);
+}
+
 void reference(const Problem& problem, Expectation& expect) {
   if (problem.choice("mode") == "max") return expect_max(problem, expect);
   const Bags bags(problem);
@@ -31,6 +44,7 @@ void reference(const Problem& problem, Expectation& expect) {
   const std::int64_t dim = problem.integer("dim");
   const std::int64_t last_entry = problem.integer("n") - 1;
   const std::int64_t work = problem.integer("n") * dim;
+  expect.offer_addends([&problem](std::int64_t index) { return bag_addends(problem, index); });
   expect.ranges(bags.count(), dim, work, [&](std::int64_t bag, std::int64_t end, Results& out) {
     for (RowSums sums(dim); bag < end; ++bag) {
       const std::vector<std::int64_t> members = bags.members(bag);

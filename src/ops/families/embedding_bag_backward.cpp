@@ -39,7 +39,38 @@ void expect_max_gradient(const Problem& problem, Expectation& expect) {
                  });
 }
 
+// Each entry of the element's row brings a share of its bag's gradient.
+Addends table_gradient_addends(const Problem& problem, std::int64_t index) {
+  const Bags bags(problem);
+  const std::int64_t dim = problem.integer("dim");
+  const auto [row, col] = std::div(index, dim);
+  const std::string& mode = problem.choice("mode");
+  const Tensor& grad = problem.input("grad");
+  const Tensor& table = problem.input("weight");
+  Addends addends;
+  for (std::int64_t bag = 0; bag < bags.count(); ++bag) {
+    const std::vector<std::int64_t> members = bags.members(bag);
+    const auto value_of = [&](std::int64_t entry) {
+      return table.at(bags.row_of(entry) * dim + col);
+    };
+    const auto winner =
+        mode == "max" ? std::ranges::max_element(members, {}, value_of) : members.end();
+    const double divisor = mode == "mean" ? static_cast<double>(members.size()) : 1;
+    for (const std::int64_t entry : members) {
+      if (bags.row_of(entry) != row) continue;
+      const bool has_lost = winner != members.end() && *winner != entry;
+      addends.add_product(grad.at(bag * dim + col),
+                          has_lost ? 0 : bags.sample_weight(entry) / divisor,
+                          format_of(problem.dtype));
+    }
+  }
+  const auto frequency = static_cast<double>(addends.values.size());
+  return std::move(addends).times(problem.flag("scale_grad_by_freq") ? 1 / frequency : 1);
+}
+
 void expect_table_gradient(const Problem& problem, Expectation& expect) {
+  expect.offer_addends(
+      [&problem](std::int64_t index) { return table_gradient_addends(problem, index); });
   if (problem.choice("mode") == "max") return expect_max_gradient(problem, expect);
   const Bags bags(problem);
   const Tensor& indices = problem.input("indices");
@@ -133,6 +164,9 @@ void expect_weights_gradient(const Problem& problem, Expectation& expect) {
   const std::int64_t n = problem.integer("n");
   const std::int64_t dim = problem.integer("dim");
   const SumRules rules(expect.contract());
+  expect.offer_addends([bags, &grad, &weight, dim](std::int64_t entry) {
+    return dot_addends({grad, bags.bag_of(entry) * dim}, {weight, bags.row_of(entry) * dim}, dim);
+  });
   expect.rows(n, 1, n * dim, [&](std::int64_t entry, Results& out) {
     weight.prefetch(bags.row_of(std::min(entry + 4, n - 1)) * dim, dim);
     const std::int64_t row = bags.row_of(entry);

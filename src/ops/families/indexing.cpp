@@ -1,5 +1,6 @@
 #include "ops/common/elementwise.hpp"
 #include "ops/common/indices.hpp"
+#include "ops/common/large_cases.hpp"
 #include "ops/families/families.hpp"
 
 namespace halfcheck {
@@ -30,7 +31,8 @@ Op indexed_op(std::string name, const Table& table) {
           .check_inputs = [=](const Problem& problem) { check_indices(problem, table.rows); }};
 }
 
-void add_shape_cases(CaseList& list, std::string_view pattern, const Table& table) {
+void add_shape_cases(CaseList& list, std::string_view pattern, const Table& table,
+                     const std::vector<std::string>& large_options = {}) {
   list.smoke(pattern, "{}", table.shape(50, 64, 70));
   for (const int width : {1, 7, 33, 255, 257, 1032})
     list.standard(pattern, "{}", table.shape(19, width, 33));
@@ -43,6 +45,11 @@ void add_shape_cases(CaseList& list, std::string_view pattern, const Table& tabl
   list.standard(pattern, "{}", table.shape(2, 65543, 3));
   list.standard(pattern, "{}", table.shape(3000, 1, 65541));
   list.full(pattern, "{}", table.shape(50000, 256, 65536));
+  add_large_cases(list, {.patterns = {pattern},
+                         .shapes = {table.shape(300, aligned_cols, aligned_rows),
+                                    table.shape(283, ragged_cols, ragged_rows)},
+                         .options = joined({"", "index=i32,offset=1"}, large_options),
+                         .other_shapes = {table.shape(1000, 128, 8461)}});
 }
 
 Op gather(std::string name, const std::string& source, const Table& table) {
@@ -89,7 +96,8 @@ Op gather(std::string name, const std::string& source, const Table& table) {
 }
 
 // An op that adds the rows of `source` into a table, which starts as the input x if it has one.
-Op scatter(std::string name, const std::string& source, const Table& table) {
+Op scatter(std::string name, const std::string& source, const Table& table,
+           const std::string& large_option) {
   Op op = indexed_op(std::move(name), table);
   op.output = {"out", {table.rows, table.cols}};
   op.patterns = summing_patterns([=](InputBuilder& in, const SumInputs& sums) {
@@ -106,7 +114,9 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
                            in.fill("x", normal_cell);
                          }});
   op.cases = [=](CaseList& list) {
-    add_shape_cases(list, "scattered", table);
+    add_shape_cases(list, "scattered", table, {large_option});
+    for (const char* pattern : {"cancelling", "near_midpoint", "tail_terms"})
+      list.standard(pattern, "{}", table.hot_rows("")({16, 256, aligned_rows}));
     add_sum_cases(list, table.hot_rows(""));
     add_essential_sum_cases(list, table.hot_rows("index=i32,offset=1"));
   };
@@ -116,6 +126,15 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
     const Estimate alpha = constant(problem.has("alpha") ? problem.real("alpha") : 1);
     const std::int64_t padding = padding_row(problem);
     const std::int64_t width = problem.integer(table.cols);
+    expect.offer_addends([=, &shares, &indices = problem.input("indices")](std::int64_t index) {
+      Addends addends;
+      if (start != nullptr) addends.add(start->at(index));
+      for (std::int64_t entry = 0; entry < indices.size(); ++entry) {
+        if (indices.integer(entry) == index / width)
+          addends.add(alpha.value * shares.at(entry * width + index % width));
+      }
+      return addends;
+    });
     expect_scatter(problem.integer(table.rows), width, problem.input("indices"), &shares, expect,
                    [&](std::int64_t row, auto entries, RowSums& sums) {
                      if (row == padding) return;
@@ -128,7 +147,7 @@ Op scatter(std::string name, const std::string& source, const Table& table) {
 
 Op embedding_backward() {
   const Table table{"vocab", "dim"};
-  Op op = scatter("embedding_backward", "grad", table);
+  Op op = scatter("embedding_backward", "grad", table, "padding_idx=7");
   op.meaning =
       "The dense gradient of embedding: row indices[i] gains grad[i], unless it is padding.";
   op.baseline = "Each row's gradients added in f32.";
@@ -147,7 +166,7 @@ Op embedding_backward() {
 
 Op index_add() {
   const Table table{"rows", "cols"};
-  Op op = scatter("index_add", "source", table);
+  Op op = scatter("index_add", "source", table, "alpha=-3");
   op.meaning = "x, with alpha * source[i] added to row indices[i].";
   op.baseline = "alpha and its products in f32, added to x in f32.";
   op.inputs = {{"x", {"rows", "cols"}}, {"indices", {"n"}, Role::index}, {"source", {"n", "cols"}}};

@@ -30,7 +30,20 @@ struct Row {
     for_each_chunk([&](std::span<double> terms) { result.add_all(terms); });
     return result;
   }
+
+  Addends addends() const {
+    Addends result;
+    for_each_chunk([&](std::span<double> terms) {
+      for (const double term : terms) result.add(term);
+    });
+    return result;
+  }
 };
+
+Row row_of(const Problem& problem, std::int64_t row) {
+  const std::int64_t cols = problem.integer("cols");
+  return {problem.input("x"), row * cols, cols};
+}
 
 template <class Describe>
 void expect_rows(const Problem& problem, Expectation& expect, std::int64_t width,
@@ -43,8 +56,9 @@ void expect_rows(const Problem& problem, Expectation& expect, std::int64_t width
   });
 }
 
-template <Estimate (*Reduce)(const Row&, const SumRules&)>
+template <Estimate (*Reduce)(const Row&, const SumRules&), Addends (*AddendsOfRow)(const Row&)>
 void reference(const Problem& problem, Expectation& expect) {
+  expect.offer_addends([&problem](std::int64_t row) { return AddendsOfRow(row_of(problem, row)); });
   expect_rows(problem, expect, 1, [](const Row& row, const SumRules& rules, Results& out) {
     out.push(Reduce(row, rules));
   });
@@ -54,6 +68,12 @@ Estimate sum(const Row& row, const SumRules& rules) { return row.sum().total(rul
 
 Estimate mean(const Row& row, const SumRules& rules) {
   return sum(row, rules) / constant(static_cast<double>(row.cols));
+}
+
+Addends sum_addends(const Row& row) { return row.addends(); }
+
+Addends mean_addends(const Row& row) {
+  return row.addends().times(1 / static_cast<double>(row.cols));
 }
 
 // Replaces each value with its squared distance from `centre`, and returns their sum.
@@ -82,6 +102,13 @@ Estimate norm(const Row& row, const SumRules& rules) {
     squares.inherited = {0, 7 * f32_ulp * squares.value};
   }
   return sqrt(squares.total(rules));
+}
+
+// The root moves by half the sum's relative error.
+Addends norm_addends(const Row& row) {
+  Addends squares = row.addends();
+  const double total = squares.magnitude = square_about(0, squares.values);
+  return std::move(squares).times(0.5 / std::sqrt(total));
 }
 
 // The error of S = sum((x - mean)^2). Let u be the accumulator's epsilon, M = sum|x|, and s the
@@ -188,6 +215,10 @@ void push_scan(const Row& row, const SumRules& rules, Results& out) {
 }
 
 void cumsum_reference(const Problem& problem, Expectation& expect) {
+  expect.offer_addends([&problem](std::int64_t index) {
+    const std::int64_t col = index % problem.integer("cols");
+    return Row{problem.input("x"), index - col, col + 1}.addends();
+  });
   expect_rows(problem, expect, problem.integer("cols"), push_scan);
 }
 
@@ -214,18 +245,18 @@ std::vector<Op> reduction_ops() {
                  .meaning = "The sum of each row.",
                  .baseline = "Terms added in f32.",
                  .cases = add_row_sum_cases,
-                 .reference = reference<sum>}),
+                 .reference = reference<sum, sum_addends>}),
       over_rows({.name = "mean",
                  .meaning = "The mean of each row. That of an empty row is NaN.",
                  .baseline = "Terms added in f32, and the sum divided in f32.",
                  .cases = add_row_sum_cases,
-                 .reference = reference<mean>},
+                 .reference = reference<mean, mean_addends>},
                 1),
       over_squares({.name = "norm",
                     .meaning = "The Euclidean norm of each row.",
                     .baseline = "sqrt(sum(x * x)) in f32. The row may be scaled first.",
                     .cases = add_norm_cases,
-                    .reference = reference<norm>}),
+                    .reference = reference<norm, norm_addends>}),
       over_squares({.name = "var",
                     .meaning = "sum((x - mean)^2) / max(cols - correction, 0) for each row.",
                     .baseline = "Two passes in f32, or Welford's updates and merges.",
