@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/inconclusive.hpp"
 #include "cli/replay.hpp"
 #include "cli/reporter.hpp"
 #include "judge/difference.hpp"
@@ -15,18 +16,24 @@
 namespace halfcheck {
 namespace {
 
+struct Stored {
+  Tensor tensor;
+  std::string opaque_dtype;  // If it has one, the tensor holds only its bits.
+};
+
 // One of the two files.
 struct Side {
   Side(const std::filesystem::path& path, std::optional<DType> dtype) : name(path.string()) {
     const MappedFile file(path);
     is_unnamed = is_npy(file);
-    tensors =
-        is_unnamed ? Tensors{{"array", read_npy(file, dtype)}} : read_safetensors(file).tensors;
-    for (auto& [key, tensor] : tensors) {
+    const TensorFile contents =
+        is_unnamed ? TensorFile{{{"array", read_npy(file, dtype)}}} : read_safetensors(file);
+    for (const auto& [key, tensor] : contents.opaque) tensors[key] = {tensor.bits, tensor.dtype};
+    for (const auto& [key, tensor] : contents.tensors) {
       const bool holds_bits = dtype && !is_float(tensor.dtype()) &&
                               tensor.dtype() != DType::boolean &&
                               size_of(tensor.dtype()) == size_of(*dtype);
-      if (holds_bits) tensor = relabelled(tensor, *dtype);
+      tensors[key] = {holds_bits ? relabelled(tensor, *dtype) : tensor};
     }
   }
 
@@ -37,7 +44,7 @@ struct Side {
   }
 
   // A file's only tensor stands for any name that the other file has.
-  const Tensor& chosen(const std::string& key, const Side& other) const {
+  const Stored& chosen(const std::string& key, const Side& other) const {
     if (tensors.contains(key)) return tensors.at(key);
     if (tensors.size() == 1 && other.tensors.contains(key)) return tensors.begin()->second;
     const Side& fuller = other.tensors.size() > tensors.size() && is_unnamed ? other : *this;
@@ -46,13 +53,14 @@ struct Side {
 
   std::string name;
   bool is_unnamed;
-  Tensors tensors;
+  std::map<std::string, Stored> tensors;
 };
 
 struct Pair {
   std::string name;
   Tensor got;
   Tensor want;
+  std::string opaque_dtype;  // Of either.
 };
 
 void note_unmatched(const Side& side, const Side& other, Report& report) {
@@ -82,14 +90,31 @@ std::vector<Pair> pair_up(const Side& got, const Side& want, std::vector<std::st
   std::vector<Pair> pairs;
   pairs.reserve(chosen.size());
   for (const std::string& name : chosen) {
-    pairs.push_back({name, got.chosen(name, want), want.chosen(name, got)});
-    if (pairs.back().got.dtype() == DType::f64) {
+    const Stored& given = got.chosen(name, want);
+    const Stored& wanted = want.chosen(name, got);
+    pairs.push_back({name, given.tensor, wanted.tensor,
+                     given.opaque_dtype.empty() ? wanted.opaque_dtype : given.opaque_dtype});
+    if (given.tensor.dtype() == DType::f64) {
       throw InputError(
           fmt::format("{}: '{}' is f64, but GOT must be f32 or narrower; the order is GOT WANT",
                       got.name, name));
     }
   }
   return pairs;
+}
+
+void set_aside_opaque(std::vector<Pair>& pairs, Report& report) {
+  std::map<std::string, std::vector<std::string>> names_by_dtype;
+  for (const Pair& pair : pairs) {
+    if (!pair.opaque_dtype.empty()) names_by_dtype[pair.opaque_dtype].push_back(pair.name);
+  }
+  for (const auto& [dtype, names] : names_by_dtype) {
+    report.obstacles.emplace(
+        fmt::format("not compared, as halfcheck has no {}: {}; choose others with --tensor", dtype,
+                    first_few(names)),
+        Exit::nothing_judged);
+  }
+  std::erase_if(pairs, [](const Pair& pair) { return !pair.opaque_dtype.empty(); });
 }
 
 // A --dtype that is silently ignored would pass for the unit of the ULP figures.
@@ -124,7 +149,9 @@ Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
   const Side want(options.want, dtypes.empty() ? std::nullopt : std::optional(dtypes.back()));
   const Contract contract{.tolerance = tolerance};
   return with_reports(reports, [&](Report& report, Console& console) {
-    const std::vector<Pair> pairs = pair_up(got, want, options.tensors, report);
+    std::vector<Pair> pairs = pair_up(got, want, options.tensors, report);
+    set_aside_opaque(pairs, report);
+    report.only_measures = !tolerance.is_given() && reports.baseline.empty();
     std::vector<std::string> replay =
         joined({report.command.front(), "compare", path_word(options.got), path_word(options.want)},
                contract_flags(contract));
@@ -144,6 +171,7 @@ Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
            .replay = shell_command(is_only ? replay : joined(replay, {"--tensor=" + pair.name}))});
     }
     run_jobs(jobs, report, console);
+    note_inconclusive_cases(report);
   });
 }
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/export_set.hpp"
 #include "cli/replay.hpp"
 #include "cli/reporter.hpp"
+#include "ops/assess.hpp"
 #include "ops/case_file.hpp"
+#include "ops/case_list.hpp"
 #include "run/plan.hpp"
 #include "support/errors.hpp"
 #include "support/parallel.hpp"
@@ -42,61 +45,108 @@ std::string file_name(const Wanted& wanted) {
   return name + ".safetensors";
 }
 
+// Large cases take their turn alone, to bound the memory.
+void for_each_case(const std::vector<Case>& recipes,
+                   const std::function<void(std::size_t)>& visit) {
+  constexpr double most_bytes_in_company = 1 << 26;
+  std::vector<std::size_t> small;
+  for (std::size_t i = 0; i < recipes.size(); ++i) {
+    if (recipes[i].byte_count() > most_bytes_in_company) {
+      visit(i);
+    } else {
+      small.push_back(i);
+    }
+  }
+  parallel_for(std::ssize(small), [&](std::int64_t i) { visit(small[i]); });
+}
+
+// A flag for each of a group's cases. No result could pass `verify` there. The standard cases are
+// designed to decide under the default contract, so they need no trial.
+std::vector<char> cases_that_zeros_pass(const Group& group) {
+  std::vector<char> flags(group.cases.size());
+  if (group.cases.empty() || !group.op->reference) return flags;
+  std::set<std::string> decisive;
+  if (group.contract == Contract{}) {
+    for (const Case& recipe : standard_cases(*group.op, group.dtype, Size::full, group.seed))
+      decisive.insert(recipe.id());
+  }
+  std::vector<Case> recipes;
+  recipes.reserve(group.cases.size());
+  for (const PlannedCase& planned : group.cases) recipes.push_back(planned.recipe);
+  for_each_case(recipes, [&](std::size_t i) {
+    const Case& recipe = recipes[i];
+    if (!group.cases[i].skip_reason.empty() || decisive.contains(recipe.id())) return;
+    const Judgement on_zeros =
+        assess(generate(recipe, group.seed), Tensor(recipe.output_type()), group.contract);
+    flags[i] = on_zeros.verdict == Verdict::inconclusive ? 1 : 0;
+  });
+  return flags;
+}
+
 // Says what it leaves out.
-Files files_for(const Plan& plan, const fs::path& folder) {
+Files files_for(const Plan& plan, const fs::path& folder, bool cases_were_named) {
   Files files;
   for (const Group& group : plan.groups) {
-    for (const auto& [recipe, skip_reason, position] : group.cases) {
+    const std::vector<char> is_moot =
+        cases_were_named ? std::vector<char>(group.cases.size()) : cases_that_zeros_pass(group);
+    for (std::size_t i = 0; i < group.cases.size(); ++i) {
+      const auto& [recipe, skip_reason, position] = group.cases[i];
       if (!skip_reason.empty()) {
         complain("left out: " + skip_reason);
       } else if (recipe.must_be_refused()) {
         complain("left out, as the right answer is an error: " + recipe.id());
-      } else {
+      } else if (is_moot[i] == 0) {
         const Wanted wanted{recipe, group.seed};
         files.emplace(folder / file_name(wanted), wanted);
       }
+    }
+    if (const auto count = std::ranges::count(is_moot, 1)) {
+      complain(fmt::format("left out, as zeros would pass too: {} of {} in {}",
+                           counted(count, "case"), group.op->name, name_of(group.dtype)));
     }
   }
   return files;
 }
 
-bool may_be_replaced(const fs::path& path) {
-  std::error_code ignored;  // Writing reports a path that cannot be used.
-  try {
-    return !exists(path, ignored) || !read_case_file(path).out;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-void refuse_to_lose_results(const Files& files) {
+// Returns the links of the files that will be replaced.
+std::map<fs::path, ExportLinks> refuse_to_lose_results(const Files& files) {
+  std::map<fs::path, ExportLinks> replaced;
   std::vector<std::string> taken;
-  for (const auto& file : files) {
-    if (!may_be_replaced(file.first)) taken.push_back(file.first.string());
+  for (const auto& [path, wanted] : files) {
+    ExportLinks& links = replaced[path];
+    // Writing reports a path that cannot be used.
+    if (std::error_code ignored; !exists(path, ignored)) continue;
+    try {
+      const StoredCase stored = read_case_file(path);
+      links = ExportLinks::read(stored.metadata);
+      if (stored.has_out()) taken.push_back(path.string());
+    } catch (const InputError&) {
+      taken.push_back(path.string());
+    }
   }
-  if (taken.empty()) return;
+  if (taken.empty()) return replaced;
   throw InputError(fmt::format(
       "nothing was written, as that would replace an 'out' or other data in {}: {}; export to "
       "another folder",
       counted(std::ssize(taken), "file"), first_few(taken)));
 }
 
-void write_all(const Files& files) {
-  constexpr double most_bytes_in_company = 1 << 26;
-  const auto write = [](const Files::value_type& file) {
-    const auto& [recipe, seed] = file.second;
-    write_case_file(file.first, generate(recipe, seed), std::nullopt,
-                    {{"id", recipe.id()}, {"seed", std::to_string(seed)}});
-  };
-  std::vector<const Files::value_type*> small;
-  for (const auto& file : files) {
-    if (file.second.recipe.byte_count() > most_bytes_in_company) {
-      write(file);
-    } else {
-      small.push_back(&file);
-    }
+void write_all(const Files& files, const std::map<fs::path, ExportLinks>& replaced) {
+  std::vector<fs::path> paths;
+  std::vector<std::string> names;
+  std::vector<Case> recipes;
+  for (const auto& [path, wanted] : files) {
+    paths.push_back(path);
+    names.push_back(path.filename().string());
+    recipes.push_back(wanted.recipe);
   }
-  parallel_for(std::ssize(small), [&](std::int64_t i) { write(*small[i]); });
+  for_each_case(recipes, [&](std::size_t i) {
+    const auto& [recipe, seed] = files.at(paths[i]);
+    std::map<std::string, std::string> notes = {{"id", recipe.id()},
+                                                {"seed", std::to_string(seed)}};
+    links_of(names, i, replaced.at(paths[i])).write(notes);
+    write_case_file(paths[i], generate(recipe, seed), std::nullopt, notes);
+  });
 }
 
 // Files carry no contract, so a spec's has to be given to `verify`.
@@ -111,7 +161,7 @@ void print_next_steps(const std::string& program, const Plan& plan, const fs::pa
     commands.insert(shell_command(joined(words, contract_flags(group.contract))));
   }
   fmt::print("Add each result to its file as the tensor 'out', then run:\n");
-  for (const std::string& command : commands) fmt::print("  {}\n", printable(command));
+  for (const std::string& command : commands) fmt::print("  {}\n", single_line(command));
 }
 
 }  // namespace
@@ -120,8 +170,8 @@ Exit export_command(const CheckOptions& options, const fs::path& folder) {
   AnySubject subject;
   const Plan plan = make_plan(options.checks(), options.selection,
                               [&](const SubjectChoice&) -> Subject& { return subject; });
-  const Files files = files_for(plan, folder);
-  refuse_to_lose_results(files);
+  const Files files = files_for(plan, folder, !options.selection.cases.empty());
+  const auto replaced = refuse_to_lose_results(files);
   bool is_complete = !files.empty();
   for (const Group& group : plan.groups) {
     if (group.why_no_cases.empty()) continue;
@@ -135,9 +185,9 @@ Exit export_command(const CheckOptions& options, const fs::path& folder) {
     create_directories(folder, error);
     if (error)
       throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
-    write_all(files);
+    write_all(files, replaced);
     fmt::print("Wrote {} to {}\n", counted(std::ssize(files), "case file"),
-               printable(folder.string()));
+               single_line(folder.string()));
     print_next_steps(options.report.command.front(), plan, folder);
   }
   return is_complete ? Exit::passed : Exit::nothing_judged;

@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <map>
 
+#include "cli/case_search.hpp"
 #include "cli/commands.hpp"
+#include "cli/export_set.hpp"
+#include "cli/inconclusive.hpp"
 #include "cli/replay.hpp"
 #include "cli/reporter.hpp"
 #include "ops/assess.hpp"
@@ -32,35 +35,35 @@ struct Entry {
   DType dtype = DType::f32;
   bool has_out = false;
   double bytes = 0;
+  bool is_from_folder = false;
+  ExportLinks links;
 };
-
-std::vector<fs::path> case_files_in(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  for (const fs::path& path : fs::recursive_directory_iterator(folder)) {
-    const bool is_macos_sidecar = path.filename().string().starts_with("._");
-    if (lowercase(path.extension().string()) == ".safetensors" && !is_macos_sidecar) {
-      paths.push_back(path);
-    }
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
 
 std::vector<Entry> find_files(const std::vector<fs::path>& arguments, Report& report) {
   std::vector<Entry> entries;
-  std::set<fs::path> seen;
+  std::map<fs::path, std::size_t> places;
+  const auto add = [&](const fs::path& path, bool is_from_folder) {
+    const fs::path place = weakly_canonical(absolute(path).parent_path()) / path.filename();
+    const auto [known, is_new] = places.emplace(place, entries.size());
+    if (is_new) entries.push_back({path});
+    entries[known->second].is_from_folder |= is_from_folder;
+  };
+  const auto note = [&](const std::string& message) {
+    report.obstacles.emplace(message, Exit::nothing_judged);
+  };
   for (const fs::path& argument : arguments) {
     try {
-      const auto paths = is_directory(argument) ? case_files_in(argument) : std::vector{argument};
-      if (paths.empty()) {
-        report.obstacles.emplace(argument.string() + " holds no .safetensors file",
-                                 Exit::nothing_judged);
+      if (!is_directory(argument)) {
+        add(argument, false);
+        continue;
       }
-      for (const fs::path& path : paths) {
-        if (seen.insert(absolute(path).lexically_normal()).second) entries.push_back({path});
-      }
+      const CaseSearch found = search_for_cases(argument);
+      if (found.files.empty()) note(argument.string() + " holds no .safetensors file");
+      for (const fs::path& link : found.broken_links) note(link.string() + " is a broken link");
+      for (const fs::path& path : found.files) add(path, true);
     } catch (const fs::filesystem_error& error) {
-      entries.push_back({argument, argument.string() + ": " + error.code().message()});
+      const fs::path& place = error.path1().empty() ? argument : error.path1();
+      entries.push_back({argument, place.string() + ": " + error.code().message()});
     }
   }
   return entries;
@@ -69,11 +72,44 @@ std::vector<Entry> find_files(const std::vector<fs::path>& arguments, Report& re
 void survey(Entry& entry) {
   if (!entry.complaint.empty()) return;
   try {
-    const auto [problem, out] = read_case_file(entry.path);
-    entry = {entry.path, "", problem.op, problem.dtype, out.has_value(), problem.byte_count()};
+    const StoredCase stored = read_case_file(entry.path);
+    entry.op = stored.problem.op;
+    entry.dtype = stored.problem.dtype;
+    entry.has_out = stored.has_out();
+    entry.bytes = stored.problem.byte_count();
+    entry.links = ExportLinks::read(stored.metadata);
   } catch (const InputError& error) {
     entry.complaint = error.what();
   }
+}
+
+// An exported file's name starts with its op and its dtype.
+bool is_selected(const fs::path& exported, const Selection& selection) {
+  const std::vector<std::string> words = split(exported.filename().string(), '-');
+  const auto is_op = [&](const Op* op) { return op->name == words[0]; };
+  return words.size() < 2 ||
+         ((selection.ops.empty() || std::ranges::any_of(selection.ops, is_op)) &&
+          (selection.dtypes.empty() ||
+           std::ranges::count(names_of(selection.dtypes), words[1]) > 0));
+}
+
+// A file that is named by itself asks for no other.
+void note_missing_files(const std::vector<Entry>& entries, const Selection& selection,
+                        Report& report) {
+  std::vector<FoundFile> files;
+  for (const Entry& entry : entries) {
+    files.push_back({entry.path, entry.links});
+    if (!entry.is_from_folder) files.back().links.neighbours.clear();
+  }
+  std::vector<std::string> missing;
+  for (const fs::path& path : missing_neighbours(files)) {
+    if (is_selected(path, selection)) missing.push_back(path.string());
+  }
+  if (missing.empty()) return;
+  report.obstacles.emplace(
+      fmt::format("missing at least {} that `export` wrote: {}; to check only some, name them",
+                  counted(std::ssize(missing), "file"), first_few(missing)),
+      Exit::nothing_judged);
 }
 
 // Bad files are reported beside the others' verdicts; with no others, there is no report.
@@ -89,10 +125,22 @@ void set_aside_bad_files(std::vector<Entry>& entries, Report& report) {
   }
 }
 
+// `export` and --save-failures record which standard case a file holds.
+bool is_designed(const std::map<std::string, std::string>& metadata) {
+  return metadata.contains("id") && metadata.contains("seed");
+}
+
 CaseResult judge_file(const fs::path& path, const Contract& contract) {
-  const auto [problem, out] = read_case_file(path);
+  const auto [problem, out, opaque_out, metadata] = read_case_file(path);
+  if (!opaque_out.empty()) {
+    return {.judgement = Judgement::failure(
+                "wrong_dtype", fmt::format("out is {}, but {} was asked for", opaque_out,
+                                           to_text(problem.output_type())))};
+  }
   if (!out) throw InputError(path.string() + ": changed while it was read");
-  Judgement judgement = assess(problem, *out, contract);
+  Judgement judgement =
+      assess(problem, *out, contract,
+             is_designed(metadata) ? ZerosFail::somewhere : ZerosFail::in_each_row);
   explain_failure(problem, *out, contract, judgement);
   return {.judgement = judgement,
           .length = summed_length(problem),
@@ -134,17 +182,6 @@ std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& con
   return jobs;
 }
 
-// Beside files that pass, they would be only a count.
-void name_inconclusive_files(const Report& report, Console& console) {
-  std::vector<std::string> names;
-  for (const OpResult& row : report.results) {
-    for (const CaseResult& each : row.cases) {
-      if (each.judgement.verdict == Verdict::inconclusive) names.push_back(each.id);
-    }
-  }
-  if (!names.empty()) console.print(printable("inconclusive: " + first_few(names)) + "\n");
-}
-
 }  // namespace
 
 Exit verify_command(const std::vector<fs::path>& paths, const Selection& selection,
@@ -152,6 +189,7 @@ Exit verify_command(const std::vector<fs::path>& paths, const Selection& selecti
   return with_reports(reports, [&](Report& report, Console& console) {
     std::vector<Entry> entries = find_files(paths, report);
     parallel_for(std::ssize(entries), [&](std::int64_t i) { survey(entries[i]); });
+    note_missing_files(entries, selection, report);
     set_aside_bad_files(entries, report);
     std::erase_if(entries, [&](const Entry& entry) {
       return !admits(selection.ops, entry.op) || !admits(selection.dtypes, entry.dtype);
@@ -159,7 +197,7 @@ Exit verify_command(const std::vector<fs::path>& paths, const Selection& selecti
     std::ranges::stable_sort(entries, {},
                              [](const Entry& entry) { return std::pair(entry.op, entry.dtype); });
     run_jobs(add_rows(entries, selection.contract, report), report, console);
-    name_inconclusive_files(report, console);
+    note_inconclusive_cases(report);
     note_unmet(named_by_flags(selection), report);
     if (report.obstacles.empty()) note_unmet({Demand{}}, report);
   });

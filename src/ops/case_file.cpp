@@ -44,9 +44,13 @@ StoredCase interpret(TensorFile contents) {
   const Op& op = find_op(required(metadata, "op"));
   const DType dtype = parse_dtype(required(metadata, "dtype"));
   const auto out = contents.tensors.extract(op.output.name);
+  const auto opaque_out = contents.opaque.extract(op.output.name);
+  contents.require_known_dtypes();
   StoredCase stored{
       infer_problem(op, dtype, read_attrs(metadata, op), std::move(contents.tensors))};
   if (out) stored.out = as_codes_of(out.mapped(), stored.problem.output_type().dtype);
+  if (opaque_out) stored.opaque_out = opaque_out.mapped().dtype;
+  stored.metadata = std::move(metadata);
   return stored;
 }
 

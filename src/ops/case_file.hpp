@@ -24,6 +24,10 @@ void write_case_file(const std::filesystem::path& path, const Problem& problem,
 struct StoredCase {
   Problem problem;
   std::optional<Tensor> out;  // Of whatever dtype and shape was stored.
+  std::string opaque_out;     // Instead, the dtype of an `out` that halfcheck cannot read.
+  std::map<std::string, std::string> metadata;
+
+  bool has_out() const { return out || !opaque_out.empty(); }
 };
 
 // Throws InputError, with the file's name, unless the op defines a result for these inputs.

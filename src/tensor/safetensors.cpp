@@ -16,6 +16,8 @@ constexpr std::size_t length_bytes = 8;
 constexpr std::size_t largest_header = 2 << 20;
 constexpr const char* metadata_key = "__metadata__";
 
+const std::map<std::string, DType> opaque_dtypes = {{"C64", DType::u64}, {"F8_E8M0", DType::u8}};
+
 std::string dtype_key(const std::string& tensor_name) { return tensor_name + ".dtype"; }
 
 std::int64_t stored_bits(DType dtype) {
@@ -58,18 +60,24 @@ struct Entry {
   TensorType type;
   std::int64_t begin = 0;
   std::int64_t end = 0;
+  std::string dtype_name;
 };
 
-TensorType read_type(const JsonInput& json) {
+DType read_dtype(const JsonInput& json) {
   const std::string dtype = json.at("dtype").text();
+  if (opaque_dtypes.contains(dtype)) return opaque_dtypes.at(dtype);
   const auto row = std::ranges::find(all_dtypes(), dtype, &DTypeInfo::safetensors_name);
   if (row == all_dtypes().end())
     json.fail(fmt::format("the dtype '{:.40}' is not supported", dtype));
+  return row->dtype;
+}
+
+TensorType read_type(const JsonInput& json) {
   const std::vector<JsonInput> extents = json.at("shape").items();
   if (extents.size() > largest_rank) {
     json.fail(fmt::format("{} dimensions are past the limit of {}", extents.size(), largest_rank));
   }
-  TensorType type{row->dtype, Shape(extents.size())};
+  TensorType type{read_dtype(json), Shape(extents.size())};
   std::ranges::transform(extents, type.shape.begin(), &JsonInput::integer);
   return type;
 }
@@ -77,7 +85,8 @@ TensorType read_type(const JsonInput& json) {
 Entry read_entry(const std::string& name, const JsonInput& json) {
   const std::vector<JsonInput> offsets = json.at("data_offsets").items();
   if (offsets.size() != 2) json.fail("data_offsets must be [begin, end]");
-  Entry entry{name, read_type(json), offsets[0].integer(), offsets[1].integer()};
+  Entry entry{name, read_type(json), offsets[0].integer(), offsets[1].integer(),
+              json.at("dtype").text()};
   if (entry.begin < 0 || entry.end < entry.begin)
     json.fail("data_offsets are negative or reversed");
   const std::int64_t bits = json.locate([&] { return stored_bits(entry.type); });
@@ -134,6 +143,12 @@ void write_elements(OutputFile& file, const Tensor& tensor) {
 
 }  // namespace
 
+void TensorFile::require_known_dtypes() const {
+  if (opaque.empty()) return;
+  const auto& [name, tensor] = *opaque.begin();
+  throw InputError(fmt::format("the tensor '{:.80}' is {}, which no op takes", name, tensor.dtype));
+}
+
 TensorFile read_safetensors(const MappedFile& file) {
   refuse_other_formats(file);
   const std::string_view header = file.header(length_bytes, length_bytes, largest_header);
@@ -151,6 +166,10 @@ TensorFile read_safetensors(const MappedFile& file) {
   check_layout(file, entries, data);
   for (const Entry& entry : entries) {
     Tensor tensor = load(file, entry.type, data + entry.begin);
+    if (opaque_dtypes.contains(entry.dtype_name)) {
+      contents.opaque[entry.name] = {entry.dtype_name, tensor};
+      continue;
+    }
     if (const auto label = contents.metadata.extract(dtype_key(entry.name))) {
       tensor = as_codes_of(tensor, root.locate([&] { return parse_dtype(label.mapped()); }));
     }
@@ -167,6 +186,9 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
   // Widest first, so that every tensor is aligned.
   std::vector<std::pair<std::string, Tensor>> ordered(contents.tensors.begin(),
                                                       contents.tensors.end());
+  for (const auto& [name, tensor] : contents.opaque) {
+    if (!contents.tensors.contains(name)) ordered.emplace_back(name, tensor.bits);
+  }
   std::ranges::stable_sort(ordered, std::greater(),
                            [](const auto& named) { return size_of(named.second.dtype()); });
   nlohmann::json json = nlohmann::json::object();
@@ -181,6 +203,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
     json[name] = {{"dtype", info(tensor.dtype()).safetensors_name},
                   {"shape", tensor.shape()},
                   {"data_offsets", {begin, end}}};
+    if (!contents.tensors.contains(name)) json[name]["dtype"] = contents.opaque.at(name).dtype;
   }
   std::string header = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   header.resize((header.size() + 7) / 8 * 8, ' ');

@@ -9,9 +9,19 @@
 
 namespace halfcheck {
 
+// A tensor of a dtype that safetensors has and halfcheck lacks. It is only carried along.
+struct OpaqueTensor {
+  std::string dtype;  // As the file spells it.
+  Tensor bits;        // Its shape, with unsigned integers of its width.
+};
+
 struct TensorFile {
   Tensors tensors;
   std::map<std::string, std::string> metadata;
+  std::map<std::string, OpaqueTensor> opaque;
+
+  // Throws InputError if it has an opaque tensor.
+  void require_known_dtypes() const;
 };
 
 // The tensors stay in the mapped file, except that 4- and 6-bit ones are unpacked to a byte each.

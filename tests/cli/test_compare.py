@@ -100,3 +100,19 @@ def test_integers_must_be_equal(compare):
 def test_what_cannot_be_measured_is_refused(compare):
     assert "GOT WANT" in compare(WANT, GOT).err
     assert compare(GOT, WANT, "--dtype", "bf16").code == 2
+
+
+def test_without_a_gate_nothing_is_called_a_pass(halfcheck, tmp_path):
+    np.save(tmp_path / "got", GOT)
+    np.save(tmp_path / "want", 2 * WANT)
+    run = halfcheck("compare", "got.npy", "want.npy")
+    assert (run.code, run.out.splitlines()[-1].split(":")[0]) == (0, "MEASURED")
+    assert ("PASS" in run.out, run.out.splitlines()[1].split()[-1]) == (False, "measured")
+    assert "PASS:" in halfcheck("compare", "got.npy", "got.npy", "--max-ulp", 0).out
+
+
+def test_an_inconclusive_tensor_is_exit_4_beside_one_that_passes(compare):
+    both = {"large": GOT, "small": GOT / 1000}
+    run = compare(both, both, "--atol", 0.01)
+    assert (run.code, [case["verdict"] for case in run.cases]) == (4, ["pass", "inconclusive"])
+    assert "inconclusive: small" in run.report["reason"]

@@ -120,14 +120,104 @@ def long_dot(save, name, n, out):
     save(name, "dot", x=x, y=y, out=np.array(out(x.astype(np.float64) * y), np.float16))
 
 
-def test_an_inconclusive_file_is_named_beside_one_that_passes(save, halfcheck):
+def test_an_inconclusive_file_is_exit_4_beside_one_that_passes(save, halfcheck):
     long_dot(save, "short", 8, np.sum)
-    long_dot(save, "long", 1_000_000, np.sum)
-    run = halfcheck("verify", "short.safetensors", "long.safetensors")
-    assert (run.code, "inconclusive: long.safetensors" in run.out) == (0, True)
+    x = np.array([60000, 0.001, -60000], np.float16)
+    save("cancels", "dot", x=x, y=np.ones_like(x), out=x[1, ...])
+    run = halfcheck("verify", "short.safetensors", "cancels.safetensors")
+    assert (run.code, "inconclusive: cancels.safetensors" in run.out) == (4, True)
+    assert "PASS" not in run.out
 
 
 @pytest.mark.parametrize("factor", [0.3, 0.5, 0.7, 1.3, 1.5, 1.7])
 def test_a_lone_output_fits_no_lost_tail_by_chance(save, verify, factor):
     long_dot(save, "scaled", 8192, lambda terms: factor * terms.sum())
     assert [case["cause"] for case in verify().failures] == ["unknown"]
+
+
+def test_linked_folders_are_followed_once(save, halfcheck, tmp_path):
+    for folder in ("cases/real", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+    save("cases/real/good", "tanh", x=X, out=TANH)
+    save("elsewhere/wrong", "exp", x=X, out=TANH)
+    links = {"cases/alias": "real", "cases/linked": "../elsewhere", "elsewhere/back": "../cases"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(target)
+    run = halfcheck("verify", "cases", "--json", "-")
+    assert {case["id"]: case["verdict"] for case in run.cases} == {
+        "cases/real/good.safetensors": "pass",
+        "cases/linked/wrong.safetensors": "fail",
+    }
+    (tmp_path / "elsewhere").rename(tmp_path / "moved")
+    run = halfcheck("verify", "cases")
+    assert (run.code, "cases/linked is a broken link" in run.out) == (4, True)
+
+
+@pytest.fixture
+def exported(halfcheck, tmp_path):
+    """Exports dots, and gives each its result."""
+
+    def export(*flags, folder="cases"):
+        flags = flags or ("--dtype", "f16", "--size", "smoke")
+        assert halfcheck("export", "--op", "dot", *flags, "--out", folder).code == 0
+        paths = sorted((tmp_path / folder).iterdir())
+        with np.errstate(all="ignore"):
+            for path in paths:
+                add_dot_result(path)
+        return paths
+
+    return export
+
+
+def test_each_missing_file_of_an_export_is_named(exported, verify, halfcheck, tmp_path):
+    paths = exported()
+    for path in paths:
+        path.rename(tmp_path / "aside")
+        run = verify()
+        assert run.code == 4
+        assert path.name in run.report["reason"]
+        (tmp_path / "aside").rename(path)
+    assert verify().code == 0
+    for path in paths[1:]:
+        path.unlink()
+    assert verify().code == 4
+    assert halfcheck("verify", paths[0]).code == 0
+
+
+def test_exported_files_may_be_renamed_and_sorted_into_folders(exported, verify, tmp_path):
+    (tmp_path / "cases/some").mkdir(parents=True)
+    for number, path in enumerate(exported(folder="all")):
+        path.rename(tmp_path / "cases" / ("some" if number % 2 else "") / f"{number}.safetensors")
+    assert verify().code == 0
+
+
+def test_another_copy_of_an_export_fills_no_gap(exported, verify):
+    exported(folder="a")
+    exported(folder="b")[2].unlink()
+    assert "missing at least 1 file that `export` wrote: ./b/" in verify().report["reason"]
+
+
+def test_a_second_export_keeps_the_first_ones_record(halfcheck, verify, tmp_path):
+    first, second = (f"--case=dot/f16/ones/n={n}" for n in (5, 6))
+    assert halfcheck("export", first, second, "--out", "cases").code == 0
+    assert halfcheck("export", first, "--out", "cases").code == 0
+    kept, lost = sorted((tmp_path / "cases").iterdir())
+    add_dot_result(kept)
+    lost.unlink()
+    assert lost.name in verify().report["reason"]
+
+
+def test_a_filter_asks_for_no_other_files(halfcheck, verify, tmp_path):
+    cases = [f"--case=dot/{dtype}/ones/n=5" for dtype in ("f16", "f32")]
+    assert halfcheck("export", *cases, "--out", "cases").code == 0
+    kept, lost = sorted((tmp_path / "cases").iterdir())
+    add_dot_result(kept)
+    lost.unlink()
+    assert (verify("--dtype", "f16").code, verify().code) == (0, 4)
+
+
+def test_an_export_for_a_loose_contract_can_pass(exported, verify, tmp_path):
+    check = {"op": "dot", "dtypes": ["f16"], "contract": {"accumulator": "f16"}}
+    (tmp_path / "spec.json").write_text(json.dumps({"checks": [check]}))
+    exported("spec.json", "--size", "smoke")
+    assert verify("--contract", "accumulator=f16").code == 0

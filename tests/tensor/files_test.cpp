@@ -97,7 +97,8 @@ TEST(Safetensors, NamesWhatIsWrong) {
       {one_tensor("F16", "-2,-1", "0,4", "abcd"), "negative"},
       {one_tensor("F16", "4294967296,4294967296", "0,0", ""), "past the limit"},
       {one_tensor("F4", "3", "0,2", "ab"), "whole bytes"},
-      {one_tensor("C64", "0", "0,0", ""), "C64"},
+      {one_tensor("C128", "0", "0,0", ""), "C128"},
+      {one_tensor("C64", "1", "0,4", "1234"), "takes 8 bytes"},
   };
   for (const auto& fault : faults) {
     EXPECT_THAT([&] { read_safetensors(in_memory(fault.first)); },
