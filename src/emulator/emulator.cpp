@@ -14,6 +14,7 @@
 #include "emulator/inspect/inspector.hpp"
 #include "emulator/launch_limits.hpp"
 #include "emulator/memory.hpp"
+#include "emulator/partial/partial_run.hpp"
 #include "emulator/ptx/parser.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -120,7 +121,11 @@ class EmulatedSession : public InspectedSession {
   }
 
   void write(DeviceAddress to, std::span<const std::byte> from) override {
-    if (!from.empty()) std::ranges::copy(from, memory_.host_bytes(to, from.size()));
+    if (SparseBuffer* const sparse = memory_.sparse_near(to)) {
+      for (const std::byte byte : from) *sparse->place(to++) = byte;
+    } else if (!from.empty()) {
+      std::ranges::copy(from, memory_.host_bytes(to, from.size()));
+    }
   }
 
   void read(DeviceAddress from, std::span<std::byte> to) override {
@@ -136,11 +141,14 @@ class EmulatedSession : public InspectedSession {
     std::vector<std::byte> parameters = pack_arguments(launch, program);
     memory_.set_parameters(parameters);
     AlignedBytes constants(program.constant_bytes);
+    std::vector<std::uint64_t> values;
+    values.reserve(program.constants.size());
     for (const Constant& constant : program.constants) {
       std::uint64_t bits = constant.value;
       if (constant.kind == Constant::Kind::parameter) bits = read_parameter(parameters, constant);
       if (constant.kind == Constant::Kind::variable)
         bits += address_of(emulated, constant.variable);
+      values.push_back(bits);
       std::byte* row = constants.data() + constant.offset;
       if (ptx::size_of(constant.type) == 8) {
         std::fill_n(reinterpret_cast<std::uint64_t*>(row), warp_size, bits);
@@ -150,13 +158,32 @@ class EmulatedSession : public InspectedSession {
       }
     }
     kernel.ways.note_launch();
+    const Grid grid{options_,
+                    architecture,
+                    program,
+                    launch,
+                    memory_,
+                    constants.data(),
+                    seed_,
+                    inspector_,
+                    kernel.ways,
+                    kernel.has_hung && options_.step_budget == 0,
+                    partial_run_ ? &*partial_run_ : nullptr};
+    if (partial_run_) {
+      if (!drafts_.contains(&kernel))
+        drafts_[&kernel] = draft_kernel(emulated.index(), launch.entry, options_);
+      return partial_run_->run(grid, drafts_[&kernel], values);
+    }
     try {
-      run_grid({options_, architecture, program, launch, memory_, constants.data(), seed_,
-                inspector_, kernel.ways, kernel.has_hung && options_.step_budget == 0});
+      run_grid(grid);
     } catch (const KernelFault& fault) {
       if (fault.cause == "hang") kernel.has_hung = true;
       throw;
     }
+  }
+
+  PartialRun& run_in_part(std::size_t launches) override {
+    return partial_run_.emplace(memory_, launches);
   }
 
   void inspect(const Inspection& inspection) override {
@@ -189,8 +216,11 @@ class EmulatedSession : public InspectedSession {
         throw CannotRun(fmt::format("{}: the emulator cannot take the address of '{}'",
                                     module.index().name(), printable(wanted)));
       }
-      const DeviceAddress address = memory_.allocate(
-          {.name = std::string(wanted), .bytes = variable->bytes}, variable->space);
+      const DeviceAddress address =
+          partial_run_ && variable->space == Space::global
+              ? partial_run_->map({.name = std::string(wanted), .bytes = variable->bytes})
+              : memory_.allocate({.name = std::string(wanted), .bytes = variable->bytes},
+                                 variable->space);
       write(address, variable->initial);
       fresh.push_back(std::move(*variable));
       return addresses[wanted] = address;
@@ -213,6 +243,8 @@ class EmulatedSession : public InspectedSession {
   std::uint64_t seed_;
   Memory memory_;
   Inspector inspector_;
+  std::optional<PartialRun> partial_run_;
+  std::map<const Kernel*, Draft> drafts_;  // For a partial run.
   std::map<std::shared_ptr<const EmulatedModule>, std::map<std::string_view, DeviceAddress>>
       variables_;
 };

@@ -16,6 +16,7 @@
 namespace halfcheck::emulator {
 
 class Inspector;
+class PartialRun;
 
 // An address, as a message gives it.
 struct Place {
@@ -38,6 +39,7 @@ struct Grid {
   Inspector& inspector;
   Ways& ways;
   bool has_hung;  // In an earlier launch of this kernel.
+  PartialRun* partial_run = nullptr;
 
   unsigned threads_per_block = launch.block.x * launch.block.y * launch.block.z;
   unsigned warps_per_block = (threads_per_block + warp_size - 1) / warp_size;

@@ -11,6 +11,10 @@
 // What the emulator can tell about a run, and a GPU cannot.
 namespace halfcheck {
 
+namespace emulator {
+class PartialRun;
+}
+
 struct Inspection {
   std::uint8_t shared_fill = 0xFF;  // What shared memory holds until it is written.
   bool is_serial = false;           // One host thread, so that float atomics keep their order.
@@ -62,6 +66,8 @@ class InspectedSession : public Session {
  public:
   // Before the first launch.
   virtual void inspect(const Inspection& inspection) = 0;
+  // Before any allocation. Each of so many launches will run only some of its blocks.
+  virtual emulator::PartialRun& run_in_part(std::size_t launches) = 0;
   // One for each instruction that read unwritten shared memory in a watched block.
   virtual std::vector<Site> unwritten_reads() const = 0;
   // Of `count` values of `bytes` each, after traced launches.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "emulator/partial/sparse_buffer.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck::emulator {
@@ -37,12 +38,22 @@ DeviceAddress Memory::allocate(const Allocation& allocation, ptx::Space space) {
   void* start = slot.storage.get();
   slot.with_guards = {static_cast<std::byte*>(std::align(host_alignment, bytes, start, padded)),
                       bytes};
-  const DeviceAddress address = slot_middle(slots_.size());
+  const DeviceAddress address = next_address();
   slot.region = {address + allocation.guard_before, allocation.bytes,
                  slot.with_guards.data() + allocation.guard_before, space};
   slots_.push_back(std::move(slot));
   total_bytes_ += allocation.bytes;
   return address;
+}
+
+void Memory::add_sparse(SparseBuffer& buffer) {
+  const SparseAllocation& allocation = buffer.allocation();
+  if (allocation.bytes > largest_part)
+    throw CannotRun(
+        fmt::format("out of addresses: '{}' needs {} bytes", allocation.name, allocation.bytes));
+  slots_.push_back({.region = {.begin = buffer.begin(), .space = ptx::Space::global},
+                    .name = fmt::format("'{}'", allocation.name),
+                    .sparse = &buffer});
 }
 
 void Memory::set_parameters(std::span<std::byte> parameters) {

@@ -42,18 +42,25 @@ struct Region {
   ptx::Space space = ptx::Space::generic;  // Generic where there is no buffer.
 };
 
+class SparseBuffer;
+
 // The global, constant and parameter memory of one session.
 class Memory {
  public:
   Memory();
 
   DeviceAddress allocate(const Allocation& allocation, ptx::Space space);
+  // Where the next buffer goes.
+  DeviceAddress next_address() const { return slot_middle(slots_.size()); }
+  // Its region is empty, so every access takes the slow path, and finds the buffer there.
+  void add_sparse(SparseBuffer& buffer);
   void set_parameters(std::span<std::byte> parameters);
   // For the host, which may also touch guards. Throws CannotRun outside an allocation.
   std::byte* host_bytes(DeviceAddress address, std::size_t bytes) const;
 
   const Region& region_near(DeviceAddress address) const { return slot_of(address).region; }
   const std::string& name_near(DeviceAddress address) const { return slot_of(address).name; }
+  SparseBuffer* sparse_near(DeviceAddress address) const { return slot_of(address).sparse; }
   std::uint64_t total_bytes() const { return total_bytes_; }
 
  private:
@@ -65,6 +72,7 @@ class Memory {
     std::string name;
     std::unique_ptr<std::byte, Free> storage;
     std::span<std::byte> with_guards;
+    SparseBuffer* sparse = nullptr;
   };
 
   const Slot& slot_of(DeviceAddress address) const {

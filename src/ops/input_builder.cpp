@@ -5,7 +5,7 @@
 namespace halfcheck {
 
 InputBuilder::InputBuilder(Problem& problem, std::uint64_t seed)
-    : problem_(problem), random_(Random(seed).stream(problem.id())) {
+    : problem_(problem), seed_(seed), random_(Random(seed).stream(problem.id())) {
   for (const Operand& input : problem.op->inputs) {
     if (problem.has(input.name)) problem.inputs[input.name] = Tensor(problem.type_of(input));
   }

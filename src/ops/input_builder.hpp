@@ -30,6 +30,7 @@ class InputBuilder {
   InputBuilder(Problem& problem, std::uint64_t seed);
 
   const Problem& problem() const { return problem_; }
+  std::uint64_t seed() const { return seed_; }
   std::int64_t operator[](std::string_view dimension) const { return problem_.integer(dimension); }
   Tensor& tensor(const std::string& name) { return problem_.inputs.at(name); }
   Random random(std::string_view purpose) const { return random_.stream(purpose); }
@@ -43,6 +44,7 @@ class InputBuilder {
   void for_each_cell(const std::string& name, Store store);
 
   Problem& problem_;
+  std::uint64_t seed_;
   Random random_;
 };
 

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "ops/families/families.hpp"
+#include "ops/periodic.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -67,6 +68,7 @@ const std::vector<Op>& all_ops() {
          }) {
       std::ranges::move(family(), std::back_inserter(all));
     }
+    for (Op& op : all) op.patterns.push_back(periodic_pattern());
     return all;
   }();
   return ops;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ops/assess.hpp"
+#include "ops/periodic.hpp"
 #include "subjects/replay.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -110,7 +111,7 @@ bool trace_case(const Case& recipe, const Group& group, Limit limit, CaseResult&
 
 // The emulator's own faults name their line already, and a refused case launched nothing.
 bool has_more_to_tell(const Case& recipe, const Judgement& judgement) {
-  return judgement.verdict != Verdict::skip && !recipe.must_be_refused() &&
+  return judgement.verdict != Verdict::skip && !recipe.must_be_refused() && !is_periodic(recipe) &&
          judgement.cause != "error" && judgement.cause != "seed_ignored" &&
          judgement.cause != "launch" && judgement.reason.find("PTX line") == std::string::npos;
 }

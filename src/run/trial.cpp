@@ -4,9 +4,11 @@
 
 #include "ops/assess.hpp"
 #include "ops/case_file.hpp"
+#include "ops/periodic.hpp"
 #include "ops/workload.hpp"
 #include "run/diagnosis.hpp"
 #include "run/error_curve.hpp"
+#include "run/periodic_trial.hpp"
 #include "subjects/timeable.hpp"
 #include "support/errors.hpp"
 
@@ -74,9 +76,14 @@ std::optional<Timing> time_case(const Problem& problem, Subject& subject) {
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
                     std::uint64_t seed, const TrialOptions& options) {
   CaseResult result{.id = recipe.id(), .length = summed_length(recipe)};
-  const Problem problem = generate(recipe, seed);
+  // A periodic case may be too large to hold, to repeat or to save.
+  const Problem problem = is_periodic(recipe) ? Problem{recipe, {}} : generate(recipe, seed);
   std::optional<Tensor> out;
   try {
+    if (is_periodic(recipe)) {
+      result.judgement = try_periodic(recipe, subject, contract, seed);
+      return result;
+    }
     run_and_judge(problem, subject, contract, seed, options, result, out);
     result.judgement.has_empty_input = std::ranges::any_of(
         problem.inputs, [](const auto& input) { return input.second.size() == 0; });
@@ -91,7 +98,8 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
             ? Judgement{.errors = Errors{}, .was_refused = true}
             : Judgement::failure("error", fmt::format("refused a valid input: {}", refusal.what()));
   }
-  if (result.judgement.verdict == Verdict::fail && !options.failure_folder.empty()) {
+  if (result.judgement.verdict == Verdict::fail && !options.failure_folder.empty() &&
+      !is_periodic(recipe)) {
     result.saved_as = options.failure_folder / case_file_name(recipe, seed);
     write_case_file(result.saved_as, problem, out,
                     {{"id", result.id}, {"seed", std::to_string(seed)}});

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/periodic.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -107,6 +109,7 @@ std::set<Value> CaseSettings::options(const Case& recipe, const std::string& nam
   if (name == "pattern" && !recipe.op->has_dimension(name)) {
     std::vector<std::string> all = names_of(recipe.op->patterns);
     std::erase(all, "probe");
+    std::erase(all, periodic_pattern().name);
     return {all.begin(), all.end()};
   }
   if (!recipe.op->has_dimension(name)) return {false, true};

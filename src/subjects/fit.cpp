@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "ops/periodic.hpp"
 #include "subjects/case_settings.hpp"
 #include "subjects/launch_plan.hpp"
 
@@ -220,6 +221,23 @@ class Search {
   std::optional<State> best_;
 };
 
+// A periodic case is there to pass 2^31 elements. Where one dimension had to shrink, another grows.
+Case as_large_as(const Case& wanted, Case found, const Manifest& manifest, int arch) {
+  const std::int64_t size = std::max<std::int64_t>(largest_tensor(found), 1);
+  const std::int64_t wanted_size = largest_tensor(wanted);
+  if (!is_periodic(wanted) || wanted_size <= first_far_element ||
+      size > (first_far_element + wanted_size) / 2)
+    return found;
+  for (const std::string& name :
+       joined(repeatable_dimensions(*found.op), names_of(found.op->dimensions))) {
+    Case grown = found;
+    grown.values[name] = found.integer(name) * ((wanted_size + size - 1) / size);
+    if (is_valid(grown) && largest_tensor(grown) >= wanted_size && !obstacle(manifest, grown, arch))
+      return grown;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe, int arch) {
@@ -260,8 +278,9 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
 Case nearest_case(const Manifest& manifest, const Case& wanted, int arch) {
   Case start = as_accepted(manifest, wanted);
   const std::optional<std::string> reason = obstacle(manifest, start, arch);
-  if (!reason && is_valid(start)) return start;
-  if (std::optional<Case> found = Search(manifest, start, arch).run()) return *std::move(found);
+  if (!reason && is_valid(start)) return as_large_as(wanted, start, manifest, arch);
+  if (std::optional<Case> found = Search(manifest, start, arch).run())
+    return as_large_as(wanted, *std::move(found), manifest, arch);
   throw Unsupported(reason.value_or("the kernel takes no case like this one"));
 }
 

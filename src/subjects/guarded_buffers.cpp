@@ -18,7 +18,6 @@ constexpr std::size_t chunk_bytes = 1 << 20;
 
 // Repeated, each of these words is NaN in f32, f16 and bf16, so a stray read shows in the result.
 // Every buffer's guards get their own, so a stray copy from one guard to another shows too.
-constexpr std::uint16_t scratch_fill = 0xFFA5;
 std::uint16_t guard_fill(std::size_t buffer_number) { return 0xFF81 + buffer_number % 32; }
 
 void repeat(Session& session, DeviceAddress to, std::size_t bytes,
@@ -47,6 +46,15 @@ std::optional<std::size_t> first_change(Session& session, DeviceAddress from,
 }
 
 }  // namespace
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  Tensor result = Tensor::poisoned({dtype, tensor.shape()});
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    if (!tensor.is_poison(i)) result.set(i, tensor.at(i));
+  }
+  return result;
+}
 
 InputModified::InputModified(const std::string& name, std::size_t element)
     : KernelFault("input_modified",

@@ -12,20 +12,11 @@
 #include "subjects/fit.hpp"
 #include "subjects/host_variables.hpp"
 #include "subjects/launch_plan.hpp"
+#include "subjects/sparse_buffers.hpp"
 #include "support/memory_limit.hpp"
 
 namespace halfcheck {
 namespace {
-
-// Rounds to nearest. An element that nothing wrote stays poison.
-Tensor converted(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  Tensor result = Tensor::poisoned({dtype, tensor.shape()});
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    if (!tensor.is_poison(i)) result.set(i, tensor.at(i));
-  }
-  return result;
-}
 
 void add_scratch(GuardedBuffers& buffers, Session& session, const Scope& scope,
                  const Tensors& inputs) {
@@ -100,6 +91,18 @@ void add_output(GuardedBuffers& buffers, const std::string& name, const TensorTy
   buffers.add_output(name, initial);
 }
 
+void check_start_of_out(const Scope& scope) {
+  const Case& recipe = scope.recipe();
+  const Operand* input = recipe.op->find_input(scope.manifest().out_starts_as);
+  if (input == nullptr || !recipe.has(input->name)) return;
+  const TensorType out{buffer_dtype(scope, "out"), recipe.output_type().shape};
+  const TensorType start{buffer_dtype(scope, input->name), recipe.type_of(*input).shape};
+  if (start == out) return;
+  throw Unsupported(fmt::format(
+      "'out' is {}, and cannot start as '{}', which is {}{}", to_text(out), input->name,
+      to_text(start), start.shape == out.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
+}
+
 std::set<std::string> entries_of(const Scope& scope) {
   std::set<std::string> entries;
   for (const PlannedLaunch& planned : plan_launches(scope, [](std::string_view) { return 0; })) {
@@ -143,9 +146,17 @@ Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
 std::optional<Coverage> KernelLibrary::coverage() const {
   if (!is_emulated_) return std::nullopt;
   const std::scoped_lock lock(loading_);
+  // In a dtype that was left out, lines such as conversions have code that they have in no other.
+  std::set<std::string> entries;
+  for (const auto& [kind, launched] : launched_) {
+    Manifest in_one_dtype = *kind.first;
+    in_one_dtype.dtypes = {kind.second};
+    entries.merge(EntryList({in_one_dtype}, arch_).entries());
+    entries.insert(launched.begin(), launched.end());
+  }
   Coverage all;
   for (const Loaded& loaded : loaded_) {
-    for (const std::string& entry : loaded.entries) {
+    for (const std::string& entry : entries) {
       if (!loaded.code.has(entry) || is_variable_setter(entry)) continue;
       all.include(
           dynamic_cast<const InspectedModule&>(*loaded.module).coverage(loaded.code.symbol(entry)));
@@ -165,6 +176,24 @@ Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed
                 finished->buffers.address("out") + element.value_or(0) * bytes, bytes,
                 element ? 1 : count);
           }};
+}
+
+PartialOutput KernelLibrary::run_in_part(const PeriodicProblem& problem,
+                                         std::uint64_t schedule_seed) {
+  const Manifest& manifest = manifest_for(*problem.op);
+  if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_))
+    throw Unsupported(*reason);
+  const Scope scope(manifest, problem, arch_);
+  check_start_of_out(scope);
+  const auto code = code_for(scope);
+  const std::unique_ptr<Session> session = emulator().open(schedule_seed);
+  const std::size_t launches = plan_launches(scope, [](std::string_view) { return 0; }).size();
+  const SparseBuffers buffers(dynamic_cast<InspectedSession&>(*session).run_in_part(launches),
+                              scope, problem);
+  launch_all(
+      scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
+      /*is_inspected=*/true);
+  return buffers.output();
 }
 
 std::optional<double> KernelLibrary::seconds(const Problem& problem) {
@@ -188,13 +217,7 @@ Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_see
         manifest.tensor_dtypes.contains(name) ? converted(input, buffer_dtype(scope, name)) : input;
   }
   const TensorType out{buffer_dtype(scope, "out"), problem.output_type().shape};
-  const auto start = inputs.find(manifest.out_starts_as);
-  if (start != inputs.end() && start->second.type() != out) {
-    throw Unsupported(fmt::format(
-        "'out' is {}, and cannot start as '{}', which is {}{}", to_text(out), start->first,
-        to_text(start->second.type()),
-        start->second.shape() == out.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
-  }
+  check_start_of_out(scope);
   const auto lay_out = [&](Session& session) {
     if (is_recorded) dynamic_cast<TimedSession&>(session).record();
     GuardedBuffers buffers(session, problem.offset_pointers);
@@ -263,27 +286,38 @@ Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs
 Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
                                std::uint64_t schedule_seed, const LayOut& lay_out,
                                const std::optional<Inspection>& inspection) {
-  const Manifest& manifest = scope.manifest();
-  const std::set<std::string> entries = entries_of(scope);
-  std::map<std::string, const Loaded*> code;
-  for (const std::string& entry : entries) {
-    code[entry] = &load(manifest.source.has_file_per_entry() ? std::set{entry} : entries);
-  }
-
+  const auto code = code_for(scope);
   std::unique_ptr<Session> session = (inspection ? emulator() : *device_).open(schedule_seed);
   if (inspection) dynamic_cast<InspectedSession&>(*session).inspect(*inspection);
   GuardedBuffers buffers = lay_out(*session);
   add_scratch(buffers, *session, scope, inputs);
-  const auto address_of = [&](std::string_view name) { return buffers.address(name); };
+  launch_all(
+      scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
+      inspection.has_value());
+  Tensors outputs = buffers.outputs();
+  return {std::move(session), std::move(buffers), std::move(outputs)};
+}
+
+std::map<std::string, const KernelLibrary::Loaded*> KernelLibrary::code_for(const Scope& scope) {
+  const std::set<std::string> entries = entries_of(scope);
+  std::map<std::string, const Loaded*> code;
+  for (const std::string& entry : entries) {
+    code[entry] = &load(scope.manifest().source.has_file_per_entry() ? std::set{entry} : entries);
+  }
+  const std::scoped_lock lock(loading_);
+  launched_[{&scope.manifest(), scope.recipe().dtype}].insert(entries.begin(), entries.end());
+  return code;
+}
+
+void KernelLibrary::launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
+                               Session& session, const AddressOf& address_of, bool is_inspected) {
   for (auto& [call, launch] : plan_launches(scope, address_of)) {
     const Loaded& loaded = *code.at(launch.entry);
     const std::string& name = loaded.code.checked_name(launch.entry, *call, scope.recipe().dtype,
                                                        scope.recipe().index_dtype);
     check_tensor_widths(scope, *call, launch.entry, loaded.code);
-    launch_as(name, *session, inspection ? emulated(loaded) : *loaded.module, launch);
+    launch_as(name, session, is_inspected ? emulated(loaded) : *loaded.module, launch);
   }
-  Tensors outputs = buffers.outputs();
-  return {std::move(session), std::move(buffers), std::move(outputs)};
 }
 
 Device& KernelLibrary::emulator() {
@@ -318,19 +352,16 @@ const Manifest& KernelLibrary::manifest_for(const Op& op) const {
 // A case's launches all use one module, since they may share its global variables.
 const KernelLibrary::Loaded& KernelLibrary::load(const std::set<std::string>& entries) {
   const std::scoped_lock lock(loading_);
-  for (Loaded& loaded : loaded_) {
+  for (const Loaded& loaded : loaded_) {
     if (std::ranges::all_of(entries, [&](const auto& entry) { return loaded.code.has(entry); })) {
-      loaded.entries.insert(entries.begin(), entries.end());
       return loaded;
     }
   }
   const KernelImage image = make_image_(entries);
   // Isolated, or a thread that waits inside could take up another case, and meet its own lock.
   auto module = tbb::this_task_arena::isolate([&] { return device_->load(image); });
-  return loaded_.emplace_back(Loaded{entries,
-                                     KernelCode(image.ptx),
-                                     std::move(module),
-                                     {image.name, is_emulated_ ? "" : image.ptx}});
+  return loaded_.emplace_back(Loaded{
+      KernelCode(image.ptx), std::move(module), {image.name, is_emulated_ ? "" : image.ptx}});
 }
 
 }  // namespace halfcheck

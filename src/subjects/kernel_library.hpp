@@ -12,6 +12,8 @@
 #include "ops/case.hpp"
 #include "subjects/guarded_buffers.hpp"
 #include "subjects/kernel_code.hpp"
+#include "subjects/launch_plan.hpp"
+#include "subjects/partly_runnable.hpp"
 #include "subjects/replay.hpp"
 #include "subjects/scope.hpp"
 #include "subjects/timeable.hpp"
@@ -39,6 +41,9 @@ class KernelLibrary {
   // As in Replayable.
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps);
 
+  // As in PartlyRunnable.
+  PartialOutput run_in_part(const PeriodicProblem& problem, std::uint64_t schedule_seed);
+
   // As in Timeable.
   std::optional<double> seconds(const Problem& problem);
 
@@ -47,7 +52,6 @@ class KernelLibrary {
 
  private:
   struct Loaded {
-    std::set<std::string> entries;  // Those that the manifests can launch.
     KernelCode code;
     std::shared_ptr<const Module> module;
     KernelImage for_replay;  // On a GPU.
@@ -61,6 +65,9 @@ class KernelLibrary {
   // With an inspection, it does so on the emulator.
   Finished launch(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
                   const LayOut& lay_out, const std::optional<Inspection>& inspection);
+  std::map<std::string, const Loaded*> code_for(const Scope& scope);
+  void launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
+                  Session& session, const AddressOf& address_of, bool is_inspected);
   Finished launch_checked(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
                           const LayOut& lay_out,
                           const std::optional<Inspection>& inspection = std::nullopt);
@@ -78,6 +85,7 @@ class KernelLibrary {
   std::unique_ptr<Device> emulator_;  // Stands in for a GPU.
   mutable std::mutex loading_;
   std::list<Loaded> loaded_;
+  std::map<std::pair<const Manifest*, DType>, std::set<std::string>> launched_;  // Entries.
 };
 
 // The library of a user's source. Throws InputError if `file`'s manifests name none that exists.

@@ -120,9 +120,10 @@ std::string spelled_out(const JsonInput& json) {
   return text;
 }
 
-class KernelSubject : public Subject, public Replayable, public Timeable {
+class KernelSubject : public Subject, public Replayable, public PartlyRunnable, public Timeable {
  public:
-  KernelSubject(const fs::path& file, Device& device, const std::vector<std::string>& declared) {
+  KernelSubject(const fs::path& file, Device& device, const std::vector<std::string>& declared)
+      : is_emulated_(device.info().kind == "emulator") {
     std::vector<JsonInput> parts;
     std::vector<Manifest> manifests = read_manifests(
         file, [&](const fs::path& path) { return parts.emplace_back(JsonInput::read_file(path)); });
@@ -149,11 +150,17 @@ class KernelSubject : public Subject, public Replayable, public Timeable {
     return library_->replay(problem, schedule_seed, steps);
   }
 
+  bool is_emulated() const override { return is_emulated_; }
+  PartialOutput run_in_part(const PeriodicProblem& problem, std::uint64_t schedule_seed) override {
+    return library_->run_in_part(problem, schedule_seed);
+  }
+
   std::optional<double> seconds(const Problem& problem) override {
     return library_->seconds(problem);
   }
 
  private:
+  bool is_emulated_;
   std::unique_ptr<KernelLibrary> library_;
   std::string code_digest_;
 };

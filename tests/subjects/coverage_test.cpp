@@ -55,6 +55,17 @@ TEST_F(WhatRan, NamesOwnLinesThatNoInstantiationReached) {
   EXPECT_THAT(both.loops, IsEmpty());  // That in sinf is the toolkit's.
 }
 
+TEST_F(WhatRan, LeavesOutTheDtypesThatDidNotRun) {
+  open(R"(template <class T> __global__ void k(T* out, const T* x, int n) {
+            float wide = x[0];
+            T narrow = wide * n;
+            float again = narrow;
+            out[0] = again * again;
+          })",
+       {{"dtypes", R"(["f32", "f16"])"}});
+  EXPECT_THAT(after("f32", 3).unreached_lines(), IsEmpty());
+}
+
 TEST_F(WhatRan, NamesAKernelThatWasNeverLaunched) {
   open(R"(__global__ void a(float* out) { *out = 1; }
           __global__ void b(float* out) { *out = 2; })",

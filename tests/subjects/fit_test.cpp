@@ -28,6 +28,13 @@ void expect_fit(const std::string& id, const std::string& requirement, const std
 const std::string rows_of = "index_select/f16/every_value/rows=10,n=20,cols=";
 const std::string bag = "embedding_bag/f16/normal/";
 
+TEST(Fit, KeepsAPeriodicCasePastTwoToThe31) {
+  const std::string softmax = "softmax/f16/periodic/rows=557056,cols=4096";
+  expect_fit(softmax, "cols <= 1024", "rows=2228224,cols=1024");
+  expect_fit(softmax, "rows <= 32768", "rows=32768,cols=69632");
+  expect_fit(softmax, "rows <= 8 && cols <= 8", "rows=8,cols=8");
+}
+
 TEST(Fit, FindsTheNearestExtent) {
   const std::string eights = "cols % 8 == 0 && cols <= 1024";
   expect_fit(rows_of + "64", eights, "");

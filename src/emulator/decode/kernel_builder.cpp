@@ -34,7 +34,17 @@ std::uint64_t reserve(std::uint64_t& top, const ptx::Variable& variable) {
 
 std::unique_ptr<Program> decode_kernel(const ptx::Index& index, std::string_view entry,
                                        const EmulatorOptions& options) {
-  return KernelBuilder(index, options).build(entry);
+  KernelBuilder builder(index, options);
+  std::unique_ptr<Program> program = builder.build(entry);
+  assemble(std::move(builder.draft), *program);
+  return program;
+}
+
+Draft draft_kernel(const ptx::Index& index, std::string_view entry,
+                   const EmulatorOptions& options) {
+  KernelBuilder builder(index, options);
+  builder.build(entry);
+  return std::move(builder.draft);
 }
 
 KernelBuilder::KernelBuilder(const ptx::Index& index, const EmulatorOptions& emulator_options)
@@ -58,7 +68,6 @@ std::unique_ptr<Program> KernelBuilder::build(std::string_view entry) {
 
   propagate_constants(draft);
   if (options.fuse_mul_add) fuse_products(draft);
-  assemble(std::move(draft), *program_);
   return std::move(program_);
 }
 

@@ -20,6 +20,9 @@ namespace halfcheck::emulator {
 std::unique_ptr<Program> decode_kernel(const ptx::Index& index, std::string_view entry,
                                        const EmulatorOptions& options);
 
+// The same, before its registers are placed. Its constants are the program's.
+Draft draft_kernel(const ptx::Index& index, std::string_view entry, const EmulatorOptions& options);
+
 // What a name stands for.
 struct Symbol {
   enum class Kind : std::uint8_t { reg, label, branch_targets, variable, dynamic_shared };
@@ -36,6 +39,7 @@ class KernelBuilder {
  public:
   KernelBuilder(const ptx::Index& index, const EmulatorOptions& emulator_options);
 
+  // Fills in `draft`, and all of the program that assemble() does not.
   std::unique_ptr<Program> build(std::string_view entry);
 
   const EmulatorOptions& options;

@@ -43,16 +43,22 @@ class FlowGraph {
     find_loops();
   }
 
-  // A line has run if code that was inlined there has.
+  // A line has run if code that was inlined there has. Copies and jumps alone do not put it on the
+  // list: the compiler leaves those of a line that every thread passes on some edge that few take.
   void add_lines(Coverage& coverage) const {
-    std::map<std::uint32_t, bool> ran;
+    std::map<std::uint32_t, bool> is_listed;
+    std::set<std::uint32_t> ran;
     for (std::size_t step = 0; step < edges_.size(); ++step) {
-      if (!sources_[step].empty() || step == 0) ran[location_of(step)] |= reached_[step];
+      if (sources_[step].empty() && step != 0) continue;
+      const std::string_view stem = stem_of(program_->origins[step]);
+      is_listed[location_of(step)] |= stem != "mov" && (stem != "bra" || edges_[step].size() > 1);
+      if (reached_[step]) ran.insert(location_of(step));
     }
-    for (const auto& [innermost, has_run] : ran) {
+    for (const auto& [innermost, listed] : is_listed) {
+      if (!listed && !ran.contains(innermost)) continue;
       for (std::uint32_t at = innermost; at != 0; at = program_->locations[at].caller) {
         const ptx::SourceLine& source = program_->locations[at].source;
-        if (is_users(source)) coverage.lines[line_of(source)] |= has_run;
+        if (is_users(source)) coverage.lines[line_of(source)] |= ran.contains(innermost);
       }
     }
   }

@@ -4,9 +4,30 @@
 
 #include <string>
 
+#include "emulator/partial/partial_run.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck::emulator {
+
+namespace {
+
+std::byte* locate_sparse(const Instruction& instruction, Warp& warp, const Access& access,
+                         DeviceAddress address, unsigned lane) {
+  const Grid& grid = warp.block().grid;
+  SparseBuffer* const buffer = grid.memory.sparse_near(address);
+  bool is_inside =
+      buffer != nullptr && (access.space == Space::global || access.space == Space::generic);
+  if (is_inside) {
+    const std::uint64_t offset = address - buffer->begin();
+    is_inside =
+        offset < buffer->allocation().bytes && offset + access.bytes <= buffer->allocation().bytes;
+  }
+  if (!is_inside || (address & (access.alignment - 1)) != 0)
+    fault_access(instruction, warp, access, address, lane, is_inside);
+  return grid.partial_run->locate(instruction, warp, access, *buffer, address);
+}
+
+}  // namespace
 
 void fault_access(const Instruction& instruction, Warp& warp, const Access& access,
                   DeviceAddress address, unsigned lane, bool is_inside) {
@@ -20,10 +41,11 @@ void fault_access(const Instruction& instruction, Warp& warp, const Access& acce
   }
   const Grid& grid = warp.block().grid;
   const auto offset = static_cast<std::int64_t>(address - region.begin);
-  const Place place =
-      region.space == Space::shared
-          ? grid.place_in_shared(offset)
-          : Place{grid.memory.name_near(address), offset, static_cast<std::int64_t>(region.bytes)};
+  const SparseBuffer* sparse = grid.memory.sparse_near(address);
+  const std::size_t bytes = sparse != nullptr ? sparse->allocation().bytes : region.bytes;
+  const Place place = region.space == Space::shared ? grid.place_in_shared(offset)
+                                                    : Place{grid.memory.name_near(address), offset,
+                                                            static_cast<std::int64_t>(bytes)};
   std::string why = "which has " + counted(place.buffer_bytes, "byte");
   if (is_inside) {
     why = fmt::format("an address that is not a multiple of {}", access.alignment);
@@ -40,7 +62,8 @@ std::byte* locate(const Instruction& instruction, Warp& warp, const Access& acce
   const Region region = region_for(warp, access, address);
   const std::uint64_t offset = address - region.begin;
   const bool is_inside = offset < region.bytes && offset + access.bytes <= region.bytes;
-  if (!is_inside || (address & (access.alignment - 1)) != 0)
+  if (!is_inside) return locate_sparse(instruction, warp, access, address, lane);
+  if ((address & (access.alignment - 1)) != 0)
     fault_access(instruction, warp, access, address, lane, is_inside);
   return region.host + offset + (region.space == Space::local ? lane * region.bytes : 0);
 }

@@ -63,6 +63,20 @@ std::byte* locate_matrix(const Instruction& instruction, Warp& warp, const Acces
   return first;
 }
 
+// A sparse buffer's pages lie apart on the host, so its matrices pass through a dense copy.
+void transfer_lines(const Instruction& instruction, Warp& warp, const Access& line,
+                    std::uint64_t stride, std::span<std::byte> dense) {
+  Access piece = line;
+  piece.bytes = line.alignment;
+  for (std::size_t at = 0; at < dense.size(); at += piece.bytes) {
+    const DeviceAddress address =
+        address_in(warp, line, 0) + at / line.bytes * stride + at % line.bytes;
+    std::byte* const place = locate(instruction, warp, piece, address, 0);
+    line.intent == Intent::read ? std::memcpy(&dense[at], place, piece.bytes)
+                                : std::memcpy(place, &dense[at], piece.bytes);
+  }
+}
+
 void require_uniform(const Instruction& instruction, const Warp& warp, Operand operand) {
   const auto differing = [](const auto* row) {
     return lanes_where([&](std::size_t lane) { return row[lane] != row[0]; });
@@ -84,13 +98,22 @@ void run_access(const Instruction& instruction, Warp& warp) {
   const Operand* const place = instruction.operands + registers;
   require_uniform(instruction, warp, place[0]);
   require_uniform(instruction, warp, place[1]);
-  const auto stride = std::int64_t{*warp.row<std::int32_t>(place[1])} * bytes;
+  const auto given_stride = std::int64_t{*warp.row<std::int32_t>(place[1])} * bytes;
   const unsigned line_bytes = fragment.line_length() * bytes;
+  const Access line{place[0],
+                    instruction.offset,
+                    instruction.space,
+                    line_bytes,
+                    intent,
+                    std::min(line_bytes, tile_row_bytes)};
+  std::vector<std::byte> dense;
+  const bool is_sparse = warp.block().grid.memory.sparse_near(address_in(warp, line, 0)) != nullptr;
+  const std::int64_t stride = is_sparse ? line_bytes : given_stride;
+  if (is_sparse) dense.resize(std::size_t{fragment.lines()} * line_bytes);
+  if (is_sparse && intent == Intent::read)
+    transfer_lines(instruction, warp, line, given_stride, dense);
   std::byte* const matrix =
-      locate_matrix(instruction, warp,
-                    {place[0], instruction.offset, instruction.space, line_bytes, intent,
-                     std::min(line_bytes, tile_row_bytes)},
-                    fragment.lines(), stride);
+      is_sparse ? dense.data() : locate_matrix(instruction, warp, line, fragment.lines(), stride);
   const std::int64_t row_step = fragment.is_transposed ? bytes : stride;
   const std::int64_t column_step = fragment.is_transposed ? stride : bytes;
   const std::int64_t element_step = column_step * (fragment.is_interleaved ? 2 : 1);
@@ -127,6 +150,8 @@ void run_access(const Instruction& instruction, Warp& warp) {
       }
     }
   }
+  if (is_sparse && intent == Intent::write)
+    transfer_lines(instruction, warp, line, given_stride, dense);
   for (unsigned i = tiles; i < registers; ++i)
     *warp.row<Tile>(instruction.operands[i]) = *warp.row<Tile>(instruction.operands[i - tiles]);
 }

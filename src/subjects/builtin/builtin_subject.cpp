@@ -29,11 +29,12 @@ int nearest_target(int device_arch) {
   return nearest;
 }
 
-class BuiltinSubject : public Subject, public Replayable, public Timeable {
+class BuiltinSubject : public Subject, public Replayable, public PartlyRunnable, public Timeable {
  public:
   BuiltinSubject(Device& device, std::vector<std::string> declared)
       : declared_(std::move(declared)),
         device_(&device),
+        is_emulated_(device.info().kind == "emulator"),
         device_arch_(device.info().arch),
         arch_(nearest_target(device_arch_)) {}
 
@@ -52,6 +53,11 @@ class BuiltinSubject : public Subject, public Replayable, public Timeable {
 
   Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override {
     return runnable_library(*problem.op).replay(problem, schedule_seed, steps);
+  }
+
+  bool is_emulated() const override { return is_emulated_; }
+  PartialOutput run_in_part(const PeriodicProblem& problem, std::uint64_t schedule_seed) override {
+    return runnable_library(*problem.op).run_in_part(problem, schedule_seed);
   }
 
   std::optional<double> seconds(const Problem& problem) override {
@@ -103,6 +109,7 @@ class BuiltinSubject : public Subject, public Replayable, public Timeable {
   Archive archive_ = read_archive({&halfcheck_kernels_begin, &halfcheck_kernels_end});
   std::vector<std::string> declared_;
   Device* device_;
+  bool is_emulated_;
   int device_arch_;
   int arch_;
   mutable std::mutex reading_;

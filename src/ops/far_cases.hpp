@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/case_list.hpp"
+
+namespace halfcheck {
+
+// The cases of `--size full` in which a tensor has over 2^31 elements. A declared op has none.
+void add_far_cases(const Op& op, CaseList& list);
+
+}  // namespace halfcheck

@@ -1,0 +1,68 @@
+#include "run/periodic_trial.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ops/assess.hpp"
+#include "subjects/partly_runnable.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+Judgement try_whole(const PeriodicProblem& periodic, Subject& subject, const Contract& contract,
+                    std::uint64_t seed) {
+  const Problem problem = generate(periodic, seed);
+  const Tensor out = subject.run(problem, seed);
+  // The statistics of a whole output would count each repeated error as fresh evidence.
+  const bool repeats = periodic.output != PeriodicProblem::Output::unrelated && out.size() > 0 &&
+                       !problem.inputs.empty() && out.type() == problem.output_type();
+  Judgement judgement = repeats ? assess_parts(periodic, {{0, out}}, contract).judgement
+                                : assess(problem, out, contract);
+  judgement.has_empty_input = std::ranges::any_of(
+      problem.inputs, [](const auto& input) { return input.second.size() == 0; });
+  return judgement;
+}
+
+Judgement try_in_part(const PeriodicProblem& problem, PartlyRunnable& subject,
+                      const Contract& contract, std::uint64_t seed) {
+  const PartialOutput output = subject.run_in_part(problem, seed);
+  auto [judgement, reaches_far] = assess_parts(problem, output.parts, contract);
+  const std::string ran = fmt::format("the emulator ran {} of {}",
+                                      grouped(static_cast<std::int64_t>(output.blocks_run)),
+                                      counted(static_cast<std::int64_t>(output.blocks), "block"));
+  if (judgement.verdict == Verdict::fail) return judgement;
+  if (!reaches_far) {
+    std::string why = output.obstacle.empty() ? "none of them stored that far" : output.obstacle;
+    if (problem.output == PeriodicProblem::Output::unrelated && !problem.inputs.empty())
+      why = "only a whole run can be judged";
+    return Judgement::skipped(fmt::format(
+        "{} and saw no stray access, but judged no value at the far end: {}", ran, why));
+  }
+  const Counts& counts = judgement.counts;
+  if (judgement.verdict == Verdict::pass && counts.unjudged > 0) {
+    judgement.reason =
+        fmt::format("{}, and judged {} of {}", ran, grouped(counts.elements - counts.unjudged),
+                    counted(counts.elements, "element"));
+  }
+  return judgement;
+}
+
+}  // namespace
+
+bool runs_in_part(const Case& recipe, const Subject& subject) {
+  constexpr double most_bytes_run_whole = 1 << 24;
+  const auto* partly = dynamic_cast<const PartlyRunnable*>(&subject);
+  return is_periodic(recipe) && !recipe.must_be_refused() && partly != nullptr &&
+         partly->is_emulated() && recipe.byte_count() > most_bytes_run_whole;
+}
+
+Judgement try_periodic(const Case& recipe, Subject& subject, const Contract& contract,
+                       std::uint64_t seed) {
+  const PeriodicProblem problem(recipe, seed);
+  if (!runs_in_part(recipe, subject)) return try_whole(problem, subject, contract, seed);
+  return try_in_part(problem, dynamic_cast<PartlyRunnable&>(subject), contract, seed);
+}
+
+}  // namespace halfcheck

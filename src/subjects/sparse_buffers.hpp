@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "emulator/inspection.hpp"
+#include "subjects/partly_runnable.hpp"
+#include "subjects/scope.hpp"
+
+namespace halfcheck {
+
+// As GuardedBuffers, for a run in part: a case's tensors and scratch buffers, none of them stored.
+class SparseBuffers {
+ public:
+  SparseBuffers(emulator::PartialRun& run, const Scope& scope, const PeriodicProblem& problem);
+
+  // Null for an absent input.
+  DeviceAddress address(std::string_view name) const;
+
+  // After the launches. Throws KernelFault if none of them can reach the output's end.
+  PartialOutput output() const;
+
+ private:
+  void add_scratch(const Scope& scope, const PeriodicProblem& problem);
+  void add(const std::string& name, const RepeatedTensor& start, bool is_offset, bool is_input);
+
+  emulator::PartialRun* run_;
+  DType held_dtype_;  // Of the output, as the kernel holds it.
+  DType dtype_;
+  bool starts_poisoned_;
+  std::map<std::string, DeviceAddress, std::less<>> addresses_;
+};
+
+}  // namespace halfcheck
