@@ -36,8 +36,8 @@ void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Re
           {options.failure_folder, group.policy.deterministic, options.is_timed, &probes});
     };
     if (planned.skip_reason.empty()) {
-      jobs.push_back(
-          {report.results.size(), row.cases.size(), memory_estimate(planned.recipe), run});
+      jobs.push_back({report.results.size(), row.cases.size(),
+                      memory_estimate(planned.recipe, *group.subject), run});
     }
     const std::string id = planned.recipe.id();
     row.cases.push_back({.id = id,

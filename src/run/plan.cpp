@@ -138,7 +138,8 @@ class Planner {
   }
 
   void add_case(PlannedCase planned, bool is_pinned, std::int64_t group) {
-    if (const std::optional<std::string> excess = too_big_for_memory(planned.recipe)) {
+    if (const std::optional<std::string> excess =
+            too_big_for_memory(planned.recipe, *plan_.groups[group].subject)) {
       if (is_pinned) throw InputError(*excess);
       planned.skip_reason = *excess;
     }
