@@ -81,6 +81,20 @@ def element_findings() -> Iterator[Finding]:
     yield "add, f16: -300 + 0.3 * 1000", added[0].abs().round(decimals=3), 0
 
 
+def sum_findings() -> Iterator[Finding]:
+    # One thread would not split the sum. These examples are cut for two.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    fours = torch.tensor([4, -4], dtype=f16).repeat_interleave(20000)
+    overflowed = fours.sum()
+    ones = torch.tensor([1, -1], dtype=bf16).repeat_interleave(20000)
+    ones[0] = 2
+    rounded = ones.sum()
+    torch.set_num_threads(threads)
+    yield "sum, f16, two threads: 20,000 each of 4 and -4", overflowed, 0
+    yield "sum, bf16, two threads: 2, 19,999 of 1 and 20,000 of -1", rounded, 1
+
+
 def row_findings() -> Iterator[Finding]:
     logits = torch.zeros(65520, dtype=f16)
     yield "log_softmax, f16: 65,520 zeros", torch.log_softmax(logits, -1)[0], -11.09375
@@ -99,7 +113,7 @@ def row_findings() -> Iterator[Finding]:
 
 if __name__ == "__main__":
     print("PyTorch", torch.__version__)
-    for findings in (table_findings, range_findings, element_findings, row_findings):
+    for findings in (table_findings, range_findings, element_findings, sum_findings, row_findings):
         for what, got, right in findings():
             verdict = "right" if float(got) == right else "WRONG"
             print(f"{verdict}  {what} gives {float(got):.8g}, for {right:.8g}")

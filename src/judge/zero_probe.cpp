@@ -33,7 +33,8 @@ std::int64_t exponent_of(double x) {
 ZeroProbe::ZeroProbe(const Shape& shape, ZerosFail where)
     : is_by_row_(where == ZerosFail::in_each_row && shape.size() > 1 &&
                  shape.back() >= min_row_width),
-      width_(is_by_row_ ? shape.back() : std::numeric_limits<std::int64_t>::max()) {}
+      width_(is_by_row_ ? shape.back() : std::numeric_limits<std::int64_t>::max()),
+      row_rejects_(is_by_row_ ? TensorType{.shape = shape}.element_count() / width_ : 1) {}
 
 void ZeroProbe::take(std::int64_t part, const Batch& batch, const ElementRule& rule) {
   if (!is_by_row_ && has_rejected_.load(std::memory_order_relaxed)) return;
@@ -42,8 +43,7 @@ void ZeroProbe::take(std::int64_t part, const Batch& batch, const ElementRule& r
     const int size = static_cast<int>(std::min<std::int64_t>(width_ - col, batch.size - first));
     if (rejects_zero(batch, first, first + size, rule, parts_[part])) {
       if (!has_rejected_.load(std::memory_order_relaxed)) has_rejected_ = true;
-      std::vector<std::int64_t>& rows = parts_[part].rejecting_rows;
-      if (size < width_ && (rows.empty() || rows.back() != row)) rows.push_back(row);
+      row_rejects_[row].store(true, std::memory_order_relaxed);
     }
     first += size;
   }
@@ -87,14 +87,12 @@ std::vector<ZeroProbe::Candidate> ZeroProbe::open_rows() const {
   std::map<std::int64_t, Candidate> by_row;
   for (const Part& part : parts_) {
     for (const Candidate& candidate : part.candidates) {
+      if (row_rejects_[candidate.index / width_]) continue;
       Candidate& best = by_row[candidate.index / width_];
       const double largest = std::max(best.largest, candidate.largest);
       if (candidate.margin > best.margin) best = candidate;
       best.largest = largest;
     }
-  }
-  for (const Part& part : parts_) {
-    for (const std::int64_t row : part.rejecting_rows) by_row.erase(row);
   }
   std::vector<Candidate> rows;
   rows.reserve(by_row.size());

@@ -38,8 +38,7 @@ class ZeroProbe {
 
   struct Part {
     std::vector<Candidate> candidates;
-    std::vector<std::int64_t> rejecting_rows;  // Those that reach beyond one batch.
-    std::int64_t exponent_sum = 0;             // Of one value from each piece.
+    std::int64_t exponent_sum = 0;  // Of one value from each piece.
     std::int64_t exponent_count = 0;
   };
 
@@ -49,6 +48,7 @@ class ZeroProbe {
   bool is_by_row_;
   std::int64_t width_;
   std::vector<Part> parts_;
+  std::vector<std::atomic<bool>> row_rejects_;
   std::atomic<bool> has_rejected_ = false;
 };
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 SOUND_ON_CPU = (
-    "dot,matmul,sum,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
+    "dot,matmul,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
 )
 
 
@@ -22,11 +23,6 @@ def command(script, *arguments):
 
 
 ADAPTER = command("scripts/torch_adapter.py", "--device", "cpu")
-
-
-@pytest.fixture(autouse=True)
-def one_thread(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +69,18 @@ def test_pytorchs_known_faults_are_caught(check, studied_release):
     for start in ("embedding_bag_backward/f16/ones", "log_softmax/f16", "randperm/bf16/limit"):
         assert any(each.startswith(start) for each in failed), start
     assert any(each.startswith("embedding_bag/f16") and "mode=" not in each for each in failed)
+
+
+def test_a_sum_that_is_split_among_threads_is_caught(check, studied_release):
+    script = "import torch; print(torch.get_num_threads())"
+    if int(subprocess.check_output([PYTHON, "-c", script])) == 1:
+        pytest.skip("PyTorch has one thread here, so it splits no sum")
+    run = check(*ADAPTER, "--op", "sum", "--dtype", "f16,bf16")
+    assert {case["id"].split("/")[1] for case in run.failures} == {"f16", "bf16"}
+    assert "overflow" in {case["cause"] for case in run.failures}
+    # It splits only a sum of over 32,768 terms that is the sole output.
+    for case in run.failures:
+        assert int(re.search(r"/rows=1,cols=(\d+)", case["id"])[1]) > 32768
 
 
 def test_each_finding_shows_without_halfcheck(studied_release):

@@ -61,14 +61,14 @@ class Block {
   // Each weight is relative to the query's largest until it is multiplied by `inverse_sum`.
   struct Rows {
     Lanes seen, norm, inverse_sum, shared_error, nan;
-    Lanes top, runner_up;  // The two largest scores.
+    Lanes weight_squares;
     Lanes score_error;     // As a share of m.
     Lanes terms;           // At least the keys whose weight may be nonzero.
     Lanes largest_m;       // Among those keys.
     Lanes largest_seen_m;  // Among all.
   };
   struct Totals {
-    Lanes error, variance, lost, tied, score_error, weight_squares, noise_squares;
+    Lanes error, variance, lost, tied, score_error, noise_squares;
   };
 
   std::int64_t seen_by(std::int64_t lane) const {
@@ -145,9 +145,9 @@ class Block {
     const std::int64_t width = width_;
     Lanes top;
     Lanes sum{};
+    Lanes squares{};
     Lanes nan{};
     top.fill(-infinity);
-    Lanes runner_up = top;
     for (std::int64_t key = 0; key < keys_; ++key) {
       double* row = weights(key);
       const auto place = static_cast<double>(key);
@@ -155,7 +155,6 @@ class Block {
       for (std::int64_t i = 0; i < width; ++i) {
         const double score = row[i] * scale;
         row[i] = place < rows_.seen[i] ? score : -infinity;
-        runner_up[i] = larger(runner_up[i], row[i] < top[i] ? row[i] : top[i]);
         top[i] = larger(top[i], row[i]);
         nan[i] = row[i] < infinity ? nan[i] : 1;
       }
@@ -168,11 +167,11 @@ class Block {
         const double x = row[i] - top[i];
         row[i] = vector_exp(x < -300 ? -infinity : x);
         sum[i] += row[i];
+        squares[i] += row[i] * row[i];
       }
     }
     rows_.nan = nan;
-    rows_.top = top;
-    rows_.runner_up = runner_up;
+    rows_.weight_squares = squares;
     for (std::int64_t i = 0; i < width; ++i) rows_.inverse_sum[i] = 1 / sum[i];
   }
 
@@ -202,7 +201,6 @@ class Block {
                             row[i] * rows_.inverse_sum[i], rows_.score_error[i] * per_m * m[i],
                             rows_.shared_error[i], alignment * rows_.terms[i]);
         const double variance = copies * weight.noise * weight.noise;
-        totals.weight_squares[i] += row[i] * row[i];
         totals.noise_squares[i] += weight.noise * weight.noise;
         errors[i] = weight.error;
         variances[i] = variance;
@@ -278,7 +276,7 @@ class Block {
         .rounds_alike = rounds_alike ? 1.0 : 0.0,
         .truncation = rows_.terms[lane] * s_.rules.epsilon / 2,
         .per_noise =
-            inverse_sum * std::sqrt(totals.weight_squares[lane] / totals.noise_squares[lane]),
+            inverse_sum * std::sqrt(rows_.weight_squares[lane] / totals.noise_squares[lane]),
         .per_chunk = key_chunk / rows_.seen[lane]};
     const double chunks = std::ceil(static_cast<double>(keys_) / key_chunk);
     // The pairs' own roundings are made up for.
@@ -331,15 +329,23 @@ class Block {
   // under 1 for a score of up to 2^22, and zero for a power of two.
   bool has_lone_leader(std::int64_t lane) {
     const double error = rows_.score_error[lane] * std::abs(s_.scale) * rows_.largest_seen_m[lane];
-    const double top = rows_.top[lane];
-    if (!(error > 1 && top - rows_.runner_up[lane] > 2 * error + 300)) return false;
-    if (std::abs(top) <= 0x1p22) return true;
-    Sum score;
-    const double* const key = &memory_->keys[leader(lane) * s_.dim];
-    for (std::int64_t i = 0; i < s_.dim; ++i)
-      score.add_product(queries_[i * width_ + lane], key[i], s_.format);
-    return is_power_of_two(s_.scale) && is_power_of_two(score.value) &&
-           score.total(s_.rules).error == 0;
+    if (!(error > 1 && rows_.inverse_sum[lane] == 1 && rows_.nan[lane] == 0)) return false;
+    std::vector<double> query(s_.dim);
+    for (std::int64_t i = 0; i < s_.dim; ++i) query[i] = queries_[i * width_ + lane];
+    const auto score_of = [&](std::int64_t key) {
+      Sum score;
+      score.add_products(query, memory_->keys.subspan(key * s_.dim, s_.dim), s_.format);
+      return score;
+    };
+    const std::int64_t first = leader(lane);
+    const Sum top = score_of(first);
+    for (std::int64_t key = 0; key < seen_by(lane); ++key) {
+      const double lead = s_.scale * (top.value - score_of(key).value);
+      if (key != first && !(lead > 2 * error + 300)) return false;
+    }
+    return std::abs(s_.scale * top.value) <= 0x1p22 ||
+           (is_power_of_two(s_.scale) && is_power_of_two(top.value) &&
+            top.total(s_.rules).error == 0);
   }
 
   // The weight may be rounded, and then multiplied, added to zero and divided out again.
