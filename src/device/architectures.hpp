@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "device/device.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -27,6 +28,8 @@ inline constexpr auto architectures = std::to_array<Architecture>({
     {100, 227 << 10, 148, 64, true},
     {120, 99 << 10, 188, 48, false},
 });
+
+inline constexpr Dim3 largest_grid{0x7FFFFFFF, 65535, 65535};  // On all of them.
 
 // "sm_75" and so on, in the table's order.
 inline std::vector<std::string> architecture_names() {

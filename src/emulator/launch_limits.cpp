@@ -12,7 +12,6 @@ namespace halfcheck::emulator {
 namespace {
 
 constexpr std::size_t kib = 1024;
-constexpr Dim3 largest_grid{0x7FFFFFFF, 65535, 65535};
 constexpr Dim3 largest_block{1024, 1024, 64};
 constexpr std::uint64_t most_threads = 1024;
 constexpr std::size_t most_blocks_per_multiprocessor = 32;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "device/architectures.hpp"
 #include "ops/periodic.hpp"
 #include "subjects/case_settings.hpp"
 #include "subjects/launch_plan.hpp"
@@ -221,6 +222,15 @@ class Search {
   std::optional<State> best_;
 };
 
+bool grids_fit(const Manifest& manifest, const Case& recipe, int arch) {
+  const Scope scope(manifest, recipe, arch);
+  return std::ranges::all_of(
+      plan_launches(scope, [](std::string_view) { return 0; }), [](const PlannedLaunch& planned) {
+        const Dim3 grid = planned.launch.grid;
+        return grid.x <= largest_grid.x && grid.y <= largest_grid.y && grid.z <= largest_grid.z;
+      });
+}
+
 // A periodic case is there to pass 2^31 elements. Where one dimension had to shrink, another grows.
 Case as_large_as(const Case& wanted, Case found, const Manifest& manifest, int arch) {
   const std::int64_t size = std::max<std::int64_t>(largest_tensor(found), 1);
@@ -232,7 +242,8 @@ Case as_large_as(const Case& wanted, Case found, const Manifest& manifest, int a
        joined(repeatable_dimensions(*found.op), names_of(found.op->dimensions))) {
     Case grown = found;
     grown.values[name] = found.integer(name) * ((wanted_size + size - 1) / size);
-    if (is_valid(grown) && largest_tensor(grown) >= wanted_size && !obstacle(manifest, grown, arch))
+    if (is_valid(grown) && largest_tensor(grown) >= wanted_size &&
+        !obstacle(manifest, grown, arch) && grids_fit(manifest, grown, arch))
       return grown;
   }
   return found;

@@ -61,13 +61,14 @@ class UserSource {
   // The same whichever entries a run has needed.
   std::string code_digest() {
     if (source_.has_file_per_entry()) return digest_of_ptx_folder();
+    if (source_.is_ptx()) return digest_of_source();
     try {
-      if (!source_.is_ptx() && compiled_digest().empty()) compile(Compiler(), {});
+      if (compiled_digest().empty()) compile(Compiler(), {});
+      return compiled_digest();
     } catch (const InputError&) {
-      // No case needed the source, so it was no error that it does not compile.
+      return digest_of_source();  // No case has needed it, so it is no error that it does not
+                                  // compile.
     }
-    const std::string compiled = compiled_digest();
-    return compiled.empty() ? digest(read_text_file(source_.file, largest_source)) : compiled;
   }
 
  private:
@@ -81,6 +82,10 @@ class UserSource {
   std::string compiled_digest() {
     const std::scoped_lock lock(mutex_);
     return compiled_digest_;
+  }
+
+  std::string digest_of_source() const {
+    return digest(read_text_file(source_.file, largest_source));
   }
 
   std::string digest_of_ptx_folder() const {

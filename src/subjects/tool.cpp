@@ -25,7 +25,7 @@ constexpr auto none = std::string::npos;
 std::optional<std::string> find_program(const std::string& name,
                                         const std::vector<std::string>& folders) {
   for (const std::string& folder : folders) {
-    const std::string program = fs::path(folder) / name;
+    std::string program = fs::path(folder) / name;
     if (access(program.c_str(), X_OK) == 0) return program;
   }
   return std::nullopt;
@@ -73,7 +73,7 @@ bool blames_machine(const ProcessResult& result) {
 
 std::optional<std::string> find_cuda_tool(const std::string& name) {
   const fs::path chosen = environment("HALFCHECK_NVCC");
-  if (name == "nvcc" && !chosen.empty()) return chosen;
+  if (name == "nvcc" && !chosen.empty()) return chosen.string();
   std::vector<std::string> folders = split(environment("PATH"), ':');
   folders.insert(chosen.empty() ? folders.end() : folders.begin(),
                  (chosen.empty() ? fs::path(HALFCHECK_BUILD_NVCC) : chosen).parent_path());

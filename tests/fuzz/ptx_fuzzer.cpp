@@ -2,6 +2,7 @@
 #include <string>
 
 #include "emulator/decode/kernel_builder.hpp"
+#include "emulator/inspect/ways.hpp"
 #include "emulator/ptx/parser.hpp"
 #include "fuzz/mutation.hpp"
 #include "support/errors.hpp"
@@ -27,6 +28,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       const auto program = emulator::decode_kernel(index, entry, {});
       for (const emulator::Constant& constant : program->constants)
         ptx::parse_variable(index, constant.variable);
+      emulator::Ways ways(*program);
+      ways.note_launch();
+      ways.coverage();
     }
   } catch (const CannotRun&) {
     return 0;

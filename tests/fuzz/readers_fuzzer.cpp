@@ -7,6 +7,8 @@
 #include "report/formats.hpp"
 #include "report/read_report.hpp"
 #include "spec/spec.hpp"
+#include "subjects/assembler.hpp"
+#include "subjects/header_search.hpp"
 #include "subjects/manifest.hpp"
 #include "support/expression.hpp"
 #include "support/files.hpp"
@@ -78,6 +80,13 @@ void try_report(const std::string& text) {
   for (const ReportFormat& format : report_formats()) format.write(report);
 }
 
+// As what nvcc and ptxas say, and as a source.
+void try_toolchain(const std::string& text) {
+  parse_resources(text);
+  HeaderSearch::without_folder_list(text);
+  HeaderSearch(text, {InputFile(text).path()}, text).places();
+}
+
 // On the heap, where ASan sees a read past the end.
 void try_npy(const std::string& text) {
   const auto bytes = std::make_shared<std::vector<std::byte>>(text.size());
@@ -98,6 +107,7 @@ void try_reader(char reader, const std::string& text) {
   if (reader == 'e') try_expression(text);
   if (reader == 'i') try_case_id(text);
   if (reader == 'r') try_report(text);
+  if (reader == 't') try_toolchain(text);
   if (reader == 'n') try_npy(std::string("\x93NUMPY\2\0", 8) + with_length(text, 4));
   if (reader == 'N') try_npy(text);
   if (reader == 'c') read_case_file(InputFile(with_length(text, 8)).path());

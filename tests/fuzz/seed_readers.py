@@ -21,6 +21,15 @@ CASE_FILES = {
     "softmax": "rows=2,cols=3",
     "dot": "n=3",
 }
+TOOLCHAIN_TEXT = b"""ignoring nonexistent directory "absent"
+#include "..." search starts here:
+ include
+End of search list.
+#if __has_include(<a/b.h>) && \\
+    __has_include(NAME)
+ptxas info    : Compiling entry function 'k' for 'sm_90'
+ptxas info    : Used 10 registers, used 1 barriers, 256 bytes smem
+"""
 
 
 def halfcheck(*arguments):
@@ -40,6 +49,7 @@ def seeds():
     for text in {text.partition(b"/")[0]: text for text in ids}.values():
         yield b"i" + text
     yield b"r" + (ROOT / "tests/cli/version_1/report.json").read_bytes()
+    yield b"t" + TOOLCHAIN_TEXT
     for array in np.ones((2, 3), ">f2", order="F"), np.arange(3), np.zeros(2, "V2"):
         np.save(file := io.BytesIO(), array)
         yield b"N" + file.getvalue()

@@ -33,6 +33,11 @@ TEST(Fit, KeepsAPeriodicCasePastTwoToThe31) {
   expect_fit(softmax, "cols <= 1024", "rows=2228224,cols=1024");
   expect_fit(softmax, "rows <= 32768", "rows=32768,cols=69632");
   expect_fit(softmax, "rows <= 8 && cols <= 8", "rows=8,cols=8");
+  const Case batched = Case::parse("rope/f16/periodic/batch=8704,heads=4,len=512,dim=128");
+  const Manifest manifest =
+      requiring(*batched.op, "dim <= 32", {{"grid", R"([1, "batch * heads"])"}});
+  EXPECT_EQ(nearest_case(manifest, batched, 90).id(),
+            "rope/f16/periodic/batch=8704,heads=4,len=2048,dim=32");
 }
 
 TEST(Fit, FindsTheNearestExtent) {
