@@ -137,6 +137,11 @@ class Pointers {
     } else if (operands.size() == 3) {
       if (is_among(opcode, {"add.s64", "add.u64"})) return source(1) + source(2);
       if (is_among(opcode, {"mul.wide.s32", "mul.wide.u32"})) return widened * factor(operands[2]);
+      // Compilers also cut a value to 32 bits with a mask, or by shifting it up and down again.
+      if (opcode == "and.b64" && operands[2].bank == Bank::constants && source(2) >= 0)
+        return source(2);
+      if (opcode == "shr.s64" && factor(operands[2]) < 64)
+        return std::exp2(63 - factor(operands[2]));
       if (opcode == "mul.lo.s64") return scaled(source(1), factor(operands[2]));
       if (opcode == "shl.b64" && factor(operands[2]) <= 20)
         return source(1) * std::exp2(factor(operands[2]));
