@@ -42,6 +42,10 @@ class Unsupported(Exception):
     """Raise this to skip a case. Any other exception fails it."""
 
 
+class BadSetup(Exception):
+    """The function does not fit its op. That is exit 2, and no verdict on a kernel."""
+
+
 @dataclass
 class RawTensor:
     dtype: str  # As the array libraries spell it: "bfloat16".
@@ -137,33 +141,47 @@ def op_inputs(path: str) -> list[str]:
 
 
 def resembles(parameter: str, name: str) -> bool:
-    """As `w` does weight, `causal` is_causal, and `sm_scale` scale."""
-    short, long = sorted((parameter.lower(), name), key=len)
-    return long.startswith(short) or set(short.split("_")) <= set(long.split("_"))
+    """As `w` does weight, `causal` is_causal, `epsilon` eps, and `sm_scale` scale."""
+
+    def shortens(short: str, long: str) -> bool:
+        return long.startswith(short) or set(short.split("_")) <= set(long.split("_"))
+
+    # A name as short as `c` is in too many words by chance.
+    return shortens(parameter.lower(), name) or (
+        len(name) > 2 and shortens(name, parameter.lower())
+    )
 
 
-def refuse_misnamed(parameters: Mapping[str, inspect.Parameter], names: Iterable[str]) -> None:
+def refuse_misnamed(
+    parameters: Mapping[str, inspect.Parameter], names: list[str], offered: Iterable[str]
+) -> None:
     """A parameter under another name than the op's would make skips of the cases that set it."""
-    known = list(dict.fromkeys(names))
+    known = [*names, *(name for name in offered if name not in names)]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     for each in parameters.values():
         if each.name in known or each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
             continue
-        alike = [name for name in known if name not in parameters and resembles(each.name, name)]
+        is_required = each.default is each.empty
+        # With a default, only a name whose lack makes skips is at stake: `acc_dtype` may stay.
+        lacking = [name for name in (known if is_required else names) if name not in parameters]
+        alike = [name for name in lacking if resembles(each.name, name)]
         # A buffer for the result is no misspelt out_dtype.
-        if each.default is each.empty or (alike and not takes_any and each.name != "out"):
+        if is_required or (alike and not takes_any and each.name != "out"):
             advice = f"did you mean '{alike[0]}'? It has" if alike else "it has"
-            raise TypeError(
+            raise BadSetup(
                 f"the op has nothing for the parameter '{each.name}'; {advice} {', '.join(known)}"
             )
 
 
 def call(
-    function: Callable[..., Any], given: dict[str, Any], offered: dict[str, Any], inputs: list[str]
+    function: Callable[..., Any],
+    given: dict[str, Any],
+    offered: dict[str, Any],
+    inputs: Iterable[str] = (),
 ) -> Any:
     """Passes arguments by name. What the function would have to ignore makes the case a skip."""
     parameters = inspect.signature(function).parameters
-    refuse_misnamed(parameters, [*inputs, *given, *offered])
+    refuse_misnamed(parameters, list(dict.fromkeys([*inputs, *given])), offered)
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         for name, value in given.items():
             if name not in parameters and value is not None and value is not False:
@@ -174,7 +192,7 @@ def call(
 
 def run_case(request: dict[str, Any], functions: Functions, framework: Framework) -> None:
     if request["op"] not in functions:
-        raise Unsupported(f"no function for {request['op']}")
+        raise Unsupported(f"no function for this op, only for {', '.join(functions)}")
     out = request["out"]
     inputs = {name: framework.load(raw) for name, raw in read_tensors(request["input"]).items()}
     offered = {"dtype": framework.dtype(DTYPES[out["dtype"]][1]), "shape": tuple(out["shape"])}
@@ -210,6 +228,8 @@ def serve(functions: Functions, framework: Framework) -> None:
             run_case(json.loads(line), functions, framework)
         except (Unsupported, NotImplementedError) as reason:
             answer = {"status": "unsupported", "message": str(reason).partition("\n")[0]}
+        except BadSetup as reason:
+            answer = {"status": "bad_setup", "message": str(reason)}
         except Exception as error:
             traceback.print_exc(limit=-3)
             framework.after_error()

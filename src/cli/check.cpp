@@ -46,12 +46,6 @@ std::string replay_prefix(const std::string& program, const Group& group, const 
   return shell_command(words) + " --case ";
 }
 
-void create_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  create_directories(folder, error);
-  if (error) throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
-}
-
 }  // namespace
 
 std::vector<Check> CheckOptions::checks() const {
@@ -74,7 +68,6 @@ Exit check_command(CheckOptions options) {
           fmt::format("{} {}", options.device.unfused, options.device.worst_approximations);
       report.shard = keep_shard(plan, wanted->index, wanted->count, settings);
     }
-    if (!options.failure_folder.empty()) create_folder(options.failure_folder);
     const auto replay = [&](const Group& group) {
       return replay_prefix(report.command.front(), group, bench);
     };

@@ -89,6 +89,8 @@ Problem posed_problem(TensorFile& file, const std::vector<Manifest>& manifests,
     throw InputError("the manifest's 'dtypes' does not list " + name_of(dtype));
   }
   file.tensors.erase(manifest.op->output.name);
+  file.opaque.erase(manifest.op->output.name);
+  file.require_known_dtypes();
   return infer_problem(*manifest.op, dtype,
                        stated_attributes(file.metadata, *manifest.op, flags.attributes),
                        file.tensors);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 #include <utility>
+#include <variant>
 
 #include "cli/reporter.hpp"
 #include "report/read_report.hpp"
@@ -32,14 +33,26 @@ fs::path stream_or_file(const std::string& name) {
   return name;
 }
 
-// Under any of its names, as with a baseline or an input of `merge`.
-bool is_named_twice(const fs::path& path, const Words& command) {
+Words values_of(const std::string& flag, const Words& command) {
+  Words values;
+  for (std::size_t i = 1; i < command.size(); ++i) {
+    if (command[i - 1] == flag) values.push_back(command[i]);
+    if (command[i].starts_with(flag + "=")) values.push_back(command[i].substr(flag.size() + 1));
+  }
+  return values;
+}
+
+// Whether the command names it as anything but a report to write, such as a baseline or a shard.
+bool is_input(const fs::path& path, const Words& command) {
   const auto names_it = [&](const std::string& word) {
     std::error_code absent;
     return fs::equivalent(path, word.starts_with("--") ? word.substr(word.find('=') + 1) : word,
                           absent);
   };
-  return std::ranges::count_if(command, names_it) > 1;
+  auto mentions = std::ranges::count_if(command, names_it);
+  for (const ReportFormat& format : report_formats())
+    mentions -= std::ranges::count_if(values_of(format.flag, command), names_it);
+  return mentions > 0;
 }
 
 bool is_report(const fs::path& path, const ReportFormat& format) try {
@@ -61,12 +74,12 @@ std::optional<std::string> objection(const WriteTarget& target, const ReportForm
   std::error_code absent;
   if (!target.descriptor && fs::is_block_file(path, absent)) return "it is a disk";
   if (target.is_stream || !fs::exists(path, absent)) return std::nullopt;
-  if (is_named_twice(path, command)) return "the command names it twice";
+  if (is_input(path, command)) return "the command names it twice";
   if (fs::is_empty(path, absent)) return std::nullopt;
   if (!is_report(path, format)) {
-    return fmt::format(
-        "it is not a report that {0} wrote; name a new file, or add to this one with {0} - >> FILE",
-        format.flag);
+    const bool can_be_appended = std::string_view(format.flag) == "--markdown";
+    return fmt::format("it is not a report that {} wrote; name a new file{}", format.flag,
+                       can_be_appended ? ", or add to a summary with --markdown - >> FILE" : "");
   }
   // As in `merge --json shard-*.json`.
   if (command.size() > 1 && command[1] == "merge" && is_shard(path))
@@ -78,15 +91,6 @@ void refuse_to_lose(const std::string& name, const WriteTarget& target, const Re
                     const Words& command) {
   if (const std::optional<std::string> why = objection(target, format, command))
     throw InputError(fmt::format("{} will not replace {}, as {}", format.flag, name, *why));
-}
-
-std::vector<std::string> values_of(const std::string& flag, const Words& command) {
-  std::vector<std::string> values;
-  for (std::size_t i = 1; i < command.size(); ++i) {
-    if (command[i - 1] == flag) values.push_back(command[i]);
-    if (command[i].starts_with(flag + "=")) values.push_back(command[i].substr(flag.size() + 1));
-  }
-  return values;
 }
 
 }  // namespace
@@ -117,12 +121,12 @@ ReportFiles::Destination::Destination(std::string its_name, const ReportFormat* 
 }
 
 ReportFiles::ReportFiles(const ReportOptions& options) : command_(options.command) {
-  std::set<std::variant<int, fs::path>> places;
+  using Place = std::variant<int, fs::path>;
+  std::set<Place> places;
   for (const auto& [format, name] : options.files) {
     const WriteTarget target(stream_or_file(name));
-    const bool is_new = target.descriptor ? places.insert(*target.descriptor).second
-                                          : places.insert(target.path).second;
-    if (!is_new && target.path != "/dev/null")
+    const Place place = target.descriptor ? Place(*target.descriptor) : target.path;
+    if (!places.insert(place).second && target.path != "/dev/null")
       throw InputError("two reports cannot both go to " + name);
     refuse_to_lose(name, target, *format, command_);
   }

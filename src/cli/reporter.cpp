@@ -27,6 +27,7 @@ Exit with_reports(const ReportOptions& options,
                        },
                    .on_interrupt = [&](const Report& so_far) { files.write_incomplete(so_far); }});
   Report report = blank;
+  bool has_ended = false;
   try {
     work(report, console);
     if (baseline && !report.is_incomplete) baseline->judge(report);
@@ -34,11 +35,14 @@ Exit with_reports(const ReportOptions& options,
     console.end(report);
     if (const std::error_code error = console.write_error())
       throw CannotRun("cannot write the table of results: " + error.message());
+    has_ended = true;
   } catch (const CannotRun& error) {
     complain(error.what());
     report.obstacles.emplace(error.what(), Exit::cannot_run);
   }
   files.write(report);
+  // Last, since a report that cannot be written takes a pass away.
+  if (has_ended) console.print_closing_line(report);
   return report.exit_code();
 }
 

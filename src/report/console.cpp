@@ -101,7 +101,7 @@ void Console::show_row(const OpResult& result) {
 void Console::print_row(const OpResult& result) {
   const auto verdict_with = [&](Verdict verdict, const std::string& notes) {
     return coloured(verdict, verdict == Verdict::pass ? word_for_pass_ : name_of(verdict)) +
-           (notes.empty() ? "" : "  " + printable(notes.substr(0, notes.find('\n'))));
+           (notes.empty() ? "" : "  " + printable(first_line(notes)));
   };
   print(label(result.op, result.dtype, result.subject) +
         figures(grouped(std::ssize(result.cases)), result.errors()) +
@@ -161,6 +161,9 @@ void Console::end(const Report& report) {
   for (const std::string& line : never_ran(report)) print("never ran: " + single_line(line) + "\n");
   for (const auto& obstacle : report.obstacles)
     print("halfcheck: " + with_margin(obstacle.first) + "\n");
+}
+
+void Console::print_closing_line(const Report& report) {
   const Verdict verdict = report.verdict();
   const std::chrono::duration<double> taken = Clock::now() - start_;
   print(fmt::format("{}: {}, in {:.2f} s\n",

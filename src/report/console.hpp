@@ -28,7 +28,9 @@ class Console {
   void expect_times() { expects_times_ = true; }
   void show_progress(std::int64_t done, std::int64_t total);
   void show_row(const OpResult& result);
+  // All that follows the rows, but for the closing line.
   void end(const Report& report);
+  void print_closing_line(const Report& report);
   // In place of end(), when a signal cuts the run short.
   void interrupt(const Report& so_far) const { options_.on_interrupt(so_far); }
   void print(const std::string& text);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "support/text.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -32,8 +34,7 @@ bool was_judged(const Cases& cases) {
 std::string why_unjudged(const Cases& cases) {
   std::map<std::string_view, std::int64_t> times;
   for (const CaseResult* each : cases) {
-    const std::string_view reason = each->judgement.reason;
-    if (is_unjudged(each)) ++times[reason.substr(0, reason.find('\n'))];
+    if (is_unjudged(each)) ++times[first_line(each->judgement.reason)];
   }
   return std::string(
       std::ranges::max_element(times, {}, [](const auto& entry) { return entry.second; })->first);
@@ -98,11 +99,10 @@ void check_demand(const Demand& demand, const std::vector<Row>& rows, Report& re
   }
 }
 
-// Skips alone may mean that the subject lacks the op or the dtype. Inconclusive cases have run.
+// A skipped row may be an op or a dtype that the subject lacks, which the demands decide.
 void check_share(const Row& row, Report& report) {
   const OpResult& result = *row.result;
-  const bool has_run = row.is_judged || result.count(Verdict::inconclusive) > 0;
-  if (!has_run || !result.is_under_judged()) return;
+  if (result.verdict() == Verdict::skip || !result.is_under_judged()) return;
   note(too_little, result.op, result.dtype,
        fmt::format("{} (commonest reason: {}); to accept a share under {}, give --min-judged, or "
                    "\"min_judged\" in a spec",

@@ -62,7 +62,7 @@ class Suite {
             std::string_view text) {
     Node mark = test.append_child(outcome.c_str());
     put(mark, "type", type);
-    put(mark, "message", message.substr(0, message.find('\n')));
+    put(mark, "message", std::string(first_line(message)));
     mark.text() = legible(text, 1 << 16).c_str();
     count(outcome == "skipped" ? outcome : outcome + "s");
   }
@@ -137,8 +137,7 @@ std::string junit_report(const Report& report) {
   run.add_property("halfcheck_version", report.version);
   run.add_property("never_ran", join(never_ran(report), "\n"));
   for (const std::string& message : obstacles_of(report))
-    run.mark(run.add_test(message.substr(0, message.find('\n'))), "error", "obstacle", message,
-             message);
+    run.mark(run.add_test(std::string(first_line(message))), "error", "obstacle", message, message);
 
   for (const OpResult& result : report.results) {
     Suite suite(root, names(join({place, result.op, result.dtype, result.subject}, ".")));

@@ -41,7 +41,12 @@ std::string Accumulator::describe() const {
 
 Verdict OpResult::verdict() const {
   const Verdict outcome = overall(*this);
-  return outcome == Verdict::pass && is_under_judged() ? Verdict::inconclusive : outcome;
+  if (outcome != Verdict::pass || !is_under_judged()) return outcome;
+  // A subject may answer the empty cases of a dtype that it lacks.
+  const auto shows_nothing = [](const CaseResult& each) {
+    return verdict_of(each) == Verdict::skip || each.is_empty_pass();
+  };
+  return std::ranges::all_of(cases, shows_nothing) ? Verdict::skip : Verdict::inconclusive;
 }
 
 bool OpResult::is_under_judged() const {
@@ -61,7 +66,7 @@ std::string OpResult::reason() const {
   const Verdict outcome = verdict();
   if (outcome == Verdict::pass) return "";
   if (cases.empty()) return why_no_cases;
-  if (outcome != Verdict::fail && count(Verdict::pass) > 0) return judged_share();
+  if (outcome == Verdict::inconclusive && count(Verdict::pass) > 0) return judged_share();
   if (outcome != Verdict::fail)
     return std::ranges::find(cases, outcome, verdict_of)->judgement.reason;
   std::map<std::string, int> causes;

@@ -48,6 +48,11 @@ struct CaseResult {
            (judgement.counts.elements == 0 || judgement.has_empty_input);
   }
 
+  // As when the emulator ran only some blocks. The reason says how much was judged.
+  bool passed_in_part() const {
+    return judgement.verdict == Verdict::pass && judgement.errors && !judgement.reason.empty();
+  }
+
   bool is_new_failure() const {
     return judgement.verdict == Verdict::fail && known_failure.empty();
   }

@@ -17,6 +17,16 @@ void add_unjudged_cases(const Group& group, std::vector<std::string>& parts) {
   if (const auto n = group.count(Verdict::skip)) parts.push_back(grouped(n) + " skipped");
 }
 
+std::vector<const CaseResult*> partial_passes(const Report& report) {
+  std::vector<const CaseResult*> cases;
+  for (const OpResult& row : report.results) {
+    for (const CaseResult& each : row.cases) {
+      if (each.passed_in_part()) cases.push_back(&each);
+    }
+  }
+  return cases;
+}
+
 // Each file's lines among `chosen`. Those with no other code between them become a range.
 std::map<std::string, std::vector<std::string>> ranges_by_file(
     const std::vector<Coverage::Line>& chosen, const Coverage::Marks& code) {
@@ -61,8 +71,7 @@ std::vector<std::string> why_not_judged(const Report& report) {
     for (const CaseResult& each : row.cases) {
       const Verdict verdict = each.judgement.verdict;
       if (verdict != Verdict::skip && verdict != Verdict::inconclusive) continue;
-      const std::string_view reason = each.judgement.reason;
-      Tally& tally = tallies[{verdict, reason.substr(0, reason.find('\n'))}];
+      Tally& tally = tallies[{verdict, first_line(each.judgement.reason)}];
       ++tally.cases;
       if (tally.rows.empty() || tally.rows.back() != &row) tally.rows.push_back(&row);
     }
@@ -84,6 +93,11 @@ std::vector<std::string> why_not_judged(const Report& report) {
                                 tally.rows.front()->op, tally.rows.front()->dtype,
                                 others > 0 ? " and " + counted(others, "more row") : "",
                                 reason.second));
+  }
+  if (const std::vector<const CaseResult*> partial = partial_passes(report); !partial.empty()) {
+    lines.push_back(fmt::format("part of {} that passed, such as {}: {}",
+                                counted(std::ssize(partial), "case"), partial.front()->id,
+                                partial.front()->judgement.reason));
   }
   return lines;
 }
@@ -171,6 +185,8 @@ std::string summary(const Report& report) {
       failed > 0 ? fmt::format("{} of {} failed", grouped(failed), counted(judged, "case"))
                  : counted(judged, "case") +
                        (report.only_measures ? " measured, with no limit to pass" : " passed")};
+  if (const auto n = std::ssize(partial_passes(report)))
+    parts.push_back(grouped(n) + " judged only in part");
   if (known > 0) parts.push_back(counted(known, "known failure"));
   if (const auto n = std::ranges::count_if(report.results, &OpResult::passed_unexpectedly))
     parts.push_back(counted(n, "known failure") + " passed unexpectedly");

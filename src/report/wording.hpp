@@ -14,7 +14,8 @@ std::string brief(double number);
 // A pass reads "measured" where there was no limit to pass.
 std::string verdict_word(Verdict verdict, const Report& report);
 
-// "179 cases skipped in softmax f16: the reason", for the commonest reasons.
+// "179 cases skipped in softmax f16: the reason", for the commonest reasons. Then a line for the
+// passes that were judged only in part.
 std::vector<std::string> why_not_judged(const Report& report);
 
 // "k.cu (k.json): no case reached lines 12-14, 20", and the like for loops. Nothing for a shard,

@@ -10,10 +10,20 @@
 #include "run/runner.hpp"
 #include "run/tracing.hpp"
 #include "run/trial.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
+
+// A saved case's name tells only its inputs, so a later check of those inputs gets a subfolder.
+std::filesystem::path failure_folder(const Group& group, const std::filesystem::path& root) {
+  if (root.empty()) return root;
+  const std::filesystem::path folder =
+      group.ordinal == 1 ? root : root / std::to_string(group.ordinal);
+  create_folder(folder);
+  return folder;
+}
 
 void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Report& report,
              std::vector<Job>& jobs) {
@@ -29,11 +39,11 @@ void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Re
                .position = group.position,
                .cases_elsewhere = group.cases_elsewhere,
                .min_judged = group.policy.min_judged};
+  const TrialOptions trial{failure_folder(group, options.failure_folder),
+                           group.policy.deterministic, options.is_timed, &probes};
   for (const PlannedCase& planned : group.cases) {
-    const auto run = [&] {
-      return try_case(
-          planned.recipe, *group.subject, group.contract, group.seed,
-          {options.failure_folder, group.policy.deterministic, options.is_timed, &probes});
+    const auto run = [&, trial] {
+      return try_case(planned.recipe, *group.subject, group.contract, group.seed, trial);
     };
     if (planned.skip_reason.empty()) {
       jobs.push_back({report.results.size(), row.cases.size(),

@@ -114,8 +114,12 @@ class Planner {
              group.contract == contract && group.seed == check.seed && group.policy == check.policy;
     });
     if (found != plan_.groups.end()) return found - plan_.groups.begin();
+    const auto earlier = std::ranges::count_if(plan_.groups, [&](const Group& group) {
+      return group.op == check.op && group.dtype == dtype && group.seed == check.seed;
+    });
     plan_.groups.push_back(
         {check.op, dtype, check.subject, &subject, contract, check.seed, check.policy});
+    plan_.groups.back().ordinal += earlier;
     return std::ssize(plan_.groups) - 1;
   }
 

@@ -28,6 +28,8 @@ struct Group {
   std::int64_t replaced = 0;  // Standard cases that the subject takes only at another shape.
   std::optional<std::int64_t> position;  // Once the plan is sharded.
   std::int64_t cases_elsewhere = 0;
+  std::int64_t ordinal =
+      1;  // Among the groups of its op, dtype and seed, which share their inputs.
 };
 
 struct Plan {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "ops/case_file.hpp"
 #include "support/errors.hpp"
@@ -72,7 +73,8 @@ Json await_answer(Process& process, Deadline deadline, std::string& printed) {
     const std::string line = process.read_line(deadline);
     Json answer = Json::parse(line, nullptr, false);
     const std::string status = status_of(answer);
-    if (status == "ok" || status == "unsupported" || status == "error") return answer;
+    if (status == "ok" || status == "unsupported" || status == "error" || status == "bad_setup")
+      return answer;
     printed += line + "\n";
     if (printed.size() > 2 * most_log_bytes) printed = shortened(printed);
   }
@@ -103,7 +105,8 @@ Tensor read_output(const fs::path& path, DType wanted) {
 bool is_code(const fs::path& path) {
   static const std::vector<std::string> extensions = split(".py .sh .jl .so .cu .ptx .cubin", ' ');
   std::error_code ignored;
-  return fs::is_regular_file(path, ignored) &&
+  return fs::is_regular_file(path, ignored) && !fs::is_empty(path, ignored) &&
+         access(path.c_str(), R_OK) == 0 &&
          (access(path.c_str(), X_OK) == 0 ||
           std::ranges::count(extensions, path.extension().string()) > 0);
 }
@@ -142,6 +145,7 @@ Case CommandSubject::fit(const Case& wanted) const {
 
 Tensor CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed*/) {
   const CaseFiles files(folder_.path(), ++requests_);
+  // Not in the request, whose readers may refuse a key that they do not know.
   write_case_file(files.input, problem, std::nullopt,
                   {{"op_inputs", join(names_of(problem.op->inputs), ",")}});
   const std::string log = ask(problem, request_line(problem, files));
@@ -162,9 +166,12 @@ std::string CommandSubject::code_digest() const {
   std::string previous;
   for (const std::string& word : shell_words(command_)) {
     if (std::exchange(previous, word) == "cd") folder /= word;
-    if (!is_code(folder / word)) continue;
-    const MappedFile file(folder / word);
-    hashes += std::to_string(std::hash<std::string_view>()(file.text())) + " ";
+    // Also as in --library=k.so, or LD_PRELOAD=k.so.
+    for (const std::string& name : std::set{word, word.substr(word.find('=') + 1)}) {
+      if (!is_code(folder / name)) continue;
+      const MappedFile file(folder / name);
+      hashes += std::to_string(std::hash<std::string_view>()(file.text())) + " ";
+    }
   }
   return hashes.empty() ? "" : fmt::format("{:016x}", std::hash<std::string>()(hashes));
 }
@@ -219,6 +226,9 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
   std::string message = shortened(text_at(answer, "message"));
   if (message.empty()) message = "the command answered " + status_of(answer);
   if (status_of(answer) == "unsupported") throw Unsupported(message);
+  if (status_of(answer) == "bad_setup")
+    throw InputError(
+        fmt::format("the command is not set up for {}: {}", problem.op->name, message));
   refuse_full_disk(message + log);
   throw Refusal(message + log);
 }

@@ -39,6 +39,12 @@ std::string read_text_file(const fs::path& path, std::size_t largest) {
   return text;
 }
 
+void create_folder(const fs::path& folder) {
+  std::error_code error;
+  create_directories(folder, error);
+  if (error) throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+}
+
 bool tells_of_full_disk(std::string_view log) {
   return std::ranges::any_of(std::array{ENOSPC, EDQUOT, EFBIG}, [&](int number) {
     return log.find(std::strerror(number)) != std::string_view::npos;

@@ -13,6 +13,9 @@ namespace halfcheck {
 // Throws InputError if the file cannot be read or holds more than `largest` bytes.
 std::string read_text_file(const std::filesystem::path& path, std::size_t largest);
 
+// With its parents. Throws CannotRun.
+void create_folder(const std::filesystem::path& folder);
+
 // Whether another program's output says that a write failed for lack of room.
 bool tells_of_full_disk(std::string_view log);
 

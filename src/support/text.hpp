@@ -28,6 +28,10 @@ std::string grouped(std::int64_t number);
 // "1 case", "2 cases".
 std::string counted(std::int64_t number, std::string_view noun);
 
+inline std::string_view first_line(std::string_view text) {
+  return text.substr(0, text.find('\n'));
+}
+
 // Spells out control characters other than newline and tab, so text cannot steer a terminal.
 std::string printable(std::string_view text);
 
@@ -41,7 +45,8 @@ std::string with_margin(std::string_view text);
 // One word of a POSIX shell command.
 std::string shell_word(std::string_view text);
 
-// A shell command's words, unquoted but not expanded. Operators only separate them.
+// A shell command's words, unquoted but not expanded. Operators only separate them, where
+// wordexp() would refuse the command.
 std::vector<std::string> shell_words(std::string_view command);
 
 }  // namespace halfcheck

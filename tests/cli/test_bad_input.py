@@ -190,3 +190,14 @@ def test_a_case_too_big_for_memory(refused, tmp_path):
     plain |= {"source": str(OLD / "kernel.cu"), "entry": "k", "grid": [1], "block": [1]}
     command = ("launch", "bad", "in", "--out", "o", *EMULATOR)
     assert "needs about 24.0 GiB" in refused(*command, content=json.dumps(plain))
+
+
+def test_launch_ignores_no_input_for_its_dtype(halfcheck, tmp_path):
+    header = {
+        "x": {"dtype": "F32", "shape": [1, 2], "data_offsets": [0, 8]},
+        "mask": {"dtype": "F8_E8M0", "shape": [2], "data_offsets": [8, 10]},
+    }
+    text = json.dumps(header).encode()
+    (tmp_path / "in").write_bytes(len(text).to_bytes(8, "little") + text + bytes(10))
+    run = halfcheck("launch", ROOT / "configs/examples/my_softmax.json", "in", "--out", "in")
+    assert (run.code, "'mask' is F8_E8M0" in run.err) == (2, True)

@@ -230,20 +230,43 @@ serve({{"{op}": f}}, NumPy())""")
         ("rms_norm", "x, w, eps", "mean 'weight'"),
         ("rms_norm", "x, eps, w=None", "mean 'weight'"),
         ("rms_norm", "x, gamma, eps", "it has x, weight, eps"),
+        ("rms_norm", "x, weight=None, epsilon=0.1", "mean 'eps'"),
     ],
 )
 def test_a_misnamed_parameter_is_an_error_with_the_right_name(
     check, tmp_path, op, parameters, name
 ):
     run = check(*function(tmp_path, op, parameters), "--size", "smoke")
-    assert run.code == 1
-    assert all(name in case["reason"] for case in run.cases)
+    assert (run.code, run.failures) == (2, [])
+    assert name in run.report["reason"]
+    assert name in run.err
 
 
-def test_a_function_may_have_parameters_of_its_own(check, tmp_path):
-    run = check(*function(tmp_path, "matmul", "a, b, out=None, block=64"), "--size", "smoke")
-    assert not run.failures
+def test_no_known_failure_covers_a_misnamed_parameter(check, tmp_path):
+    known = {"reason": "raises on some shapes", "causes": ["error"]}
+    spec = {"checks": [{"op": "rms_norm", "size": "smoke", "known_failure": known}]}
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    assert check("spec.json", *function(tmp_path, "rms_norm", "x, w, eps")).code == 2
+
+
+@pytest.mark.parametrize(
+    ("op", "parameters"),
+    [
+        ("matmul", "a, b, out=None, block=64, config=None"),
+        ("softmax", "x, acc_dtype='f4', block_shape=(8, 8), d=-1"),
+    ],
+)
+def test_a_function_may_have_parameters_of_its_own(check, tmp_path, op, parameters):
+    run = check(*function(tmp_path, op, parameters), "--size", "smoke")
+    assert (run.code, run.failures) == (4, [])
     assert "it was called" in run.err
+
+
+def test_the_ops_that_a_command_lacks_hide_no_other_reason(check, tmp_path):
+    run = check(*function(tmp_path, "rms_norm", "x")[:2], "--dtype", "f16", "--size", "smoke")
+    reasons = [line for line in run.err.splitlines() if line.startswith("not judged: ")]
+    assert reasons[0].endswith("no function for this op, only for rms_norm")
+    assert any("no parameter 'eps'" in line for line in reasons)
 
 
 @pytest.mark.parametrize(

@@ -239,16 +239,18 @@ def test_merge_refuses_missing_doubled_and_mismatched_shards(halfcheck, edit):
     assert halfcheck("merge", *names).code == 2
 
 
-@pytest.mark.parametrize("changed", ["main.py", "imported.py", "wrapper.sh"])
+@pytest.mark.parametrize("changed", ["main.py", "imported.py", "wrapper.sh", "k.so", "empty.py"])
 def test_shards_of_different_programs_do_not_join(halfcheck, tmp_path, changed):
     folder = tmp_path / "my project"
     folder.mkdir()
+    (folder / "k.so").write_text("a library")
+    (folder / "empty.py").touch()
     (folder / "imported.py").write_text("def total(x): return x.sum(-1, 'f8').astype(x.dtype)\n")
     (folder / "main.py").write_text(
         "import halfcheck_exec as e, imported\ne.serve({'sum': imported.total}, e.NumPy())\n"
     )
     (folder / "wrapper.sh").write_text(f"date +%N > $1; {shlex.quote(sys.executable)} main.py\n")
-    write_spec(folder, op="sum", dtypes=["f32"], exec="sh wrapper.sh run.log")
+    write_spec(folder, op="sum", dtypes=["f32"], exec="K=k.so sh wrapper.sh run.log empty.py")
     names, _ = run_shards(halfcheck, 2, "my project/spec.json")
     assert halfcheck("merge", *names).code == 0
     with (folder / changed).open("a") as file:
@@ -260,7 +262,15 @@ def test_shards_of_different_programs_do_not_join(halfcheck, tmp_path, changed):
 
 @pytest.mark.parametrize(
     "mistake",
-    [("--op", "dto"), ("--dtyp", "f16"), ("missing.json",), ("--seed",), ("--baseline", "none")],
+    [
+        ("--op", "dto"),
+        ("--dtyp", "f16"),
+        ("missing.json",),
+        ("--seed",),
+        ("--baseline", "none"),
+        ("--json", "2.json"),
+        ("--junit", "2.json"),
+    ],
 )
 def test_shards_that_exit_2_leave_no_older_report_to_merge(halfcheck, tmp_path, mistake):
     names, _ = run_shards(halfcheck, 2, *SMALL)

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 from conftest import EMULATOR, PROGRAM, ROOT
@@ -142,6 +143,25 @@ def test_a_file_that_appears_during_the_run_is_kept(halfcheck, tmp_path):
     command = """echo mine > r; while read -r line; do echo '{"status": "unsupported"}'; done"""
     assert halfcheck(*SMOKE, "--exec", command, "--json", "r").code == 3
     assert (tmp_path / "r").read_text() == "mine\n"
+
+
+def test_only_markdown_is_offered_for_appending(unchanged, tmp_path):
+    (tmp_path / "mine").write_text("kept")
+    assert [flag for flag in FLAGS if ">>" in unchanged(*SMOKE, flag, "mine")] == ["--markdown"]
+
+
+def test_two_checks_of_one_case_save_both_failures(check, tmp_path):
+    (tmp_path / "f.py").write_text("""
+import sys
+from halfcheck_exec import NumPy, serve
+serve({"sum": lambda x: x.sum(-1) + int(sys.argv[1])}, NumPy())""")
+    each = {"op": "sum", "dtypes": ["f16"], "size": "smoke"}
+    checks = [each | {"exec": shlex.join([sys.executable, "f.py", error])} for error in "12"]
+    (tmp_path / "spec.json").write_text(json.dumps({"checks": checks}))
+    saved = [
+        tmp_path / case["saved_as"] for case in check("spec.json", "--save-failures", "d").failures
+    ]
+    assert len({path.read_bytes() for path in saved}) == len(saved) > 2
 
 
 def test_launch_and_init_replace_no_source(unchanged, tmp_path):

@@ -107,6 +107,37 @@ def test_only_a_dtype_that_the_subject_lacks_may_go_unjudged(check, total):
     assert code("x.itemsize == 4 or (x.size > 0 and (x > 0).all())") == 4
 
 
+def test_no_row_is_inconclusive_in_a_run_that_passes(halfcheck, check, total, tmp_path):
+    flags = ("--exec", total("x.itemsize == 4 or x.size == 0"), "--op", "sum", "--size", "smoke")
+    flags += ("--shape", "rows=2,cols=8", "--shape", "rows=2,cols=9", "--shape", "rows=0,cols=8")
+    run = check(*flags)
+    wide, narrow, *_ = run.report["results"]
+    assert (run.code, wide["verdict"], narrow["verdict"]) == (0, "pass", "skip")
+    assert (narrow["case_counts"]["pass"] > 0, narrow["reason"]) == (True, "no kernel for that")
+    (tmp_path / "r.json").write_text(run.out)
+    assert halfcheck("merge", "r.json").code == 0
+    assert check(*flags, "--dtype", "f32,f16").code == 4
+
+
+def test_a_pass_that_was_judged_in_part_says_so(halfcheck, tmp_path):
+    reason = "the emulator ran 9 of 900 blocks"
+    figures = {"max_ulp": 0, "max_rel_error": 0, "error_over_bound": 0}
+    case = {"id": "far", "verdict": "pass", "reason": reason} | figures
+    row = {"op": "sum", "dtype": "f16", "subject": "kernel", "verdict": "pass", "cases": [case]}
+    report = {"schema_version": 1, "verdict": "pass", "results": [row]}
+    (tmp_path / "r.json").write_text(json.dumps(report | {"backend": {"kind": "emulator"}}))
+    run = halfcheck("merge", "r.json", "--markdown", "r.md", "--html", "r.html")
+    assert f"not judged: part of 1 case that passed, such as far: {reason}" in run.out
+    for text in (run.out, (tmp_path / "r.md").read_text(), (tmp_path / "r.html").read_text()):
+        assert "1 case passed, 1 judged only in part" in text
+    assert "in part" not in halfcheck("selftest", "--op", "arange").out
+
+
+def test_no_line_says_pass_if_a_report_cannot_be_written(halfcheck, spec):
+    run = halfcheck(spec({"dtypes": ["f16"]}), *EMULATOR, "--json", "/dev/full")
+    assert (run.code, run.out.splitlines()[-1].split(":")[0]) == (3, "INCONCLUSIVE")
+
+
 @pytest.mark.parametrize(
     ("condition", "code"), [("True", 0), ("x.shape[-1] != 9", 4), ("(x > 0).all()", 4)]
 )

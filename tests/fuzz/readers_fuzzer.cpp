@@ -1,4 +1,5 @@
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <random>
@@ -12,6 +13,7 @@
 #include "subjects/manifest.hpp"
 #include "support/expression.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 #include "tensor/npy.hpp"
 
 namespace halfcheck {
@@ -75,6 +77,14 @@ void try_case_id(const std::string& text) {
   Case::parse(recipe.id());
 }
 
+// A command's words, quoted again, are the same words.
+void try_command(const std::string& text) {
+  const std::vector<std::string> words = shell_words(text);
+  std::string quoted;
+  for (const std::string& word : words) quoted += shell_word(word) + " ";
+  if (shell_words(quoted) != words) std::abort();
+}
+
 void try_report(const std::string& text) {
   const Report report = read_report(InputFile(text).path());
   for (const ReportFormat& format : report_formats()) format.write(report);
@@ -106,6 +116,7 @@ void try_reader(char reader, const std::string& text) {
   if (reader == 'm') try_manifest(text);
   if (reader == 'e') try_expression(text);
   if (reader == 'i') try_case_id(text);
+  if (reader == 'w') try_command(text);
   if (reader == 'r') try_report(text);
   if (reader == 't') try_toolchain(text);
   if (reader == 'n') try_npy(std::string("\x93NUMPY\2\0", 8) + with_length(text, 4));

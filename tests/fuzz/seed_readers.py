@@ -45,6 +45,7 @@ def seeds():
         yield b"m" + b"\0".join(file.read_bytes() for file in [path, *imports])
     for text in EXPRESSIONS:
         yield b"e" + text.encode()
+    yield b"w" + rb"""cd 'my project' && K=k.so sh "a \"b".sh c\ d >log 2>&1; (x | y)"""
     ids = halfcheck("list", "--cases", "--size", "smoke", "--dtype", "f16").split()
     for text in {text.partition(b"/")[0]: text for text in ids}.values():
         yield b"i" + text
