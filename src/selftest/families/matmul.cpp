@@ -171,10 +171,11 @@ VariantList<Switches> common_variants(std::string_view op,
   list.add(clamped_tail_faults(), is_large);
   for (const std::string& path : aligned_and_ragged(is_large, "k")) {
     list.add(possible(large_sum_faults()), path);
-    for (const std::string& layout : joined(layouts, {"out_dtype == 'f32'"})) {
-      list.faulty("tiles never advance along k", Fault::tail, {.stays_at_first_tile = true},
-                  {.when = both(path, layout)});
-    }
+    const auto add_stuck = [&](const Traits& traits) {
+      list.faulty("tiles never advance along k", Fault::tail, {.stays_at_first_tile = true}, traits);
+    };
+    for (const std::string& layout : layouts) add_stuck({.when = both(path, layout)});
+    add_stuck({joined(half_dtypes, fp8_dtypes), both(path, "out_dtype == 'f32'")});
   }
   list.faulty("14-bit accumulator", Fault::narrow_sum, {.keeps_14_bits = true}, {fp8_dtypes});
   list.faulty("narrow edge tiles", Fault::narrow_sum, {.narrows_edge_tiles = true});
