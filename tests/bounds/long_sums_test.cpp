@@ -59,12 +59,14 @@ double pairwise(Add add, Span a, Span b) {
              pairwise(add, a.subspan(half), b.subspan(half)));
 }
 
-Adder on_tensor_cores(int arch) {
-  return [arithmetic = emulator::find_arithmetic(arch, emulator::Unit::mma, 2)](Span a, Span b) {
+Adder on_tensor_cores(int arch, const FloatFormat& inputs = formats::f16,
+                      const FloatFormat& accumulator = formats::f32) {
+  const auto* arithmetic = emulator::find_arithmetic(arch, emulator::Unit::mma, inputs.bits() / 8);
+  return [=, depth = 256 / inputs.bits()](Span a, Span b) {
     double total = 0;
-    for (std::size_t i = 0; i < a.size(); i += 16) {
-      total = emulator::tensor_core_dot(*arithmetic, {formats::f16, a.subspan(i, 16)},
-                                        {formats::f16, b.subspan(i, 16)}, total, formats::f32);
+    for (std::size_t i = 0; i < a.size(); i += depth) {
+      total = emulator::tensor_core_dot(*arithmetic, {inputs, a.subspan(i, depth)},
+                                        {inputs, b.subspan(i, depth)}, total, accumulator);
     }
     return total;
   };
@@ -124,33 +126,34 @@ const std::map<std::string, Data> kinds_of_data = {
 // A product of `rows` lines of data by `cols` lines of factors near 1, which keep their structure.
 class Product {
  public:
-  Product(Data data, int rows, int depth, int cols, unsigned seed) : depth_(depth) {
+  Product(Data data, int rows, int depth, int cols, unsigned seed, DType dtype = DType::f16)
+      : depth_(depth) {
     std::mt19937 random(seed);
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> one_to_two(1, 2);
     for (int row = 0; row < rows; ++row) {
       const double level = one_to_two(random);
       for (int i = 0; i < depth; ++i)
-        a_.push_back(round_to(data(i, depth, normal(random), level), formats::f16));
+        a_.push_back(round_to(data(i, depth, normal(random), level), format_of(dtype)));
     }
     for (int col = 0; col < cols; ++col) {
       const double level = one_to_two(random);
       for (int i = 0; i < depth; ++i)
-        b_.push_back(round_to(level + (seed % 2) * normal(random) / 16, formats::f16));
+        b_.push_back(round_to(level + (seed % 2) * normal(random) / 16, format_of(dtype)));
     }
-    problem_ = example("matmul", DType::f16,
+    problem_ = example("matmul", dtype,
                        fmt::format("m={},k={},n={},trans_b=true,out_dtype=f32", rows, depth, cols),
                        {{"a", a_}, {"b", b_}});
   }
 
-  Judgement judge(const Adder& adder) const {
+  Judgement judge(const Adder& adder, const Contract& contract = {}) const {
     Tensor out(problem_->output_type());
     const std::size_t cols = b_.size() / depth_;
     for (std::int64_t i = 0; i < out.size(); ++i) {
       out.set(i, adder(Span(a_).subspan(i / cols * depth_, depth_),
                        Span(b_).subspan(i % cols * depth_, depth_)));
     }
-    return assess(*problem_, out, {});
+    return assess(*problem_, out, contract);
   }
 
  private:
@@ -175,6 +178,35 @@ TEST_P(LongSumsOf, PassInEveryLegalOrder) {
             << name << ", " << rows << " x " << depth << " x " << cols << ": " << judgement.reason;
       }
     }
+  }
+}
+
+TEST_P(LongSumsOf, PassOnNarrowTensorCoresThatAreDeclared) {
+  const Data data = kinds_of_data.at(GetParam());
+  for (const int depth : {96, 768, 6144}) {
+    for (const int arch : {70, 80, 90}) {
+      const Judgement in_f16 = Product(data, 8, depth, 8, 1)
+                                   .judge(on_tensor_cores(arch, formats::f16, formats::f16),
+                                          {.accumulator = DType::f16});
+      EXPECT_NE(in_f16.verdict, Verdict::fail) << arch << ", " << depth << ": " << in_f16.reason;
+    }
+    const Judgement on_ada = Product(data, 8, depth, 8, 1, DType::e5m2)
+                                 .judge(on_tensor_cores(89, formats::e5m2), {.fp8_mma = true});
+    EXPECT_NE(on_ada.verdict, Verdict::fail) << depth << ": " << on_ada.reason;
+  }
+}
+
+// No kernel does this, and the bound does not promise it to adds that truncate.
+TEST(LongSums, PassWhenRoundedAddsTakeThemByValue) {
+  const Adder by_value = [](Span a, Span b) {
+    Numbers terms(a.size());
+    std::ranges::transform(a, b, terms.begin(), std::multiplies());
+    std::ranges::sort(terms);
+    return std::accumulate(terms.begin(), terms.end(), 0.0, nearest);
+  };
+  for (const int depth : {256, 4096, 65536}) {
+    const Product product(kinds_of_data.at("normal"), 262144 / depth, depth, 1, 1);
+    EXPECT_EQ(product.judge(by_value).reason, "") << depth;
   }
 }
 
