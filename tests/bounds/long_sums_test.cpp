@@ -256,6 +256,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"sum", "rows=3,cols=60000", {"x"}},
         {"mean", "rows=3,cols=60000", {"x"}},
         {"norm", "rows=3,cols=60000", {"x"}},
+        {"softmax_backward", "rows=2,cols=60000", {"grad", "y"}},
         {"cumsum", "rows=2,cols=60000", {"x"}},
         {"embedding_bag",
          "vocab=60000,dim=3,n=60000,bags=1",

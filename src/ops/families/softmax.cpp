@@ -1,5 +1,6 @@
 #include "judge/expectation.hpp"
 #include "judge/functions.hpp"
+#include "ops/common/dot_product.hpp"
 #include "ops/common/large_cases.hpp"
 #include "ops/common/logits.hpp"
 #include "ops/common/sum_cases.hpp"
@@ -127,6 +128,12 @@ void push_gradient_row(RowReader& grad, RowReader& y, std::int64_t row, const Su
 }
 
 void backward(const Problem& problem, Expectation& expect) {
+  expect.offer_addends([&problem](std::int64_t index) {
+    const Tensor& y = problem.input("y");
+    const std::int64_t cols = problem.integer("cols");
+    const std::int64_t first = index - index % cols;
+    return dot_addends({problem.input("grad"), first}, {y, first}, cols).times(y.at(index));
+  });
   const SumRules rules(expect.contract());
   expect.ranges(problem.integer("rows"), problem.integer("cols"), 2 * problem.input("y").size(),
                 [&](std::int64_t first, std::int64_t end, Results& results) {
