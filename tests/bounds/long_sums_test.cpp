@@ -114,7 +114,15 @@ const std::map<std::string, Data> kinds_of_data = {
     {"subnormal", [](int, int, double draw, double) { return draw * 0x1p-20; }},
     {"alternating", [](int i, int, double draw,
                        double level) { return (i % 2 == 0 ? level : -level) + draw / 64; }},
-    {"period_3", [](int i, int, double, double level) { return i % 3 == 0 ? 2 * level : -level; }},
+    // Their lanes differ in size, so that the lanes' errors do not cancel as their totals do.
+    {"period_3", [](int i, int, double,
+                    double level) { return level * std::array{1.7, -0.6, -1.1}.at(i % 3); }},
+    {"period_4", [](int i, int, double,
+                    double level) { return level * std::array{1.7, -0.6, -0.4, -0.7}.at(i % 4); }},
+    {"period_4_of_8",
+     [](int i, int, double, double level) {
+       return level * std::array{1.7, -0.6, -0.4, -0.7}.at(i / 8 % 4);
+     }},
     {"wave",
      [](int i, int, double, double level) { return level * std::sin(i * std::numbers::pi / 32); }},
     {"burst",

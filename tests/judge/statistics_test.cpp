@@ -121,6 +121,24 @@ TEST(Statistics, EqualOutputsAreOneTrial) {
   EXPECT_EQ(judgement.verdict, Verdict::pass);
 }
 
+TEST(Statistics, ARowMayShareItsNoiseButNoMore) {
+  const auto judge_shift = [](double deviations) {
+    constexpr double noise = 0x1p-12;
+    const auto wanted = [](std::int64_t i) {
+      return 1 + std::fmod(static_cast<double>(i) * std::numbers::phi, 1);
+    };
+    Tensor got({DType::f32, {64, 1024}});
+    for (std::int64_t i = 0; i < got.size(); ++i)
+      got.set(i, wanted(i) + (i / 1024 == 40 ? deviations * noise : 0));
+    return compare(got, {}, [&](Expectation& expect) {
+      expect.rows(got.size(), 1, 0,
+                  [&](std::int64_t i, Results& out) { out.push({wanted(i), 0x1p-5, 0, noise}); });
+    });
+  };
+  EXPECT_EQ(judge_shift(5).reason, "");
+  EXPECT_THAT(judge_shift(7).reason, testing::HasSubstr("in the row from out[40, 0]"));
+}
+
 TEST(Statistics, FindOneBadTile) {
   std::mt19937 random(1);
   std::normal_distribution<double> normal;
