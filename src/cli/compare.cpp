@@ -39,6 +39,7 @@ struct Side {
 
   std::vector<std::string> names() const {
     std::vector<std::string> all;
+    all.reserve(tensors.size());
     for (const auto& entry : tensors) all.push_back(entry.first);
     return all;
   }
