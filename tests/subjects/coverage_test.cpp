@@ -110,6 +110,25 @@ TEST_F(WhatRan, CountsPassesHoweverALoopIsUnrolled) {
   }
 }
 
+TEST_F(WhatRan, LeavesOutACountersStepThatTheCompilerMoved) {
+  const std::string source = R"(
+      template <class T> __global__ void k(T* out, const T* x, int n) {
+        for (int row = blockIdx.x; row < n / 1000 + 1; row += gridDim.x) {
+          float s = 0;
+          int i = threadIdx.x;
+          while (i < n) {
+            s += expf(x[row + i]);
+            i += 128;
+          }
+          out[row] = s;
+        }
+      })";
+  for (const int n : {1, 129, 257, 385, 513}) {
+    open(source);
+    EXPECT_THAT(after("f32", n).unreached_lines(), IsEmpty()) << n;
+  }
+}
+
 TEST_F(WhatRan, MergesShardsIntoWhatOneRunSees) {
   const std::string source = R"(
       template <class T> __global__ void k(T* out, const T* x, int n) {

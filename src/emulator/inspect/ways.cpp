@@ -43,15 +43,13 @@ class FlowGraph {
     find_loops();
   }
 
-  // A line has run if code that was inlined there has. Copies and jumps alone do not put it on the
-  // list: the compiler leaves those of a line that every thread passes on some edge that few take.
+  // A line has run if code that was inlined there has.
   void add_lines(Coverage& coverage) const {
     std::map<std::uint32_t, bool> is_listed;
     std::set<std::uint32_t> ran;
     for (std::size_t step = 0; step < edges_.size(); ++step) {
       if (sources_[step].empty() && step != 0) continue;
-      const std::string_view stem = stem_of(program_->origins[step]);
-      is_listed[location_of(step)] |= stem != "mov" && (stem != "bra" || edges_[step].size() > 1);
+      is_listed[location_of(step)] |= !is_glue(step);
       if (reached_[step]) ran.insert(location_of(step));
     }
     for (const auto& [innermost, listed] : is_listed) {
@@ -92,6 +90,15 @@ class FlowGraph {
   std::uint32_t location_of(std::size_t step) const { return program_->origins[step].location; }
   bool has_line(std::size_t step) const {
     return program_->locations[location_of(step)].source.line != 0;
+  }
+
+  // Copies, jumps and the steps of counters. The compiler leaves those of a line that every thread
+  // passes on some edge that few take, so they alone do not put a line on the list.
+  bool is_glue(std::size_t step) const {
+    const Origin& origin = program_->origins[step];
+    const std::string_view stem = stem_of(origin);
+    return stem == "mov" || (stem == "bra" && edges_[step].size() == 1) ||
+           (stem == "add" && !is_work(origin));
   }
 
   void add_edges(std::size_t step, unsigned ways) {
