@@ -11,7 +11,6 @@
 #include "subjects/host_variables.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
-#include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -195,17 +194,19 @@ std::string without_line_markers(std::string_view preprocessed) {
   return join(lines, "\n");
 }
 
-// sm_90a lifts this limit. But it is we who ask for sm_90a, and a user's own build would fail.
+// Only targets such as sm_90a lift this limit. That is halfcheck's default, but not nvcc's, so a
+// user's own build would fail unless it is for sm_90a too, as it must be with wgmma.
 void check_static_shared(const Source& source, std::string_view ptx, const Assembled& assembled) {
   constexpr std::size_t most_bytes = 48 << 10;
   if (sets_arch(source) || ptx.find("wgmma.") != none) return;
-  for (const auto& [name, used] : assembled.kernels) {
-    if (used.static_shared_bytes <= most_bytes) continue;
+  for (const auto& [entry, symbol] : mangled_names(ptx)) {
+    const auto used = assembled.kernels.find(symbol);
+    if (used == assembled.kernels.end() || used->second.static_shared_bytes <= most_bytes) continue;
     throw InputError(fmt::format(
         R"({}: {} has {} bytes of static shared memory, and a kernel may have {}. Make it dynamic, )"
         R"(or add "flags": ["-arch=sm_90a"] if that is how you build it)",
-        source.file.string(), demangled(name).value_or(name),
-        grouped(static_cast<std::int64_t>(used.static_shared_bytes)), grouped(most_bytes)));
+        source.file.string(), entry,
+        grouped(static_cast<std::int64_t>(used->second.static_shared_bytes)), grouped(most_bytes)));
   }
 }
 

@@ -68,6 +68,7 @@ Expression TermReader::expression(const JsonInput& input) {
 }
 
 Expression TermReader::number(const JsonInput& input) {
+  if (is_null(input.scalar())) input.fail("expected a number or an expression, not null");
   return parse(to_text(input.scalar()), input, true);
 }
 

@@ -48,11 +48,16 @@ std::set<std::string> possible_paths(const std::string& flags) {
   return pieces;
 }
 
-// A tool gives its reason last.
-std::string last_lines(std::string_view log) {
-  constexpr std::ptrdiff_t most = 5;
-  const std::vector<std::string> lines = split(log, '\n');
-  return join({lines.end() - std::min(most, std::ssize(lines)), lines.end()}, "\n");
+// A tool gives its reason last, if it gives one.
+[[noreturn]] void give_up(const std::string& program, std::string_view what,
+                          const ProcessResult& result) {
+  constexpr std::ptrdiff_t most_lines = 5;
+  std::vector<std::string> lines = split(result.output, '\n');
+  std::erase(lines, "");
+  lines.erase(lines.begin(), lines.end() - std::min(most_lines, std::ssize(lines)));
+  lines.insert(lines.begin(),
+               fmt::format("{} {}, and ended with status {}", program, what, result.status));
+  throw CannotRun(join(lines, "\n"));
 }
 
 bool blames_machine(const ProcessResult& result) {
@@ -132,10 +137,7 @@ ProcessResult Tool::run(const std::vector<std::string>& arguments) const {
                                       program_};
   command.insert(command.end(), arguments.begin(), arguments.end());
   ProcessResult result = run_process(command, time_limit);
-  if (result.status != 0 && blames_machine(result)) {
-    throw CannotRun(fmt::format("{} could not finish, and ended with status {}\n{}", program_,
-                                result.status, last_lines(result.output)));
-  }
+  if (result.status != 0 && blames_machine(result)) give_up(program_, "could not finish", result);
   return result;
 }
 
@@ -145,9 +147,7 @@ void Tool::require_working(std::vector<std::string> arguments, const std::string
   write_file(work.path() / name, text);
   arguments.insert(arguments.end(), {"-o", work.path() / "output", work.path() / name});
   const ProcessResult result = run(arguments);
-  if (result.status == 0) return;
-  throw CannotRun(fmt::format("{} cannot compile even an empty kernel:\n{}", program_,
-                              last_lines(result.output)));
+  if (result.status != 0) give_up(program_, "cannot compile even an empty kernel", result);
 }
 
 std::string Tool::read_output(const fs::path& file) const {
@@ -168,7 +168,7 @@ std::string Tool::version() const {
       "with contents " + stamp + environment("CUDA_HOME") + environment("PATH"), {});
   if (std::optional<std::string> cached = slot.find()) return *std::move(cached);
   ProcessResult result = run({"--version"});
-  if (result.status != 0) throw CannotRun(program_ + " does not run: " + last_lines(result.output));
+  if (result.status != 0) give_up(program_, "does not run", result);
   // A script that stands in for nvcc may add flags.
   if (access(program_.c_str(), R_OK) == 0)
     result.output += digest(read_text_file(program_, largest_output));

@@ -100,6 +100,13 @@ def test_what_ptxas_takes_still_passes(halfcheck, kernel, code, flags):
     assert halfcheck(*CASE).code == 0
 
 
+def test_only_the_manifests_kernels_are_held_to_48_kib(halfcheck, kernel, tmp_path):
+    kernel()
+    with (tmp_path / "k.cu").open("a") as source:
+        source.write(f"__global__ void other() {{ {MUCH_SHARED} }}")
+    assert halfcheck(*CASE).code == 0
+
+
 def with_nvcc(tmp_path, script):
     """The environment for an nvcc that answers --version, and otherwise runs the script."""
     nvcc = tmp_path / "nvcc"
@@ -118,6 +125,7 @@ def with_nvcc(tmp_path, script):
         "echo 'nvcc fatal: Failed to preprocess host compiler properties.' >&2; exit 1",
         "echo 'fatal error: error writing to k.ii: No space left on device' >&2; exit 1",
         "exit 0",
+        "exit 1",
         "kill -9 $$",
         f'ulimit -f 100; exec {NVCC} "$@"',
         f'case "$*" in *-cubin*) echo "sh: ptxas: not found"; exit 127;; esac; exec {NVCC} "$@"',
@@ -127,6 +135,7 @@ def test_a_broken_toolchain_cannot_run(halfcheck, kernel, tmp_path, script):
     kernel()
     done = halfcheck(*CASE, env=with_nvcc(tmp_path, script))
     assert done.code == 3 and "nvcc" in done.err
+    assert not any(line.rstrip().endswith((":", "|")) for line in done.err.splitlines()), done.err
 
 
 def test_a_warm_run_starts_no_compiler(halfcheck, kernel, tmp_path):

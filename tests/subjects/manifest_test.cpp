@@ -37,6 +37,7 @@ TEST(Manifest, NamesThePlaceOfAMistakeAndTheNearestName) {
   expect_mistake({{"entry", R"("k<{T>")"}}, "entry", "no '}'");
   expect_mistake({{"entry", R"("k<{dtyp}>")"}}, "entry", "'dtype'");
   expect_mistake({{"block", "[1, 1, 1, 1]"}}, "block", "three extents");
+  expect_mistake({{"block", "[null]"}}, "block[0]", "not null");
   expect_mistake({{"block", ""}}, "", "'block' is missing");
   expect_mistake({{"let", R"({"n": 1})"}}, "let.n", "taken");
   expect_mistake({{"let", R"({"a": "b + 1", "b": "a"})"}}, "let.a", "in terms of itself");
