@@ -102,23 +102,26 @@ class Overlay {
   int times_judged_ = 0;
 };
 
-// Whether the output's element `index`, at `coordinate` of `extent`, needs an offset past 2^31.
+// Whether the output's element `index`, at `coordinate` of `extent`, needs an offset past the
+// case's limit.
 class FarTest {
  public:
   explicit FarTest(const PeriodicProblem& problem)
-      : output_is_far_(problem.output_type().element_count() > first_far_element) {
+      : limit_(offset_limit_for(largest_tensor(problem))),
+        output_is_far_(problem.output_type().element_count() > limit_) {
     const std::int64_t largest = largest_tensor(problem);
-    if (largest > first_far_element && problem.tile.output_type() != problem.output_type())
-      near_share_ = static_cast<double>(first_far_element) / static_cast<double>(largest);
+    if (largest > limit_ && problem.tile.output_type() != problem.output_type())
+      near_share_ = static_cast<double>(limit_) / static_cast<double>(largest);
   }
 
   bool operator()(std::int64_t index, std::int64_t coordinate, std::int64_t extent) const {
     return output_is_far_
-               ? index >= first_far_element
+               ? index >= limit_
                : static_cast<double>(coordinate) >= near_share_ * static_cast<double>(extent);
   }
 
  private:
+  std::int64_t limit_;
   bool output_is_far_;
   double near_share_ = 0;
 };

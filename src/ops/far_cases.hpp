@@ -4,7 +4,8 @@
 
 namespace halfcheck {
 
-// The cases of `--size full` in which a tensor has over 2^31 elements. A declared op has none.
+// The cases of `--size full` in which a tensor has over 2^31 or 2^32 elements. A declared op has
+// none.
 void add_far_cases(const Op& op, CaseList& list);
 
 }  // namespace halfcheck

@@ -20,13 +20,8 @@ using Found = std::optional<Finding>;
 constexpr const char* flush_evidence = "it is right if subnormal values count as zero";
 
 // A hypothesis may run the reference again, and keep an estimate of each output.
-// Confirming one on the whole output takes a single run, so that may be as large as the large
-// cases.
-constexpr std::int64_t most_outputs_searched = 1 << 20;
-constexpr std::int64_t most_outputs_confirmed = 1 << 22;
-
-bool is_affordable(const Problem& problem, std::int64_t most_outputs) {
-  return problem.byte_count() <= 1 << 25 && problem.output_type().element_count() <= most_outputs &&
+bool is_affordable(const Problem& problem) {
+  return problem.byte_count() <= 1 << 25 && problem.output_type().element_count() <= 1 << 20 &&
          multiply_adds(problem) <= 1 << 30;
 }
 
@@ -86,8 +81,7 @@ class Failure {
                wider != contract &&
                assess(excerpt_->problem, excerpt_->out, wider).verdict == Verdict::pass &&
                (excerpt_->out.size() == out.size() ||
-                (is_affordable(problem, most_outputs_confirmed) &&
-                 assess(problem, out, wider).verdict == Verdict::pass));
+                (is_affordable(problem) && assess(problem, out, wider).verdict == Verdict::pass));
   }
 
   const Problem& problem;
@@ -106,8 +100,7 @@ class Failure {
         assess(excerpt_->problem, excerpt_->out, contract).verdict != Verdict::fail) {
       excerpt_ = {problem, out};
     }
-    if (is_affordable(excerpt_->problem, most_outputs_searched))
-      part_.emplace(excerpt_->problem, excerpt_->out, contract);
+    if (is_affordable(excerpt_->problem)) part_.emplace(excerpt_->problem, excerpt_->out, contract);
   }
 
   const std::function<ProbedSums()>& probe_;

@@ -13,8 +13,14 @@
 // can be judged by the tile's reference.
 namespace halfcheck {
 
-// The first element that a signed 32-bit offset cannot reach.
-inline constexpr std::int64_t first_far_element = std::int64_t{1} << 31;
+// The first elements that 32-bit offsets cannot reach.
+inline constexpr std::int64_t signed_offset_limit = std::int64_t{1} << 31;
+inline constexpr std::int64_t unsigned_offset_limit = std::int64_t{1} << 32;
+
+// The limit that a tensor of this size is there to test: the higher one, if it passes both.
+constexpr std::int64_t offset_limit_for(std::int64_t elements) {
+  return elements > unsigned_offset_limit ? unsigned_offset_limit : signed_offset_limit;
+}
 
 Pattern periodic_pattern();
 bool is_periodic(const Case& recipe);

@@ -61,8 +61,16 @@ bool runs_in_part(const Case& recipe, const Subject& subject) {
 Judgement try_periodic(const Case& recipe, Subject& subject, const Contract& contract,
                        std::uint64_t seed) {
   const PeriodicProblem problem(recipe, seed);
-  if (!runs_in_part(recipe, subject)) return try_whole(problem, subject, contract, seed);
-  return try_in_part(problem, dynamic_cast<PartlyRunnable&>(subject), contract, seed);
+  Judgement judgement =
+      runs_in_part(recipe, subject)
+          ? try_in_part(problem, dynamic_cast<PartlyRunnable&>(subject), contract, seed)
+          : try_whole(problem, subject, contract, seed);
+  const std::int64_t largest = largest_tensor(recipe);
+  if (judgement.verdict == Verdict::fail && largest > signed_offset_limit) {
+    judgement.reason += fmt::format("; a tensor has {} elements, so is an offset held in 32 bits?",
+                                    grouped(largest));
+  }
+  return judgement;
 }
 
 }  // namespace halfcheck

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 
@@ -231,13 +232,11 @@ bool grids_fit(const Manifest& manifest, const Case& recipe, int arch) {
       });
 }
 
-// A periodic case is there to pass 2^31 elements. Where one dimension had to shrink, another grows.
-Case as_large_as(const Case& wanted, Case found, const Manifest& manifest, int arch) {
+// A periodic case is there to pass a limit of 32-bit offsets. Where one dimension had to shrink,
+// another grows.
+std::optional<Case> grown_to(std::int64_t wanted_size, const Case& found, const Manifest& manifest,
+                             int arch) {
   const std::int64_t size = std::max<std::int64_t>(largest_tensor(found), 1);
-  const std::int64_t wanted_size = largest_tensor(wanted);
-  if (!is_periodic(wanted) || wanted_size <= first_far_element ||
-      size > (first_far_element + wanted_size) / 2)
-    return found;
   for (const std::string& name :
        joined(repeatable_dimensions(*found.op), names_of(found.op->dimensions))) {
     Case grown = found;
@@ -246,7 +245,24 @@ Case as_large_as(const Case& wanted, Case found, const Manifest& manifest, int a
         !obstacle(manifest, grown, arch) && grids_fit(manifest, grown, arch))
       return grown;
   }
-  return found;
+  return std::nullopt;
+}
+
+Case as_large_as(const Case& wanted, Case found, const Manifest& manifest, int arch) {
+  const std::int64_t wanted_size = largest_tensor(wanted);
+  const std::int64_t limit = offset_limit_for(wanted_size);
+  if (!is_periodic(wanted) || wanted_size <= limit) return found;
+  // In rows whose length divides 2^32, an offset that wraps gives right values in a wrong row.
+  const std::string& width = found.op->dimensions.back().name;
+  if (limit == unsigned_offset_limit && found.integer(width) != wanted.integer(width) &&
+      std::has_single_bit(static_cast<std::uint64_t>(found.integer(width)))) {
+    Case narrower = found;
+    narrower.values[width] = found.integer(width) / 4 * 3;
+    if (std::optional<Case> grown = grown_to(wanted_size, narrower, manifest, arch))
+      return *std::move(grown);
+  }
+  if (largest_tensor(found) > (limit + wanted_size) / 2) return found;
+  return grown_to(wanted_size, found, manifest, arch).value_or(found);
 }
 
 }  // namespace

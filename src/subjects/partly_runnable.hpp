@@ -12,8 +12,8 @@ struct PartialOutput {
   std::vector<OutputPart> parts;  // Only what a whole run would have left there too.
   std::uint64_t blocks = 0;       // Of all launches.
   std::uint64_t blocks_run = 0;
-  std::string
-      obstacle;  // Why more of the output is not known, if it is not just the blocks left out.
+  // Why more of the output is not known, if it is not just the blocks left out.
+  std::string obstacle;
 };
 
 // A Subject that may be on the emulator, which can run some blocks of a case that is too large to

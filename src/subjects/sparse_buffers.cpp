@@ -15,25 +15,33 @@ RepeatedTensor in_dtype(const RepeatedTensor& tensor, DType dtype) {
   return tensor.with_tile(converted(tensor.tile(), dtype));
 }
 
+// Whether another buffer starts as this input, so that the kernel may read it there.
+bool is_copied(const Manifest& manifest, const std::string& input) {
+  return manifest.out_starts_as == input ||
+         std::ranges::any_of(manifest.scratch, [&](const auto& scratch) {
+           const auto* start = std::get_if<std::string>(&scratch.second.starts_as);
+           return start != nullptr && *start == input;
+         });
+}
+
 }  // namespace
 
 SparseBuffers::SparseBuffers(emulator::PartialRun& run, const Scope& scope,
                              const PeriodicProblem& problem)
-    : run_(&run),
-      held_dtype_(buffer_dtype(scope, "out")),
-      dtype_(problem.output_type().dtype),
-      starts_poisoned_(scope.manifest().out_starts_as == "poison") {
+    : run_(&run), held_dtype_(buffer_dtype(scope, "out")), dtype_(problem.output_type().dtype) {
   for (const auto& [name, input] : problem.inputs)
     add(name, in_dtype(input, buffer_dtype(scope, name)), problem.offset_pointers,
         /*is_input=*/true);
   const auto start = problem.inputs.find(scope.manifest().out_starts_as);
-  const std::uint64_t bits = starts_poisoned_ ? Tensor::poisoned({held_dtype_, {1}}).bits(0) : 0;
+  const std::uint64_t bits =
+      scope.manifest().out_starts_as == "poison" ? Tensor::poisoned({held_dtype_, {1}}).bits(0) : 0;
   add("out",
       start != problem.inputs.end()
           ? in_dtype(start->second, held_dtype_)
           : RepeatedTensor::constant({held_dtype_, problem.output_type().shape}, bits),
       problem.offset_pointers, /*is_input=*/false);
   add_scratch(scope, problem);
+  find_far_ends(scope, problem);
 }
 
 DeviceAddress SparseBuffers::address(std::string_view name) const {
@@ -43,7 +51,11 @@ DeviceAddress SparseBuffers::address(std::string_view name) const {
 
 PartialOutput SparseBuffers::output() const {
   const std::size_t size = size_of(held_dtype_);
-  if (starts_poisoned_) run_->require_reachable_end(address("out"), size);
+  for (const auto& [tensor, index, element_bytes] : far_ends_) {
+    run_->require_reach(address(tensor),
+                        tensor == "out" ? emulator::Intent::write : emulator::Intent::read, index,
+                        element_bytes);
+  }
   PartialOutput output{
       .blocks = run_->blocks(), .blocks_run = run_->blocks_run(), .obstacle = run_->obstacle()};
   for (auto& [offset, bytes] : run_->buffer_at(address("out")).known_extents()) {
@@ -56,6 +68,23 @@ PartialOutput SparseBuffers::output() const {
     bytes = {};
   }
   return output;
+}
+
+// The answer depends on the last repeat of each tile, as that is where indices point too.
+void SparseBuffers::find_far_ends(const Scope& scope, const PeriodicProblem& problem) {
+  const auto add_end = [&](const std::string& name, const TensorType& whole,
+                           const TensorType& tile) {
+    const std::int64_t last_repeat = whole.element_count() - tile.element_count();
+    const std::size_t size = size_of(buffer_dtype(scope, name));
+    // An offset may count bytes too.
+    if (last_repeat * static_cast<std::int64_t>(size) > signed_offset_limit)
+      far_ends_.push_back({name, last_repeat, size});
+  };
+  const Manifest& manifest = scope.manifest();
+  add_end("out", problem.output_type(), problem.tile.output_type());
+  for (const auto& [name, input] : problem.inputs) {
+    if (!is_copied(manifest, name)) add_end(name, input.type(), input.tile().type());
+  }
 }
 
 void SparseBuffers::add_scratch(const Scope& scope, const PeriodicProblem& problem) {

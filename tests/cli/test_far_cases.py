@@ -1,4 +1,4 @@
-"""Tensors of over 2^31 elements, of which the emulator runs only some blocks."""
+"""Tensors of over 2^31 and 2^32 elements, of which the emulator runs only some blocks."""
 
 import json
 
@@ -48,7 +48,7 @@ KERNELS = {
     },
     "attention": {
         "op": "attention",
-        "entry": "attention<INDEX>",
+        "entry": "attention<INDEX, {dim}>",
         "grid": ["q_len / 32", "batch * heads"],
         "block": 32,
         "args": ["out", "q", "k", "v", "i32:kv_len", "f32:scale"],
@@ -84,13 +84,18 @@ SUM_ATOMICALLY = WIDE_OUT | {
     "args": ["out", "x", "i32:cols"],
     "out_starts_as": "zeros",
 }
+DOT_ATOMICALLY = WIDE_OUT | {
+    "op": "dot",
+    "out_starts_as": "zeros",
+    **launch("dot_atomically<INDEX>", "x", "y", "i64:n", "i64:incx", "i64:incy"),
+}
 
 
 @pytest.fixture
 def far_cases(halfcheck, check, tmp_path):
-    """The results of the periodic cases of --size full, for a manifest or the built-in kernels."""
+    """A manifest's periodic cases past one limit, or all those of the built-in kernels."""
 
-    def run(manifest=None, index="i64", dtype="f16"):
+    def run(manifest=None, index="i64", dtype="f16", past=2**31):
         flags = []
         if manifest:
             text = json.dumps({"dtypes": dtype, "source": SOURCE} | manifest)
@@ -98,8 +103,12 @@ def far_cases(halfcheck, check, tmp_path):
             flags = ["--kernel", "k.json"]
         op = ["--op", manifest["op"]] if manifest else []
         listed = halfcheck("list", "--cases", "--size", "full", "--dtype", dtype, *op).out.split()
-        ids = [word for each in listed if "/periodic/" in each for word in ("--case", each)]
-        return check(*flags, *ids).cases
+        ids = [each for each in listed if "/periodic/" in each]
+        if manifest:
+            ids = {2**31: ids[: len(ids) // 2], 2**32: ids[len(ids) // 2 :]}[past]
+        cases = check(*flags, *(word for each in ids for word in ("--case", each))).cases
+        assert len(cases) == len(ids) > 0
+        return cases
 
     return run
 
@@ -111,6 +120,45 @@ def test_only_a_32_bit_offset_fails(far_cases, name):
     for case in far_cases(KERNELS[name], "int"):
         assert (case["verdict"], case["cause"]) == ("fail", "out_of_bounds"), case
         assert "far.cu:" in case["reason"] and "offset -" in case["reason"]
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_an_unsigned_offset_fails_past_2_to_the_32(far_cases, name):
+    for case in far_cases(KERNELS[name], past=2**32):
+        assert case["verdict"] == "pass", case
+    for case in far_cases(KERNELS[name], "unsigned", past=2**32):
+        # There the first launch reaches the end, and the second's values are right where they land.
+        assert case["verdict"] == ("skip" if name == "two steps" else "fail"), case
+
+
+def test_a_kernel_for_short_rows_gets_some_that_show_a_wrapped_offset(check, tmp_path):
+    manifest = ROWS | {"dtypes": "f16", "source": SOURCE, "entry": "softmax<unsigned>"}
+    manifest |= {"grid": "rows", "requires": "pattern == 'periodic' && cols <= 1024"}
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    (case,) = check("--kernel", "k.json", "--size", "full").failures
+    assert case["id"].endswith("cols=768") and "held in 32 bits" in case["reason"], case
+
+
+@pytest.mark.parametrize("manifest", [SUM_ATOMICALLY, DOT_ATOMICALLY])
+def test_loads_that_cannot_reach_an_inputs_end_fail_where_no_value_can_be_judged(
+    far_cases, manifest
+):
+    case = far_cases(manifest, "unsigned", past=2**32)[0]
+    assert case["cause"] == "lost_terms" and "no load can reach past" in case["reason"]
+    assert far_cases(manifest, past=2**32)[0]["verdict"] == "skip"
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        ELEMENTS | {"entry": "gelu_staged"},
+        ELEMENTS
+        | {"entry": "gelu_of_copy", "args": ["out", "x", "out", "i64:n"], "out_starts_as": "x"},
+    ],
+)
+def test_an_input_that_is_read_by_other_means_is_no_false_alarm(far_cases, manifest):
+    (case,) = far_cases(manifest, past=2**32)
+    assert case["verdict"] == "pass", case
 
 
 def test_a_pass_says_how_little_it_judged(far_cases):
@@ -135,7 +183,7 @@ def test_an_offset_that_wraps_within_its_buffers_fails(far_cases):
 @pytest.mark.parametrize(
     "manifest",
     [
-        ELEMENTS | {"entry": "gelu_masked"},
+        ELEMENTS | {"entry": "gelu_wrapped"},
         ELEMENTS
         | {
             "op": "arange",

@@ -34,14 +34,17 @@ TEST(RepeatedTensorProperty, HoldsTheTilesElementAtEachPlace) {
   }
 }
 
-TEST(FarCases, GiveEveryOpATensorPastTwoToThe31) {
+TEST(FarCases, GiveEveryOpTensorsPastTwoToThe31And32) {
   for (const Op& op : all_ops()) {
     CaseList list(op, op.dtypes.front(), Size::full, 1);
     add_far_cases(op, list);
     const std::vector<Case> cases = std::move(list).take();
     EXPECT_FALSE(cases.empty()) << op.name;
-    for (const Case& recipe : cases)
-      EXPECT_GT(largest_tensor(recipe), (1LL << 31) * 33 / 32) << recipe.id();
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      const std::int64_t limit = i < cases.size() / 2 ? 1LL << 31 : 1LL << 32;
+      EXPECT_GT(largest_tensor(cases[i]), limit * 33 / 32) << cases[i].id();
+      EXPECT_LT(largest_tensor(cases[i]), limit * 3 / 2) << cases[i].id();
+    }
   }
 }
 

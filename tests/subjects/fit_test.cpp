@@ -40,6 +40,12 @@ TEST(Fit, KeepsAPeriodicCasePastTwoToThe31) {
             "rope/f16/periodic/batch=8704,heads=4,len=2048,dim=32");
 }
 
+TEST(Fit, KeepsRowsPastTwoToThe32FromDividingIt) {
+  const std::string softmax = "softmax/f16/periodic/rows=594176,cols=7680";
+  expect_fit(softmax, "cols <= 1024", "rows=5941760,cols=768");
+  expect_fit(softmax, "cols == 1024", "rows=4753408,cols=1024");
+}
+
 TEST(Fit, FindsTheNearestExtent) {
   const std::string eights = "cols % 8 == 0 && cols <= 1024";
   expect_fit(rows_of + "64", eights, "");

@@ -13,10 +13,10 @@
 namespace halfcheck::emulator {
 namespace {
 
-// A launch gets the first of these; the second if that would run it whole; and the third for its
-// corners. That is enough for two of the 132 blocks of a persistent kernel.
+// Budgets of a launch, in warp instructions and lanes' accesses.
 constexpr std::uint64_t sample_work = 4'000'000;
-constexpr std::uint64_t whole_launch_work = 40'000'000;
+constexpr std::uint64_t whole_launch_work = 40'000'000;  // Spent only if every block then runs.
+// For the grid's corners. It is enough for one of the 132 blocks of a persistent kernel.
 constexpr std::uint64_t corner_work = 400'000'000;
 // With more launches than this, those before the last share as many budgets.
 constexpr std::uint64_t most_budgets = 4;
@@ -35,28 +35,28 @@ DeviceAddress PartialRun::map(SparseAllocation allocation) {
   return begin;
 }
 
-void PartialRun::require_reachable_end(DeviceAddress address, std::size_t element_bytes) {
-  const SparseAllocation& allocation = buffer_at(address).allocation();
-  const std::pair<std::string_view, StoreReach>* furthest = nullptr;
-  for (const auto& store : stores_) {
-    if (store.second.may_go_anywhere) return;
-    if (store.second.may_touch(address) &&
-        (furthest == nullptr || store.second.end > furthest->second.end))
-      furthest = &store;
+void PartialRun::require_reach(DeviceAddress buffer, Intent intent, std::int64_t index,
+                               std::size_t element_bytes) {
+  const Reach* furthest = nullptr;
+  for (const Reach& reach : reaches_) {
+    if (reach.intent != intent) continue;
+    if (reach.may_go_anywhere) return;
+    if (reach.may_touch(buffer) && (furthest == nullptr || reach.end > furthest->end))
+      furthest = &reach;
   }
-  if (furthest == nullptr ||
-      furthest->second.end >= static_cast<double>(address + allocation.bytes))
-    return;
-  const auto elements = [&](double bytes) {
-    return static_cast<std::int64_t>(std::max(bytes, 0.0) / static_cast<double>(element_bytes));
-  };
+  if (furthest == nullptr) return;
+  const double reached = std::max(furthest->end - static_cast<double>(buffer), 0.0) /
+                         static_cast<double>(element_bytes);
+  if (reached > static_cast<double>(index)) return;
+  const SparseAllocation& allocation = buffer_at(buffer).allocation();
+  const bool stores = intent == Intent::write;
   throw KernelFault(
-      "unwritten",
-      fmt::format("{}: no store can reach past element {} of '{}', which has {}; is an offset held "
+      stores ? "unwritten" : "lost_terms",
+      fmt::format("{}: no {} can reach past element {} of '{}', which has {}; is an offset held "
                   "in 32 bits?",
-                  describe_place(furthest->first, furthest->second.origin),
-                  grouped(elements(furthest->second.end - static_cast<double>(address))),
-                  allocation.name, grouped(elements(static_cast<double>(allocation.bytes)))));
+                  describe_place(furthest->ptx_file, furthest->origin), stores ? "store" : "load",
+                  grouped(static_cast<std::int64_t>(reached)), allocation.name,
+                  grouped(static_cast<std::int64_t>(allocation.bytes / element_bytes))));
 }
 
 void PartialRun::run(const Grid& grid, const Draft& draft,
@@ -85,13 +85,14 @@ void PartialRun::run(const Grid& grid, const Draft& draft,
   const bool is_whole = finished == order.size();
   if (!is_whole && synchronises)
     obstacle_ = "blocks that were left out may change what the others stored, by atomics or flags";
-  const std::vector<StoreReach> stores = store_reaches(draft, constants, *memory_);
+  const std::vector<AccessReach> reaches = access_reaches(draft, constants, *memory_);
   for (SparseBuffer& buffer : buffers_) {
-    const bool may_store = std::ranges::any_of(
-        stores, [&](const StoreReach& store) { return store.may_touch(buffer.begin()); });
+    const bool may_store = std::ranges::any_of(reaches, [&](const AccessReach& reach) {
+      return reach.intent == Intent::write && reach.may_touch(buffer.begin());
+    });
     buffer.end_launch(!is_whole && may_store, synchronises);
   }
-  for (const StoreReach& store : stores) stores_.emplace_back(grid.program.file, store);
+  for (const AccessReach& reach : reaches) reaches_.push_back({reach, grid.program.file});
 }
 
 bool PartialRun::run_block(Block& block, std::uint64_t most_work, bool synchronises) {

@@ -7,13 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "emulator/partial/access_reach.hpp"
 #include "emulator/partial/sparse_buffer.hpp"
-#include "emulator/partial/store_reach.hpp"
 
 namespace halfcheck::emulator {
 
 class Block;
-struct Access;
 struct Grid;
 
 // A session that runs only some blocks of each launch, on sparse buffers.
@@ -34,8 +33,10 @@ class PartialRun {
   std::uint64_t blocks_run() const { return blocks_run_; }
   // The last reason why a block was stopped, or its stores could not be taken as final.
   const std::string& obstacle() const { return obstacle_; }
-  // Throws KernelFault if no block, run or not, has an address for this buffer's last bytes.
-  void require_reachable_end(DeviceAddress address, std::size_t element_bytes);
+  // Throws KernelFault if the code shows that no block, run or not, can load or store the buffer's
+  // element `index` or any after it, though some touch the buffer.
+  void require_reach(DeviceAddress buffer, Intent intent, std::int64_t index,
+                     std::size_t element_bytes);
 
   // What the emulator uses.
 
@@ -45,6 +46,10 @@ class PartialRun {
                     SparseBuffer& buffer, DeviceAddress address);
 
  private:
+  struct Reach : AccessReach {
+    std::string_view ptx_file;
+  };
+
   // Returns whether it finished.
   bool run_block(Block& block, std::uint64_t most_work, bool synchronises);
   std::size_t page_count() const;
@@ -53,9 +58,8 @@ class PartialRun {
   std::size_t launches_left_;
   std::size_t launches_;
   std::list<SparseBuffer> buffers_;
-  std::vector<std::pair<std::string_view, StoreReach>>
-      stores_;              // Of all launches, with their PTX file.
-  std::uint64_t work_ = 0;  // Warp instructions and lanes' accesses, which take about as long.
+  std::vector<Reach> reaches_;  // Of all launches.
+  std::uint64_t work_ = 0;      // Warp instructions and lanes' accesses, which take about as long.
   std::uint64_t blocks_ = 0;
   std::uint64_t blocks_run_ = 0;
   std::string obstacle_;

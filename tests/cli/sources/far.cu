@@ -1,4 +1,4 @@
-// Kernels for tensors of over 2^31 elements. Each is sound if its Index has 64 bits.
+// Kernels for tensors of over 2^31 and 2^32 elements. Each is sound if its Index has 64 bits.
 #include <cuda_fp16.h>
 #include <mma.h>
 
@@ -25,9 +25,9 @@ __global__ void gelu_strided(__half* out, const __half* x, i64 n) {
 }
 
 // Reads a wrong element past 2^31, and never strays.
-__global__ void gelu_masked(__half* out, const __half* x, i64 n) {
+__global__ void gelu_wrapped(__half* out, const __half* x, i64 n) {
   const i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (i < n) out[i] = gelu(x[i & 0x7FFFFFFF]);
+  if (i < n) out[i] = gelu(x[i > 0x7FFFFFFF ? i - 0x7FFFFFFF : i]);
 }
 
 // Counts bytes in 32 bits, so its loads and stores wrap together.
@@ -126,11 +126,39 @@ __global__ void sum_atomically(float* out, const __half* x, int cols) {
   if (threadIdx.x == 0) atomicAdd(out + blockIdx.x, part);
 }
 
-// One thread a query.
 template <class Index>
+__global__ void dot_atomically(float* out, const __half* x, const __half* y, i64 n, i64 incx,
+                               i64 incy) {
+  const i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  const float part = warp_sum(i < n ? float(x[Index(i * incx)]) * float(y[Index(i * incy)]) : 0);
+  if (threadIdx.x % 32 == 0) atomicAdd(out, part);
+}
+
+// These two load only their first elements straight from x.
+__global__ void gelu_staged(__half* out, const __half* x, i64 n) {
+  __shared__ __align__(4) __half staged[256];
+  const i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (i % 2 == 0 && i < n) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2; cp.async.wait_all;"
+                 :
+                 : "r"(unsigned(__cvta_generic_to_shared(staged + threadIdx.x))), "l"(x + i),
+                   "r"(i + 1 < n ? 4 : 2)
+                 : "memory");
+  }
+  __syncthreads();
+  const __half first = __ldg(x + threadIdx.x);
+  if (i < n) out[i] = gelu(blockIdx.x == 0 ? first : staged[threadIdx.x]);
+}
+__global__ void gelu_of_copy(__half* out, const __half* x, const __half* copy, i64 n) {
+  const __half first = __ldg(x + threadIdx.x);
+  const i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = gelu(blockIdx.x == 0 ? first : copy[i]);
+}
+
+// One thread a query.
+template <class Index, int dim>
 __global__ void attention(__half* out, const __half* q, const __half* k, const __half* v, int len,
                           float scale) {
-  constexpr int dim = 64;
   const Index head = Index(blockIdx.y) * len * dim;
   const Index own = head + (blockIdx.x * blockDim.x + threadIdx.x) * dim;
   float top = -INFINITY, sum = 0, total[dim] = {};

@@ -1,4 +1,4 @@
-#include "emulator/partial/store_reach.hpp"
+#include "emulator/partial/access_reach.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -17,18 +17,33 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
   return std::ranges::count(words, word) > 0;
 }
 
-bool may_be_global(const Step& step) {
-  return step.space == Space::global || step.space == Space::generic;
-}
+struct GlobalAddress {
+  Operand base;
+  double span;  // From the base to the end of what one thread or warp touches.
+};
 
-// The operand that holds its address, for a step that stores to global memory.
-std::optional<Operand> store_address(const Step& step) {
-  if (step.removed || step.role == Role::copy || step.arguments.empty() || !may_be_global(step))
+// Where a step loads from global memory, or stores to it.
+std::optional<GlobalAddress> global_address(const Step& step, Intent intent,
+                                            std::span<const std::uint64_t> constants) {
+  constexpr double widest_access = 32;
+  const auto span_from = [](std::uint64_t offset) {
+    return static_cast<double>(static_cast<std::int64_t>(offset)) + widest_access;
+  };
+  const std::vector<Operand>& operands = step.arguments;
+  if (step.removed || step.role == Role::copy || operands.empty()) return std::nullopt;
+  const std::string_view stem = stem_of(step.origin);
+  const bool loads = intent == Intent::read;
+  if (loads && stem == "cp" && step.space == Space::shared)
+    return GlobalAddress{operands[0], span_from(constants[operands[1].offset])};
+  if ((step.space != Space::global && step.space != Space::generic) ||
+      mentions(step.origin, ".param"))
     return std::nullopt;
-  if (is_among(stem_of(step.origin), {"st", "atom", "red"})) return step.arguments.back();
-  if (!step.origin.opcode.starts_with("wmma.store") || step.flow != Flow::collective)
-    return std::nullopt;
-  return step.arguments[step.arguments.size() - 3];
+  if (is_among(stem, {"atom", "red"}) || (loads ? is_among(stem, {"ld", "ldu"}) : stem == "st"))
+    return GlobalAddress{operands.back(), span_from(step.offset)};
+  if (step.origin.opcode.starts_with(loads ? "wmma.load" : "wmma.store") &&
+      step.flow == Flow::collective)
+    return GlobalAddress{operands[operands.size() - 3], unbounded};
+  return std::nullopt;
 }
 
 // Follows 64-bit values from a launch's constants, whatever the order of the steps.
@@ -160,19 +175,19 @@ class Pointers {
 
 }  // namespace
 
-std::vector<StoreReach> store_reaches(const Draft& draft, std::span<const std::uint64_t> constants,
-                                      const Memory& memory) {
-  constexpr double widest_store = 32;
+std::vector<AccessReach> access_reaches(const Draft& draft,
+                                        std::span<const std::uint64_t> constants,
+                                        const Memory& memory) {
   Pointers pointers(draft, constants, memory);
-  std::vector<StoreReach> reaches;
+  std::vector<AccessReach> reaches;
   for (const Step& step : draft.steps) {
-    const std::optional<Operand> address = store_address(step);
-    if (!address) continue;
-    Pointers::Targets targets = pointers.targets(*address);
-    const double width = step.flow == Flow::collective ? unbounded : widest_store;
-    const double end = pointers.highest(*address) +
-                       static_cast<double>(static_cast<std::int64_t>(step.offset)) + width;
-    reaches.push_back({step.origin, targets.may_be_none, std::move(targets.slots), end});
+    for (const Intent intent : {Intent::read, Intent::write}) {
+      const std::optional<GlobalAddress> address = global_address(step, intent, constants);
+      if (!address) continue;
+      Pointers::Targets targets = pointers.targets(address->base);
+      reaches.push_back({step.origin, intent, targets.may_be_none, std::move(targets.slots),
+                         pointers.highest(address->base) + address->span});
+    }
   }
   return reaches;
 }

@@ -6,14 +6,16 @@
 #include <vector>
 
 #include "emulator/decode/draft.hpp"
+#include "emulator/instructions/access.hpp"
 #include "emulator/memory.hpp"
 
 // What any block of a launch could do to global memory, as its code shows without running it.
 namespace halfcheck::emulator {
 
-// A store or an atomic.
-struct StoreReach {
+// Where one instruction can load or store. An atomic does both.
+struct AccessReach {
   Origin origin;
+  Intent intent;
   bool may_go_anywhere;           // Its pointer need not come from an argument or a variable.
   std::set<std::uint64_t> slots;  // Of the buffers whose addresses flow into it.
   double end;                     // It touches no address from here on. May be infinite.
@@ -24,8 +26,9 @@ struct StoreReach {
 };
 
 // `constants` has the value of each of the draft's in this launch.
-std::vector<StoreReach> store_reaches(const Draft& draft, std::span<const std::uint64_t> constants,
-                                      const Memory& memory);
+std::vector<AccessReach> access_reaches(const Draft& draft,
+                                        std::span<const std::uint64_t> constants,
+                                        const Memory& memory);
 
 // Whether its blocks can order their accesses among themselves, by atomics, flags or fences.
 bool synchronises_blocks(const Draft& draft);
