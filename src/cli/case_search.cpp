@@ -31,7 +31,7 @@ CaseSearch search_for_cases(const fs::path& folder) {
         waiting.emplace(links + (entry.is_symlink() ? 1 : 0), entry.path());
       } else if (is_named_as_case(entry.path())) {
         found.files.push_back(entry.path());
-      } else if (unreachable && !entry.path().has_extension()) {
+      } else if (unreachable) {
         found.broken_links.push_back(entry.path());
       }
     }

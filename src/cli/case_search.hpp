@@ -7,7 +7,7 @@ namespace halfcheck {
 
 struct CaseSearch {
   std::vector<std::filesystem::path> files;         // Sorted.
-  std::vector<std::filesystem::path> broken_links;  // Those that may have led to a folder.
+  std::vector<std::filesystem::path> broken_links;  // Any may have led to a folder.
 };
 
 // Finds *.safetensors at any depth, through links, and in each folder once. Throws

@@ -11,6 +11,7 @@
 #include "ops/case_list.hpp"
 #include "run/plan.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
 
@@ -60,8 +61,8 @@ void for_each_case(const std::vector<Case>& recipes,
   parallel_for(std::ssize(small), [&](std::int64_t i) { visit(small[i]); });
 }
 
-// A flag for each of a group's cases. No result could pass `verify` there. The standard cases are
-// designed to decide under the default contract, so they need no trial.
+// Flags the cases that `verify` would call inconclusive even with the right result. The standard
+// cases are designed to decide under the default contract, so they need no trial.
 std::vector<char> cases_that_zeros_pass(const Group& group) {
   std::vector<char> flags(group.cases.size());
   if (group.cases.empty() || !group.op->reference) return flags;
@@ -181,10 +182,7 @@ Exit export_command(const CheckOptions& options, const fs::path& folder) {
   if (files.empty()) {
     complain("no case to export");
   } else {
-    std::error_code error;
-    create_directories(folder, error);
-    if (error)
-      throw CannotRun(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+    create_folder(folder);
     write_all(files, replaced);
     fmt::print("Wrote {} to {}\n", counted(std::ssize(files), "case file"),
                single_line(folder.string()));

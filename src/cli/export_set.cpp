@@ -16,6 +16,13 @@ constexpr std::size_t neighbours_on_each_side = 5;
 
 }  // namespace
 
+ExportedName::ExportedName(const std::string& name) {
+  std::vector<std::string> words = split(name, '-');
+  words.resize(2);
+  op = words[0];
+  dtype = words[1];
+}
+
 ExportLinks ExportLinks::read(const std::map<std::string, std::string>& metadata) {
   if (!metadata.contains(name_key) || !metadata.contains(neighbours_key)) return {};
   return {metadata.at(name_key), split(metadata.at(neighbours_key), ' ')};
@@ -33,6 +40,14 @@ ExportLinks links_of(const std::vector<std::string>& names, std::size_t which,
   for (std::size_t step = 1; step <= neighbours_on_each_side && step < count; ++step) {
     neighbours.insert(names[(which + step) % count]);
     neighbours.insert(names[(which + count - step) % count]);
+  }
+  // `verify --dtype` asks for no file of another dtype, so each dtype's files form a ring too.
+  const std::string dtype = ExportedName(names[which]).dtype;
+  for (std::size_t step = 1; step < count; ++step) {
+    const std::string& next = names[(which + step) % count];
+    if (ExportedName(next).dtype != dtype) continue;
+    neighbours.insert(next);
+    break;
   }
   return {names[which], {neighbours.begin(), neighbours.end()}};
 }

@@ -9,6 +9,14 @@
 // The folder holds nothing but case files, and these may be renamed, or moved to folders below it.
 namespace halfcheck {
 
+// An exported file's name starts with these.
+struct ExportedName {
+  explicit ExportedName(const std::string& name);
+
+  std::string op;
+  std::string dtype;
+};
+
 // A case file's place among the files that were exported with it.
 struct ExportLinks {
   std::string name;  // As it was written. Empty for a file from elsewhere.

@@ -83,14 +83,12 @@ void survey(Entry& entry) {
   }
 }
 
-// An exported file's name starts with its op and its dtype.
 bool is_selected(const fs::path& exported, const Selection& selection) {
-  const std::vector<std::string> words = split(exported.filename().string(), '-');
-  const auto is_op = [&](const Op* op) { return op->name == words[0]; };
-  return words.size() < 2 ||
-         ((selection.ops.empty() || std::ranges::any_of(selection.ops, is_op)) &&
-          (selection.dtypes.empty() ||
-           std::ranges::count(names_of(selection.dtypes), words[1]) > 0));
+  const ExportedName name(exported.filename().string());
+  const auto is_op = [&](const Op* op) { return op->name == name.op; };
+  return (selection.ops.empty() || std::ranges::any_of(selection.ops, is_op)) &&
+         (selection.dtypes.empty() ||
+          std::ranges::count(names_of(selection.dtypes), name.dtype) > 0);
 }
 
 // A file that is named by itself asks for no other.
@@ -125,9 +123,12 @@ void set_aside_bad_files(std::vector<Entry>& entries, Report& report) {
   }
 }
 
-// `export` and --save-failures record which standard case a file holds.
-bool is_designed(const std::map<std::string, std::string>& metadata) {
-  return metadata.contains("id") && metadata.contains("seed");
+// `export` and --save-failures record which standard case a file holds. Users have ids of their
+// own.
+bool is_designed(const Problem& problem, const std::map<std::string, std::string>& metadata) {
+  const std::string start = fmt::format("{}/{}/", problem.op->name, name_of(problem.dtype));
+  return metadata.contains("seed") && metadata.contains("id") &&
+         metadata.at("id").starts_with(start);
 }
 
 CaseResult judge_file(const fs::path& path, const Contract& contract) {
@@ -140,7 +141,7 @@ CaseResult judge_file(const fs::path& path, const Contract& contract) {
   if (!out) throw InputError(path.string() + ": changed while it was read");
   Judgement judgement =
       assess(problem, *out, contract,
-             is_designed(metadata) ? ZerosFail::somewhere : ZerosFail::in_each_row);
+             is_designed(problem, metadata) ? ZerosFail::somewhere : ZerosFail::in_each_row);
   explain_failure(problem, *out, contract, judgement);
   return {.judgement = judgement,
           .length = summed_length(problem),

@@ -366,10 +366,10 @@ std::optional<std::string> why_inconclusive(const Comparison& comparison, const 
   if (comparison.zeros_would_pass()) {
     // No element's bound rejects zero, but the statistics may.
     const Tensor zeros(got.type());
-    if (counts.unjudged < got.size() - 1 &&
-        Inquiry(zeros, comparison.contract(), reference, {}).judge().verdict == Verdict::fail)
-      return std::nullopt;
-    return "an all-zero output would pass too";
+    const bool statistics_reject_zeros =
+        counts.unjudged < got.size() - 1 &&
+        Inquiry(zeros, comparison.contract(), reference, {}).judge().verdict == Verdict::fail;
+    if (!statistics_reject_zeros) return "an all-zero output would pass too";
   }
   const std::optional<std::int64_t> index = comparison.row_where_zeros_would_pass();
   if (!index) return std::nullopt;

@@ -153,6 +153,37 @@ def test_linked_folders_are_followed_once(save, halfcheck, tmp_path):
     assert (run.code, "cases/linked is a broken link" in run.out) == (4, True)
 
 
+@pytest.mark.parametrize("name", ["llama-3.1", "run.v2"])
+def test_a_broken_link_with_a_dot_may_have_been_a_folder(save, verify, tmp_path, name):
+    save("good", "tanh", x=X, out=TANH)
+    (tmp_path / name).symlink_to("unmounted")
+    run = verify()
+    assert (run.code, f"{name} is a broken link" in run.report["reason"]) == (4, True)
+
+
+@pytest.mark.parametrize("k", [256, 512, 768, 1024, 1536, 2048])
+def test_a_zeroed_row_passes_at_no_length_under_a_loose_contract(save, verify, k):
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(size=shape).astype(np.float16) for shape in [(64, k), (k, 64)])
+    out = (a.astype(np.float64) @ b).astype(np.float16)
+    out[5] = 0
+    save("a", "matmul", a=a, b=b, out=out)
+    assert verify("--contract", "accumulator=f16").code in (1, 4)
+
+
+def test_a_users_own_id_and_seed_do_not_excuse_a_row(verify, tmp_path):
+    x = np.random.default_rng(0).normal(size=(8, 4096))
+    x[2] += 1e6
+    x = x.astype(np.float32)
+    centred = x - x.mean(axis=1, keepdims=True, dtype=np.float64)
+    out = (centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-5)).astype(np.float32)
+    out[2] = 0
+    metadata = {"op": "layer_norm", "dtype": "f32", "id": "layer3", "seed": "0"}
+    save_file({"x": x, "out": out}, tmp_path / "a.safetensors", metadata)
+    run = verify()
+    assert (run.code, "row from out[2, 0]" in run.report["reason"]) == (4, True)
+
+
 @pytest.fixture
 def exported(halfcheck, tmp_path):
     """Exports dots, and gives each its result."""
@@ -214,6 +245,28 @@ def test_a_filter_asks_for_no_other_files(halfcheck, verify, tmp_path):
     add_dot_result(kept)
     lost.unlink()
     assert (verify("--dtype", "f16").code, verify().code) == (0, 4)
+
+
+@pytest.mark.parametrize("lost_op", ["exp", "tanh"])
+def test_a_dtype_filter_hides_no_missing_op(halfcheck, verify, tmp_path, lost_op):
+    cases = [
+        f"--case={op}/{dtype}/normal/n={n}"
+        for op in ("exp", "tanh")
+        for dtype in ("bf16", "f16", "f32")
+        for n in range(1, 13)
+    ]
+    assert halfcheck("export", *cases, "--out", "cases").code == 0
+    for path in (tmp_path / "cases").glob("*-f16-*"):
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+        x = load_file(path)["x"]
+        out = getattr(np, metadata["op"])(x.astype(np.float64)).astype(np.float16)
+        save_file({"x": x, "out": out}, path, metadata)
+    assert verify("--dtype", "f16").code == 0
+    for path in (tmp_path / "cases").glob(f"{lost_op}-*"):
+        path.unlink()
+    run = verify("--dtype", "f16")
+    assert (run.code, f"{lost_op}-f16-" in run.report["reason"]) == (4, True)
 
 
 def test_an_export_for_a_loose_contract_can_pass(exported, verify, tmp_path):
