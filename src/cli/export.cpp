@@ -9,6 +9,7 @@
 #include "ops/assess.hpp"
 #include "ops/case_file.hpp"
 #include "ops/case_list.hpp"
+#include "ops/periodic.hpp"
 #include "run/plan.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -82,6 +83,19 @@ std::vector<char> cases_that_zeros_pass(const Group& group) {
     flags[i] = on_zeros.verdict == Verdict::inconclusive ? 1 : 0;
   });
   return flags;
+}
+
+// At a user's shape they may be small.
+void leave_out_periodic_cases(Plan& plan) {
+  const auto is_huge = [](const PlannedCase& planned) {
+    return is_periodic(planned.recipe) && planned.recipe.byte_count() > 1 << 30;
+  };
+  for (Group& group : plan.groups) {
+    const auto count = static_cast<std::int64_t>(std::erase_if(group.cases, is_huge));
+    if (count == 0) continue;
+    complain(fmt::format("left out, as each takes gigabytes: {} of {} in {}; --case exports one",
+                         counted(count, "periodic case"), group.op->name, name_of(group.dtype)));
+  }
 }
 
 // Says what it leaves out.
@@ -169,9 +183,11 @@ void print_next_steps(const std::string& program, const Plan& plan, const fs::pa
 
 Exit export_command(const CheckOptions& options, const fs::path& folder) {
   AnySubject subject;
-  const Plan plan = make_plan(options.checks(), options.selection,
-                              [&](const SubjectChoice&) -> Subject& { return subject; });
-  const Files files = files_for(plan, folder, !options.selection.cases.empty());
+  Plan plan = make_plan(options.checks(), options.selection,
+                        [&](const SubjectChoice&) -> Subject& { return subject; });
+  const bool cases_were_named = !options.selection.cases.empty();
+  if (!cases_were_named) leave_out_periodic_cases(plan);
+  const Files files = files_for(plan, folder, cases_were_named);
   const auto replaced = refuse_to_lose_results(files);
   bool is_complete = !files.empty();
   for (const Group& group : plan.groups) {

@@ -274,3 +274,12 @@ def test_an_export_for_a_loose_contract_can_pass(exported, verify, tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps({"checks": [check]}))
     exported("spec.json", "--size", "smoke")
     assert verify("--contract", "accumulator=f16").code == 0
+
+
+def test_huge_periodic_cases_are_left_out(halfcheck, tmp_path):
+    export = ("export", "--op", "arange", "--dtype", "f16", "--size", "full", "--out", "cases")
+    run = halfcheck(*export)
+    assert (run.code, run.err.count("periodic cases of arange in f16")) == (0, 1)
+    assert not list((tmp_path / "cases").glob("*periodic*"))
+    assert halfcheck(*export, "--shape", "n=5").code == 0
+    assert list((tmp_path / "cases").glob("*periodic*"))
