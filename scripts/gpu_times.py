@@ -18,9 +18,14 @@ WORKLOADS = [
         for indices in ("ragged", "zipf")
     ),
     ("dot/f16/normal/n={}", (2**26,), (2**16,)),
-    ("softmax/f16/normal/rows={},cols=4096", (16384,), (2,)),
-    ("layer_norm/f16/normal/rows={},cols=4096,with=weight+bias", (16384,), (2,)),
-    ("rms_norm/f16/normal/rows={},cols=4096,with=weight", (16384,), (2,)),
+    *(
+        (f"{op}/f16/normal/rows={{}},cols=4096{inputs}", (16384,), (2,))
+        for op, inputs in {
+            **dict.fromkeys(("sum", "var", "cumsum", "softmax", "softmax_backward"), ""),
+            "layer_norm": ",with=weight+bias",
+            "rms_norm": ",with=weight",
+        }.items()
+    ),
     ("matmul/f16/normal/m={0},k={0},n={0}", (4096,), (64,)),
 ]
 

@@ -11,8 +11,8 @@ InputBuilder::InputBuilder(Problem& problem, std::uint64_t seed)
   }
 }
 
-template <class Store>
-void InputBuilder::for_each_cell(const std::string& name, Store store) {
+template <class ValueOf, class Store>
+void InputBuilder::fill_batches(const std::string& name, const ValueOf& value_of, Store store) {
   if (!problem_.has(name)) return;
   constexpr std::int64_t chunk = 1 << 14;
   Tensor& target = tensor(name);
@@ -22,27 +22,29 @@ void InputBuilder::for_each_cell(const std::string& name, Store store) {
   const std::int64_t cols = target.shape().empty() ? 1 : target.shape().back();
   parallel_for((target.size() + chunk - 1) / chunk, [&](std::int64_t part) {
     const std::int64_t first = part * chunk;
-    const std::int64_t end = std::min(first + chunk, target.size());
-    for (Cell cell{first, first / cols, first % cols, cols, format, values}; cell.index < end;
-         ++cell.index) {
-      store(target, cell);
+    std::vector<typename ValueOf::result_type> batch(std::min(chunk, target.size() - first));
+    Cell cell{first, first / cols, first % cols, cols, format, values};
+    for (auto& value : batch) {
+      value = value_of(cell);
+      ++cell.index;
       if (++cell.col == cols) {
         cell.col = 0;
         ++cell.row;
       }
     }
+    store(target, first, batch);
   });
 }
 
 void InputBuilder::fill(const std::string& name, const CellValue& value) {
-  for_each_cell(name,
-                [&](Tensor& target, const Cell& cell) { target.set(cell.index, value(cell)); });
+  fill_batches(name, value, std::mem_fn(&Tensor::write));
 }
 
 void InputBuilder::fill_bits(const std::string& name,
                              const std::function<std::uint64_t(const Cell&)>& bits) {
-  for_each_cell(name,
-                [&](Tensor& target, const Cell& cell) { target.set_bits(cell.index, bits(cell)); });
+  fill_batches(name, bits, [](Tensor& target, std::int64_t index, const auto& codes) {
+    for (const std::uint64_t code : codes) target.set_bits(index++, code);
+  });
 }
 
 Problem generate(const Case& recipe, std::uint64_t seed) {

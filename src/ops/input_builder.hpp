@@ -40,8 +40,8 @@ class InputBuilder {
   void fill_bits(const std::string& name, const std::function<std::uint64_t(const Cell&)>& bits);
 
  private:
-  template <class Store>
-  void for_each_cell(const std::string& name, Store store);
+  template <class ValueOf, class Store>
+  void fill_batches(const std::string& name, const ValueOf& value_of, Store store);
 
   Problem& problem_;
   std::uint64_t seed_;

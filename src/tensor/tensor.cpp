@@ -206,6 +206,10 @@ void Tensor::write(std::int64_t first, std::span<const double> values) {
     narrow<std::uint16_t, formats::bf16>(values, storage_.get(), first);
   } else if (dtype() == DType::f32) {
     narrow<std::uint32_t, formats::f32>(values, storage_.get(), first);
+  } else if (dtype() == DType::e4m3) {
+    narrow<std::uint8_t, formats::e4m3>(values, storage_.get(), first);
+  } else if (dtype() == DType::e5m2) {
+    narrow<std::uint8_t, formats::e5m2>(values, storage_.get(), first);
   } else if (const FloatFormat* format = info(dtype()).format) {
     for (const double value : values) set_bits(first++, encode(value, *format));
   } else if (dtype() == DType::f64) {

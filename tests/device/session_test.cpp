@@ -111,6 +111,13 @@ TEST_F(CudaSession, RunningOutOfMemoryIsNoVerdict) {
   EXPECT_EQ(count("cuInit"), 1);
 }
 
+TEST_F(CudaSession, ACaseLargerThanTheGpuIsASkip) {
+  open();
+  EXPECT_THAT([&] { device_->open(0)->allocate({.name = "x", .bytes = 90'000'000'000}); },
+              throws_saying<Unsupported>("more than the GPU's 85,899,345,920 bytes"));
+  EXPECT_EQ(store(1), 1);
+}
+
 TEST_F(CudaSession, AFaultCostsOneCase) {
   open();
   EXPECT_THAT([&] { store(1, {}, 1 << 30); }, throws_fault("out_of_bounds", "store faulted"));

@@ -28,6 +28,7 @@ struct Driver {
   HALFCHECK_IMPORT(library, get_device, cuDeviceGet);
   HALFCHECK_IMPORT(library, get_device_name, cuDeviceGetName);
   HALFCHECK_IMPORT(library, get_device_attribute, cuDeviceGetAttribute);
+  HALFCHECK_IMPORT(library, get_total_memory, cuDeviceTotalMem);
   HALFCHECK_IMPORT(library, retain_context, cuDevicePrimaryCtxRetain);
   HALFCHECK_IMPORT(library, set_context, cuCtxSetCurrent);
   HALFCHECK_IMPORT(library, synchronize, cuCtxSynchronize);

@@ -65,10 +65,21 @@ int Gpu::attribute(CUfunction kernel, CUfunction_attribute which) const {
 DeviceAddress Gpu::allocate(std::size_t bytes, std::string_view name) {
   CUdeviceptr address = 0;
   // The driver refuses a size of zero.
-  driver_.check(driver_.allocate(&address, std::max<std::size_t>(bytes, 1)),
-                fmt::format("allocate {} on the GPU for {}", counted(bytes, "byte"), name));
+  const CUresult result = driver_.allocate(&address, std::max<std::size_t>(bytes, 1));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) require_capacity(bytes);
+  driver_.check(result, fmt::format("allocate {} on the GPU for {}", counted(bytes, "byte"), name));
   allocations_.push_back({address, bytes});
   return address;
+}
+
+// A case that this GPU could never hold is a skip. One that finds its memory in use is an error.
+void Gpu::require_capacity(std::size_t more_bytes) const {
+  std::size_t needed = more_bytes;
+  for (const Block& block : allocations_) needed += block.bytes;
+  std::size_t total = 0;
+  driver_.check(driver_.get_total_memory(&total, device_), "query the GPU");
+  if (needed <= total) return;
+  throw Unsupported(fmt::format("the case needs more than the GPU's {}", counted(total, "byte")));
 }
 
 DeviceAddress Gpu::workspace(std::size_t bytes) {

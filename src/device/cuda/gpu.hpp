@@ -42,6 +42,7 @@ class Gpu {
 
  private:
   int attribute(CUfunction kernel, CUfunction_attribute which) const;
+  void require_capacity(std::size_t more_bytes) const;
   void check_arguments(CUfunction kernel, const Launch& launch) const;
   void reserve_shared_memory(CUfunction kernel, const Launch& launch) const;
 

@@ -43,8 +43,11 @@ void cases(CaseList& list) {
         list, [&](const SumCase& sum) { return fmt::format("n={},{}", sum.length, layout); });
   }
   list.full("cancelling", "n=32769,incx=65537");
-  add_large_flat_cases(list, {"cancelling", "sparse", "tail_terms", "tail_factors"},
-                       {"", "incx=2", "incy=3", "offset=1", "out_dtype=f32"});
+  std::vector<std::string> options = {"", "incx=2", "incy=3", "offset=1"};
+  for (const std::string& type : list.op().find_attribute("out_dtype")->choices) {
+    if (type != name_of(list.dtype())) options.push_back("out_dtype=" + type);
+  }
+  add_large_flat_cases(list, {"cancelling", "sparse", "tail_terms", "tail_factors"}, options);
 }
 
 }  // namespace

@@ -39,8 +39,11 @@ std::int64_t extent(const Problem& problem, std::string_view name) {
 // Each matrix of a batch, from [rows, cols] to [cols, rows].
 Floats transposed(const Floats& x, std::int64_t rows, std::int64_t cols) {
   Floats out(x.size());
-  for (std::int64_t i = 0; i < std::ssize(x); ++i) {
-    out[i - i % (rows * cols) + i % cols * rows + i / cols % rows] = x[i];
+  for (std::int64_t start = 0; start < std::ssize(x); start += rows * cols) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t col = 0; col < cols; ++col)
+        out[start + col * rows + row] = x[start + row * cols + col];
+    }
   }
   return out;
 }

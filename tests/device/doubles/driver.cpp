@@ -21,7 +21,7 @@ using namespace halfcheck;
 
 namespace {
 
-// An H100's, but for its memory.
+// An H100's, with most of its memory in use.
 constexpr int default_shared_bytes = 48 << 10;
 constexpr int most_shared_bytes = 227 << 10;
 constexpr std::size_t largest_allocation = std::size_t{4} << 30;
@@ -161,6 +161,10 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*d
       default: return CUDA_ERROR_INVALID_VALUE;
     }
   });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
+  return call(__func__, Stage::initialised, [&] { return give(bytes, std::size_t{80} << 30); });
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
