@@ -17,9 +17,13 @@ TEST(Expand, AShapeReachesEveryPattern) {
     EXPECT_EQ(wanted.recipe.integer("incx"), 2);
     patterns.insert(wanted.recipe.pattern);
   }
-  // Only the accumulator's measurement uses the pattern that is left.
-  EXPECT_TRUE(patterns.insert("probe").second);
-  EXPECT_EQ(patterns.size(), op.patterns.size());
+  // The rest serve the accumulator's measurement, the full size and the loose contracts.
+  for (const char* other :
+       {"probe", "periodic", "bf16_cancelling", "bf16_counting", "f16_cancelling", "f16_counting",
+        "f16_faint", "fp8_mma_cancelling", "fp8_mma_counting", "fp8_mma_faint", "bf16_operands",
+        "tf32_operands", "few_terms", "end_terms"})
+    EXPECT_TRUE(patterns.insert(other).second) << other;
+  EXPECT_THAT(names_of(op.patterns), testing::UnorderedElementsAreArray(patterns));
 }
 
 TEST(Expand, OneWideDimensionDoesNotMultiplyTheLongCases) {

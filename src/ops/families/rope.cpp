@@ -50,11 +50,16 @@ struct Rotations {
     sine_error[first] = sine_error[second] = error(s, c);
   }
 
-  // The error is infinite where an infinity meets a factor that may be zero or of either sign.
+  // The error is infinite where an infinity meets a factor that may be zero or of either sign, or a
+  // product that may overflow, as in finite(), and so make NaN of it.
   Estimate special(std::int64_t i, double x, double partner) const {
     const double value = x * cosine[i] + partner * sine[i];
-    const bool is_open = (!std::isfinite(x) && std::abs(cosine[i]) <= cosine_error[i]) ||
-                         (!std::isfinite(partner) && std::abs(sine[i]) <= sine_error[i]);
+    const auto is_in_doubt = [](double operand, double factor, double error) {
+      if (!std::isfinite(operand)) return std::abs(factor) <= error;
+      return std::abs(operand) * (std::abs(factor) + error) > formats::f32.max();
+    };
+    const bool is_open =
+        is_in_doubt(x, cosine[i], cosine_error[i]) || is_in_doubt(partner, sine[i], sine_error[i]);
     return is_open ? unjudged(value) : exact(value);
   }
 
