@@ -175,7 +175,8 @@ VariantList<Switches> common_variants(std::string_view op,
   for (const std::string& path : aligned_and_ragged(is_large, "k")) {
     list.add(possible(large_sum_faults()), path);
     const auto add_stuck = [&](const Traits& traits) {
-      list.faulty("tiles never advance along k", Fault::tail, {.stays_at_first_tile = true}, traits);
+      list.faulty("tiles never advance along k", Fault::tail, {.stays_at_first_tile = true},
+                  traits);
     };
     for (const std::string& layout : layouts) add_stuck({.when = both(path, layout)});
     add_stuck({joined(half_dtypes, fp8_dtypes), both(path, "out_dtype == 'f32'")});
