@@ -20,7 +20,7 @@ double larger(double x, double y) { return x > y ? x : y; }
 
 // One function serves a single sum, where T is float, and Lanes of them.
 template <class T>
-constexpr std::size_t lane_count = sizeof(T) / sizeof(float);
+constexpr std::size_t lane_count = std::same_as<T, Lanes> ? std::tuple_size_v<Lanes> : 1;
 
 float lane(float x, std::size_t /*i*/) { return x; }
 float lane(const Lanes& x, std::size_t i) { return x[i]; }
