@@ -20,8 +20,13 @@ using Found = std::optional<Finding>;
 constexpr const char* flush_evidence = "it is right if subnormal values count as zero";
 
 // A hypothesis may run the reference again, and keep an estimate of each output.
-bool is_affordable(const Problem& problem) {
-  return problem.byte_count() <= 1 << 25 && problem.output_type().element_count() <= 1 << 20 &&
+// Confirming one on the whole output takes a single run, so that may be as large as the large
+// cases.
+constexpr std::int64_t most_outputs_searched = 1 << 20;
+constexpr std::int64_t most_outputs_confirmed = 1 << 22;
+
+bool is_affordable(const Problem& problem, std::int64_t most_outputs) {
+  return problem.byte_count() <= 1 << 25 && problem.output_type().element_count() <= most_outputs &&
          multiply_adds(problem) <= 1 << 30;
 }
 
@@ -81,7 +86,8 @@ class Failure {
                wider != contract &&
                assess(excerpt_->problem, excerpt_->out, wider).verdict == Verdict::pass &&
                (excerpt_->out.size() == out.size() ||
-                (is_affordable(problem) && assess(problem, out, wider).verdict == Verdict::pass));
+                (is_affordable(problem, most_outputs_confirmed) &&
+                 assess(problem, out, wider).verdict == Verdict::pass));
   }
 
   const Problem& problem;
@@ -100,7 +106,8 @@ class Failure {
         assess(excerpt_->problem, excerpt_->out, contract).verdict != Verdict::fail) {
       excerpt_ = {problem, out};
     }
-    if (is_affordable(excerpt_->problem)) part_.emplace(excerpt_->problem, excerpt_->out, contract);
+    if (is_affordable(excerpt_->problem, most_outputs_searched))
+      part_.emplace(excerpt_->problem, excerpt_->out, contract);
   }
 
   const std::function<ProbedSums()>& probe_;

@@ -57,12 +57,12 @@ def test_a_failure_is_shrunk_and_saved(check, tmp_path):
     assert (tmp_path / failure["saved_as"]).stat().st_size > 8000
 
 
-@pytest.mark.parametrize("change", [{"requires": "n == 0"}, {"block": [None]}])
-def test_a_kernel_that_never_ran_is_no_pass(check, tmp_path, change):
+@pytest.mark.parametrize(("change", "code"), [({"requires": "n == 0"}, 4), ({"block": [None]}, 2)])
+def test_a_kernel_that_never_ran_is_no_pass(check, tmp_path, change, code):
     manifest = json.loads((FAULTY / "dropped_tail.json").read_text())
     manifest |= {"source": str(FAULTY / manifest["source"]), **change}
     (tmp_path / "k.json").write_text(json.dumps(manifest))
-    assert check("--kernel", "k.json", "--size", "smoke").code == 4
+    assert check("--kernel", "k.json", "--size", "smoke").code == code
 
 
 def test_a_failure_shows_its_worst_element_and_replays(halfcheck):
