@@ -9,9 +9,16 @@ function(halfcheck_precompiled name)
 endfunction()
 halfcheck_precompiled(source_headers)
 
-# halfcheck_library(NAME LIBRARIES...) builds this folder's sources as halfcheck_NAME.
+# halfcheck_library(NAME LIBRARIES...) builds this folder's sources as halfcheck_NAME, with those of
+# each subfolder that has no CMakeLists.txt of its own.
 function(halfcheck_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+  file(GLOB other_targets */CMakeLists.txt)
+  foreach(other IN LISTS other_targets)
+    cmake_path(GET other PARENT_PATH folder)
+    file(GLOB other_sources ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${other_sources})
+  endforeach()
   add_library(halfcheck_${name} STATIC ${sources})
   target_include_directories(halfcheck_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(halfcheck_${name} PUBLIC ${ARGN})

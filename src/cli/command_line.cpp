@@ -7,7 +7,7 @@
 #include "cli/report_files.hpp"
 #include "cli/reporter.hpp"
 #include "device/architectures.hpp"
-#include "own_ops/declaration.hpp"
+#include "spec/declaration.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 

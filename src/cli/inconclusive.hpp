@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

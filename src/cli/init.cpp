@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/kernel_commands.hpp"
-#include "subjects/draft/draft.hpp"
+#include "manifest/draft/draft.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 

@@ -8,7 +8,7 @@
 #include "ops/case_file.hpp"
 #include "ops/signature.hpp"
 #include "run/memory.hpp"
-#include "subjects/kernel_library.hpp"
+#include "subjects/kernel/kernel_library.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "tensor/safetensors.hpp"

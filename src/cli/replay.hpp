@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
 #include "ops/op.hpp"
 
 // The pieces of a command that runs a case again.

@@ -1,4 +1,4 @@
 add_library(halfcheck_device INTERFACE)
-target_link_libraries(halfcheck_device INTERFACE halfcheck_support)
+target_link_libraries(halfcheck_device INTERFACE halfcheck_ptx)
 
 add_subdirectory(cuda)

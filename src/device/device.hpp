@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "ptx/dim3.hpp"
+
 namespace halfcheck {
 
 using DeviceAddress = std::uint64_t;
@@ -24,12 +26,6 @@ struct KernelImage {
   std::string ptx;
   std::string cubin;                          // Machine code for the device, or empty.
   std::map<std::string, unsigned> registers;  // That a thread of each kernel needs, where known.
-};
-
-struct Dim3 {
-  std::uint32_t x = 1;
-  std::uint32_t y = 1;
-  std::uint32_t z = 1;
 };
 
 struct Launch {

@@ -15,7 +15,7 @@
 #include "emulator/launch_limits.hpp"
 #include "emulator/memory.hpp"
 #include "emulator/partial/partial_run.hpp"
-#include "emulator/ptx/parser.hpp"
+#include "ptx/parser.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/device.hpp"
-#include "emulator/coverage.hpp"
+#include "results/coverage.hpp"
 
 // What the emulator can tell about a run, and a GPU cannot.
 namespace halfcheck {

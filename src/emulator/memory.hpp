@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "device/device.hpp"
-#include "emulator/ptx/types.hpp"
+#include "ptx/types.hpp"
 
 namespace halfcheck::emulator {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "emulator/ptx/syntax.hpp"
+#include "ptx/syntax.hpp"
 
 namespace halfcheck::emulator {
 

@@ -4,9 +4,9 @@
 
 #include <atomic>
 
+#include "bounds/long_sum.hpp"
 #include "judge/element_rule.hpp"
 #include "judge/error_shape.hpp"
-#include "judge/long_sum.hpp"
 #include "judge/screen.hpp"
 #include "judge/statistics.hpp"
 #include "judge/suspects.hpp"

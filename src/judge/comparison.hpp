@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "judge/expectation.hpp"
+#include "bounds/expectation.hpp"
 #include "judge/judgement.hpp"
 #include "judge/zero_probe.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
 #include "judge/judgement.hpp"
 
 namespace halfcheck {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "judge/contract.hpp"
-#include "judge/estimate.hpp"
+#include "bounds/contract.hpp"
+#include "bounds/estimate.hpp"
 #include "judge/judgement.hpp"
 
 namespace halfcheck {
@@ -37,12 +37,6 @@ class ElementRule {
   // Results of up to this size may be stored as zero.
   double zero_reach() const {
     return may_flush_ ? format_.min_normal() : format_.min_subnormal() / 2;
-  }
-
-  // Half the gap from `got` to its neighbour on the side of `value`: how far rounding to nearest
-  // can have moved it.
-  static double rounding_reach(double value, double got, const FloatFormat& format) {
-    return format.ulp(std::abs(value) < std::abs(got) ? got * (1 - 0x1p-30) : got) / 2;
   }
 
   // For finite values. Relative error is measured against at least the smallest normal value, or

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "judge/estimate.hpp"
+#include "bounds/estimate.hpp"
 #include "judge/judgement.hpp"
 
 // What the errors of many outputs have in common, right ones and wrong ones alike.

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "judge/dispatch.hpp"
+#include "bounds/dispatch.hpp"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE

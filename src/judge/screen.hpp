@@ -1,7 +1,7 @@
 #pragma once
 
+#include "bounds/expectation.hpp"
 #include "judge/element_rule.hpp"
-#include "judge/expectation.hpp"
 
 namespace halfcheck {
 

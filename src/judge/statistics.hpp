@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "judge/expectation.hpp"
+#include "bounds/expectation.hpp"
 #include "judge/judgement.hpp"
 #include "judge/tile_sums.hpp"
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "judge/long_sum.hpp"
+#include "bounds/long_sum.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck {
 namespace {
 
 double distance_of(double value, double got, const FloatFormat& format) {
-  return std::abs(got - value) - ElementRule::rounding_reach(value, got, format);
+  return std::abs(got - value) - rounding_reach(value, got, format);
 }
 
 HALFCHECK_VECTORISED

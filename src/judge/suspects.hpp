@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "bounds/expectation.hpp"
 #include "judge/element_rule.hpp"
-#include "judge/expectation.hpp"
 
 namespace halfcheck {
 

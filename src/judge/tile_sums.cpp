@@ -1,6 +1,6 @@
 #include "judge/tile_sums.hpp"
 
-#include "judge/dispatch.hpp"
+#include "bounds/dispatch.hpp"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE

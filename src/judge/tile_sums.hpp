@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "judge/expectation.hpp"
+#include "bounds/expectation.hpp"
 
 namespace halfcheck {
 

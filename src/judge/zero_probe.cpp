@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "judge/long_sum.hpp"
+#include "bounds/long_sum.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "bounds/expectation.hpp"
 #include "judge/element_rule.hpp"
-#include "judge/expectation.hpp"
 
 namespace halfcheck {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
 #include "judge/judgement.hpp"
 #include "ops/periodic.hpp"
 

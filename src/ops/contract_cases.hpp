@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
 #include "ops/case.hpp"
 
 namespace halfcheck {

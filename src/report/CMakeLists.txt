@@ -1,8 +1,7 @@
 find_package(pugixml REQUIRED)
 
-halfcheck_library(report halfcheck_judge)
+halfcheck_library(report halfcheck_results)
 target_link_libraries(halfcheck_report PRIVATE pugixml::pugixml)
-target_compile_definitions(halfcheck_report PUBLIC HALFCHECK_VERSION="${PROJECT_VERSION}")
 
 # The page's style sheet becomes a string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html_report.css)

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

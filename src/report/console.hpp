@@ -5,7 +5,7 @@
 #include <functional>
 #include <system_error>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 // The reports that are markup, and what their writers share.
 namespace halfcheck {

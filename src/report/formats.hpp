@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/html.hpp"
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 // Figures in inline SVG. Each is empty where there is nothing to draw.
 namespace halfcheck {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/html.hpp"
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 // Results in words, for every report that people read.
 namespace halfcheck {

@@ -1,1 +1,1 @@
-halfcheck_library(run halfcheck_spec halfcheck_report)
+halfcheck_library(run halfcheck_diagnose halfcheck_spec halfcheck_report)

@@ -2,13 +2,13 @@
 
 #include <set>
 
+#include "diagnose/accumulator_probe.hpp"
+#include "diagnose/diagnosis.hpp"
+#include "diagnose/tracing.hpp"
 #include "ops/assess.hpp"
 #include "report/demands.hpp"
-#include "run/accumulator_probe.hpp"
-#include "run/diagnosis.hpp"
 #include "run/memory.hpp"
 #include "run/runner.hpp"
-#include "run/tracing.hpp"
 #include "run/trial.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -79,7 +79,9 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
   row.accumulator = probes.narrowest(measure_accumulator(completed, *group.subject, group.seed));
   withdraw_guesses(row);
   const Traced unless_all = options.names_cases ? Traced::failures : Traced::first_failures;
-  trace_row(group, options.traces_all ? Traced::all : unless_all, row);
+  RowRun run{group.subject, group.contract, group.seed};
+  for (const PlannedCase& planned : group.cases) run.cases.push_back(&planned.recipe);
+  trace_row(run, options.traces_all ? Traced::all : unless_all, row);
   // A kernel that adds to the poison gives NaN whatever its inputs.
   const bool reads_poison =
       group.choice.kind == SubjectChoice::Kind::kernel &&

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "report/results.hpp"
+#include "results/results.hpp"
 #include "spec/selection.hpp"
 #include "subjects/subject.hpp"
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "report/console.hpp"
-#include "report/results.hpp"
+#include "results/results.hpp"
 
 namespace halfcheck {
 

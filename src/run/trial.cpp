@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "diagnose/diagnosis.hpp"
+#include "diagnose/error_curve.hpp"
 #include "ops/assess.hpp"
 #include "ops/case_file.hpp"
 #include "ops/periodic.hpp"
 #include "ops/workload.hpp"
-#include "run/diagnosis.hpp"
-#include "run/error_curve.hpp"
 #include "run/periodic_trial.hpp"
 #include "subjects/timeable.hpp"
 #include "support/errors.hpp"

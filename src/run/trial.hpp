@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "judge/contract.hpp"
-#include "report/results.hpp"
+#include "bounds/contract.hpp"
+#include "results/results.hpp"
 #include "subjects/subject.hpp"
 
 namespace halfcheck {

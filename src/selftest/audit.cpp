@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "diagnose/diagnosis.hpp"
 #include "ops/assess.hpp"
 #include "ops/case_list.hpp"
-#include "run/diagnosis.hpp"
 #include "run/trial.hpp"
 #include "selftest/assert_close.hpp"
 #include "support/errors.hpp"

@@ -1,1 +1,1 @@
-halfcheck_library(spec halfcheck_own_ops)
+halfcheck_library(spec halfcheck_subjects halfcheck_cuda)

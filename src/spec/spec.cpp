@@ -6,7 +6,7 @@
 
 #include "device/architectures.hpp"
 #include "judge/judgement.hpp"
-#include "own_ops/declaration.hpp"
+#include "spec/declaration.hpp"
 #include "subjects/command_subject.hpp"
 #include "support/json_input.hpp"
 #include "support/text.hpp"

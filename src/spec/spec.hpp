@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
+#include "device/cuda/cublas_options.hpp"
 #include "ops/case_list.hpp"
-#include "spec/cublas_options.hpp"
 #include "spec/policy.hpp"
 
 namespace halfcheck {

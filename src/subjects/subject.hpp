@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "emulator/coverage.hpp"
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
 #include "ops/case.hpp"
+#include "results/coverage.hpp"
 
 namespace halfcheck {
 

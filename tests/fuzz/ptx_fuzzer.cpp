@@ -3,8 +3,8 @@
 
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/inspect/ways.hpp"
-#include "emulator/ptx/parser.hpp"
 #include "fuzz/mutation.hpp"
+#include "ptx/parser.hpp"
 #include "support/errors.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer's names.

@@ -4,17 +4,17 @@
 #include <fstream>
 #include <random>
 
+#include "manifest/manifest.hpp"
 #include "ops/case_file.hpp"
 #include "report/formats.hpp"
 #include "report/read_report.hpp"
 #include "spec/spec.hpp"
-#include "subjects/assembler.hpp"
-#include "subjects/header_search.hpp"
-#include "subjects/manifest.hpp"
 #include "support/expression.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "tensor/npy.hpp"
+#include "toolchain/assembler.hpp"
+#include "toolchain/header_search.hpp"
 
 namespace halfcheck {
 namespace {

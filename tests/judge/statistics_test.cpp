@@ -5,8 +5,8 @@
 #include <numeric>
 #include <random>
 
+#include "bounds/sum.hpp"
 #include "judge/comparison.hpp"
-#include "judge/sum.hpp"
 
 namespace halfcheck {
 namespace {

@@ -1,11 +1,11 @@
-#include "judge/sum.hpp"
+#include "bounds/sum.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 
-#include "judge/functions.hpp"
+#include "bounds/functions.hpp"
 
 namespace halfcheck {
 namespace {

@@ -1,13 +1,13 @@
-#include "subjects/compile_cache.hpp"
+#include "toolchain/compile_cache.hpp"
 
 #include <gmock/gmock.h>
 
 #include <random>
 #include <thread>
 
-#include "subjects/archive.hpp"
 #include "subjects/manifest_text.hpp"
 #include "support/files.hpp"
+#include "toolchain/archive.hpp"
 
 namespace halfcheck {
 namespace {

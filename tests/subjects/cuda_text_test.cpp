@@ -1,12 +1,12 @@
-#include "subjects/cuda_text.hpp"
+#include "toolchain/cuda_text.hpp"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "subjects/bindings.hpp"
-#include "subjects/draft/launch_site.hpp"
+#include "manifest/draft/launch_site.hpp"
 #include "support/text.hpp"
+#include "toolchain/bindings.hpp"
 
 namespace halfcheck {
 namespace {

@@ -1,4 +1,4 @@
-#include "subjects/fit.hpp"
+#include "manifest/fit.hpp"
 
 #include <gmock/gmock.h>
 

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "subjects/entry_list.hpp"
-#include "subjects/launch_plan.hpp"
+#include "manifest/entry_list.hpp"
+#include "manifest/launch_plan.hpp"
 #include "subjects/manifest_text.hpp"
 
 namespace halfcheck {

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "subjects/manifest.hpp"
+#include "manifest/manifest.hpp"
 
 namespace halfcheck {
 

@@ -1,8 +1,8 @@
 #include <random>
 
-#include "subjects/assembler.hpp"
-#include "subjects/header_search.hpp"
 #include "subjects/user_kernel.hpp"
+#include "toolchain/assembler.hpp"
+#include "toolchain/header_search.hpp"
 
 namespace halfcheck {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <variant>
 
+#include "device/cuda/cublas_options.hpp"
 #include "device/device.hpp"
 #include "formats/dtype.hpp"
-#include "spec/cublas_options.hpp"
 
 namespace halfcheck {
 

@@ -8,7 +8,7 @@
 
 #include "emulator/decode/decoder.hpp"
 #include "emulator/memory.hpp"
-#include "emulator/ptx/parser.hpp"
+#include "ptx/parser.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 

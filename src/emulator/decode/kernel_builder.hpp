@@ -12,7 +12,7 @@
 
 #include "emulator/decode/draft.hpp"
 #include "emulator/emulator.hpp"
-#include "emulator/ptx/index.hpp"
+#include "ptx/index.hpp"
 
 namespace halfcheck::emulator {
 

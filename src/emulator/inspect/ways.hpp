@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "emulator/coverage.hpp"
 #include "emulator/program.hpp"
+#include "results/coverage.hpp"
 
 namespace halfcheck::emulator {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "judge/contract.hpp"
+#include "bounds/contract.hpp"
 #include "ops/common/sum_cases.hpp"
 
 // Inputs that decide under a loose contract, where the bound on a long sum exceeds the sum. Each

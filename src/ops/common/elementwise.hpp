@@ -1,6 +1,6 @@
 #pragma once
 
-#include "judge/expectation.hpp"
+#include "bounds/expectation.hpp"
 #include "ops/case_list.hpp"
 #include "ops/input_builder.hpp"
 #include "support/vectorised.hpp"

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "judge/expectation.hpp"
-#include "judge/row_sums.hpp"
+#include "bounds/expectation.hpp"
+#include "bounds/row_sums.hpp"
 #include "ops/common/sum_cases.hpp"
 
 // What ops that gather and scatter rows share.

@@ -1,7 +1,7 @@
 #include "ops/common/logits.hpp"
 
+#include "bounds/vector_exp.hpp"
 #include "ops/common/contract_patterns.hpp"
-#include "ops/common/vector_exp.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck {

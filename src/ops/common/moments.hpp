@@ -1,6 +1,6 @@
 #pragma once
 
-#include "judge/sum.hpp"
+#include "bounds/sum.hpp"
 #include "ops/common/row_cases.hpp"
 #include "ops/common/row_reader.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "judge/estimate.hpp"
+#include "bounds/estimate.hpp"
 #include "ops/case.hpp"
 #include "support/aligned.hpp"
 

@@ -1,7 +1,7 @@
 #include "ops/families/attention.hpp"
 
+#include "bounds/estimate.hpp"
 #include "inputs/values.hpp"
-#include "judge/estimate.hpp"
 #include "ops/case_list.hpp"
 #include "ops/common/contract_patterns.hpp"
 #include "ops/common/large_cases.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "judge/expectation.hpp"
+#include "bounds/expectation.hpp"
 #include "ops/case.hpp"
 
 namespace halfcheck {

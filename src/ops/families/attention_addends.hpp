@@ -1,6 +1,6 @@
 #pragma once
 
-#include "judge/addends.hpp"
+#include "bounds/addends.hpp"
 #include "ops/case.hpp"
 
 namespace halfcheck::attention {

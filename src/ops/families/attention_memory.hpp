@@ -1,9 +1,9 @@
 #pragma once
 
-#include "judge/expectation.hpp"
-#include "judge/sum.hpp"
+#include "bounds/expectation.hpp"
+#include "bounds/product/strip_product.hpp"
+#include "bounds/sum.hpp"
 #include "ops/case.hpp"
-#include "ops/common/strip_product.hpp"
 
 // What all queries share in attention's reference: the problem's constants, keys and values.
 namespace halfcheck::attention {

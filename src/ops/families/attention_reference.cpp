@@ -1,5 +1,4 @@
-#include "judge/element_rule.hpp"
-#include "ops/common/vector_exp.hpp"
+#include "bounds/vector_exp.hpp"
 #include "ops/families/attention.hpp"
 #include "ops/families/attention_addends.hpp"
 #include "ops/families/attention_bounds.hpp"
@@ -382,7 +381,7 @@ class Block {
       const auto doubt = [&](std::int64_t col) {
         const double got = scratch_[lane * dim + col];
         const Estimate expected = found(lane, col);
-        const double reach = ElementRule::rounding_reach(expected.value, got, format);
+        const double reach = rounding_reach(expected.value, got, format);
         return std::abs(got - expected.value) <= reach + share * expected.error ? 0.0 : 1.0;
       };
 #pragma omp simd reduction(+ : doubts)

@@ -1,5 +1,5 @@
+#include "bounds/activations.hpp"
 #include "inputs/values.hpp"
-#include "ops/common/activations.hpp"
 #include "ops/common/elementwise.hpp"
 #include "ops/families/families.hpp"
 

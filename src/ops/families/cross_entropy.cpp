@@ -1,6 +1,6 @@
+#include "bounds/expectation.hpp"
+#include "bounds/functions.hpp"
 #include "inputs/values.hpp"
-#include "judge/expectation.hpp"
-#include "judge/functions.hpp"
 #include "ops/common/logits.hpp"
 #include "ops/families/families.hpp"
 #include "support/errors.hpp"

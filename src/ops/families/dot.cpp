@@ -1,5 +1,5 @@
-#include "judge/expectation.hpp"
-#include "ops/common/dot_product.hpp"
+#include "bounds/expectation.hpp"
+#include "bounds/product/dot_product.hpp"
 #include "ops/common/large_cases.hpp"
 #include "ops/common/sum_cases.hpp"
 #include "ops/families/families.hpp"

@@ -1,5 +1,5 @@
+#include "bounds/product/dot_product.hpp"
 #include "ops/common/bags.hpp"
-#include "ops/common/dot_product.hpp"
 #include "ops/families/families.hpp"
 #include "support/parallel.hpp"
 

@@ -1,6 +1,6 @@
+#include "bounds/product/matrix_product.hpp"
 #include "inputs/values.hpp"
 #include "ops/common/large_cases.hpp"
-#include "ops/common/matrix_product.hpp"
 #include "ops/common/sum_cases.hpp"
 #include "ops/families/families.hpp"
 

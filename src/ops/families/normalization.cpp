@@ -1,4 +1,4 @@
-#include "judge/expectation.hpp"
+#include "bounds/expectation.hpp"
 #include "ops/common/contract_patterns.hpp"
 #include "ops/common/moments.hpp"
 #include "ops/families/families.hpp"

@@ -1,4 +1,4 @@
-#include "judge/sum.hpp"
+#include "bounds/sum.hpp"
 #include "ops/common/elementwise.hpp"
 #include "ops/common/large_cases.hpp"
 #include "ops/families/families.hpp"

@@ -1,5 +1,5 @@
-#include "judge/functions.hpp"
-#include "judge/sum.hpp"
+#include "bounds/functions.hpp"
+#include "bounds/sum.hpp"
 #include "ops/common/contract_patterns.hpp"
 #include "ops/common/elementwise.hpp"
 #include "ops/common/reduction_cases.hpp"

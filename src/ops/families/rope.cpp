@@ -1,6 +1,6 @@
+#include "bounds/expectation.hpp"
+#include "bounds/functions.hpp"
 #include "inputs/values.hpp"
-#include "judge/expectation.hpp"
-#include "judge/functions.hpp"
 #include "ops/case_list.hpp"
 #include "ops/common/large_cases.hpp"
 #include "ops/common/lengths.hpp"

@@ -1,6 +1,6 @@
+#include "bounds/activations.hpp"
+#include "bounds/functions.hpp"
 #include "inputs/values.hpp"
-#include "judge/functions.hpp"
-#include "ops/common/activations.hpp"
 #include "ops/common/elementwise.hpp"
 #include "ops/families/families.hpp"
 

@@ -4,7 +4,7 @@ file(GLOB manifests CONFIGURE_DEPENDS RELATIVE ${kernels} ${kernels}/*.json)
 file(GLOB kernel_files CONFIGURE_DEPENDS ${kernels}/*.cu ${kernels}/common/*)
 
 add_executable(halfcheck_bundle bundle_main.cpp)
-target_link_libraries(halfcheck_bundle PRIVATE halfcheck_subjects)
+target_link_libraries(halfcheck_bundle PRIVATE halfcheck_manifest)
 
 # These steps run often, but the tool's own cache starts nvcc only for code that has changed.
 set(bundles)

@@ -3,10 +3,10 @@
 #include <map>
 #include <mutex>
 
-#include "subjects/archive.hpp"
 #include "subjects/builtin/bundle.hpp"
-#include "subjects/kernel_library.hpp"
+#include "subjects/kernel/kernel_library.hpp"
 #include "subjects/subjects.hpp"
+#include "toolchain/archive.hpp"
 
 // clang-format off
 asm(".pushsection .rodata\n"

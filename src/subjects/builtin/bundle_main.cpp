@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "subjects/archive.hpp"
+#include "manifest/entry_list.hpp"
 #include "subjects/builtin/bundle.hpp"
-#include "subjects/entry_list.hpp"
 #include "support/files.hpp"
+#include "toolchain/archive.hpp"
 
 namespace halfcheck {
 namespace {

@@ -1,1 +1,1 @@
-halfcheck_library(cublas halfcheck_subjects halfcheck_spec halfcheck_cuda)
+halfcheck_library(cublas halfcheck_subjects halfcheck_cuda)

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "device/cuda/cublas_options.hpp"
 #include "device/device.hpp"
-#include "spec/cublas_options.hpp"
 #include "subjects/subject.hpp"
 
 namespace halfcheck {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "bounds/contract.hpp"
+#include "bounds/estimate.hpp"
+
+// Activations of an exact input. Each admits the usual stable ways to write it.
+namespace halfcheck {
+
+Estimate logistic(double x, const Contract& contract);
+Estimate silu(double x, const Contract& contract);
+Estimate softplus(double x);
+Estimate gelu_by_erf(double x);
+Estimate gelu_by_tanh(double x, const Contract& contract);
+
+}  // namespace halfcheck

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+#include "formats/float_format.hpp"
+
+namespace halfcheck {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+// An exact value, and how far a legal kernel's f32 value may be from it. Written with these, an
+// op's baseline formula derives its own bound.
+struct Estimate {
+  double value = 0;
+  double error = 0;  // In the worst case. Infinite where any result is excused.
+  // What the least accurate legal kernel really does, which statistics hold outputs to: the error
+  // that may be one-sided or shared between outputs, and the RMS of the rest. The default leaves
+  // only the worst case.
+  double drift = error;
+  double noise = 0;
+
+  bool is_unjudged() const { return error == infinity; }
+  double largest() const { return std::abs(value) + error; }
+  double smallest() const { return std::max(std::abs(value) - error, 0.0); }
+};
+
+inline Estimate exact(double value) { return {value}; }
+inline Estimate unjudged(double value) { return {value, infinity}; }
+
+// Allows a further error, which may be one-sided.
+inline Estimate widened(const Estimate& x, double more) {
+  return {x.value, x.error + more, x.drift + more, x.noise};
+}
+
+// One ulp of f32, relative to the value, at most. It also covers an add that truncates.
+inline constexpr double f32_ulp = formats::f32.epsilon();
+
+inline bool is_power_of_two(double x) {
+  return x != 0 && std::bit_cast<std::uint64_t>(x) << 12 == 0;
+}
+
+// For |x| < 2^51, with ties to even.
+inline double nearest_integer(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
+
+inline bool fits_f32(double x) { return static_cast<double>(static_cast<float>(x)) == x; }
+
+// Past f32's range, the baseline formula itself has overflowed.
+inline bool overflows_f32(const Estimate& x) {
+  return x.largest() > formats::f32.max() && (x.is_unjudged() || std::isfinite(x.value));
+}
+
+// An operand, and the most that the result changes for each unit of its error.
+struct Influence {
+  const Estimate& operand;
+  double slope;
+
+  double of(double operand_error) const { return operand.error == 0 ? 0 : slope * operand_error; }
+};
+
+// The result of one f32 operation that is accurate to `ulps`. NaN and infinity are exact.
+template <std::same_as<Influence>... Inputs>
+Estimate computed(double value, double ulps, const Inputs&... inputs) {
+  if ((overflows_f32(inputs.operand) || ...)) return unjudged(value);
+  if (!std::isfinite(value)) return exact(value);
+  const Estimate inherited = {value, (0.0 + ... + inputs.of(inputs.operand.error)),
+                              (0.0 + ... + inputs.of(inputs.operand.drift)),
+                              (0.0 + ... + inputs.of(inputs.operand.noise))};
+  const double largest = inherited.largest();
+  if (largest == 0) return exact(value);
+  if (!(largest < infinity)) return unjudged(value);
+  return widened(inherited, ulps * std::max(largest * f32_ulp, formats::f32.min_subnormal()));
+}
+
+// IEEE add and multiply are exact when their operands are, and their result fits.
+inline double basic_ulps(double value, const Estimate& a, const Estimate& b) {
+  return a.error + b.error == 0 && fits_f32(value) ? 0 : 1;
+}
+
+// An attribute or a count, as a kernel holds it.
+inline Estimate constant(double value) { return computed(value, fits_f32(value) ? 0 : 0.5); }
+
+inline Estimate operator-(Estimate a) {
+  a.value = -a.value;
+  return a;
+}
+
+inline Estimate operator+(const Estimate& a, const Estimate& b) {
+  const double value = a.value + b.value;
+  return computed(value, basic_ulps(value, a, b), Influence{a, 1}, Influence{b, 1});
+}
+
+inline Estimate operator-(const Estimate& a, const Estimate& b) { return a + -b; }
+
+inline Estimate operator*(const Estimate& a, const Estimate& b) {
+  const double value = a.value * b.value;
+  // Infinity times a value that may be zero, or of either sign, may be anything.
+  if (std::isinf(value) && (a.smallest() == 0 || b.smallest() == 0)) return unjudged(value);
+  return computed(value, basic_ulps(value, a, b), Influence{a, b.largest()},
+                  Influence{b, std::abs(a.value)});
+}
+
+// The approximate divide is within 2 ulp of the rounded quotient, so 2.5 of the exact one, and is
+// exact for a power of two. It returns 0 for a finite divisor past 2^126.
+inline Estimate operator/(const Estimate& a, const Estimate& b) {
+  const double value = a.value / b.value;
+  if (b.error > 0 && b.smallest() == 0) return unjudged(value);
+  const bool only_scales = b.error == 0 && is_power_of_two(b.value);
+  const double slope = 1 / b.smallest();
+  const Estimate quotient = computed(value, only_scales ? basic_ulps(value, a, b) : 2.5,
+                                     Influence{a, slope}, Influence{b, std::abs(value) * slope});
+  return b.largest() > 0x1p126 && std::isfinite(value) ? widened(quotient, std::abs(value))
+                                                       : quotient;
+}
+
+// Admits both of two ways to compute one value.
+inline Estimate either(const Estimate& a, const Estimate& b) {
+  return {a.value, std::max(a.error, b.error), std::max(a.drift, b.drift),
+          std::max(a.noise, b.noise)};
+}
+
+// Half the gap from `got` to its neighbour on the side of `value`: how far rounding to nearest
+// can have moved it.
+inline double rounding_reach(double value, double got, const FloatFormat& format) {
+  return format.ulp(std::abs(value) < std::abs(got) ? got * (1 - 0x1p-30) : got) / 2;
+}
+
+// For a rounding to `format` that the op allows on the way. Overflow there is not allowed.
+inline Estimate maybe_rounded(const Estimate& x, const FloatFormat& format) {
+  if (x.is_unjudged() || !std::isfinite(x.value)) return x;
+  double error = x.error;
+  for (const double end : {x.value - x.error, x.value + x.error}) {
+    const double rounded = nearest_integer(end * format.per_ulp(end)) * format.ulp(end);
+    if (std::abs(rounded) <= format.max()) error = std::max(error, std::abs(rounded - x.value));
+  }
+  // Rounding to nearest favours neither side.
+  const double step = std::min(error, format.ulp(x.largest()) / 2);
+  return {x.value, error, x.drift, x.noise + step};
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "bounds/contract.hpp"
+#include "bounds/estimate.hpp"
+
+// The f32 functions that the contract allows, each at the accuracy that CUDA documents for its
+// fastest form. CUDA counts ulps from the rounded result, so each figure gains a half.
+namespace halfcheck {
+
+// __expf: 2 + floor(1.173 |x|) ulp. The part that grows comes from rounding the argument, so it
+// stays relative below f32's normal range. There the result may be flushed, and far below it is 0.
+inline Estimate exp(const Estimate& x) {
+  const double value = std::exp(x.value);
+  const double highest = x.error == 0 ? value : std::exp(x.value + x.error);
+  if (highest < formats::f32.min_subnormal() / 4) return {value, highest};
+  Estimate result = computed(value, 2.5, Influence{x, highest});
+  if (!std::isfinite(value) || result.is_unjudged()) return result;
+  result = widened(result, 1.173 * x.largest() * f32_ulp * highest);
+  const bool may_flush = result.smallest() < formats::f32.min_normal() && result.error < value;
+  return may_flush ? widened(result, value - result.error) : result;
+}
+
+// log1pf: 1 ulp. It has no fast form.
+inline Estimate log1p(const Estimate& x) {
+  const double lowest = 1 + x.value - x.error;
+  if (x.error > 0 && lowest <= 0) return unjudged(std::log1p(x.value));
+  return computed(std::log1p(x.value), 1.5, Influence{x, 1 / lowest});
+}
+
+// __logf: 2^-21.41 absolute on [0.5, 2], and 3 ulp elsewhere.
+inline Estimate log(const Estimate& x) {
+  const double value = std::log(x.value);
+  if (x.error > 0 && x.smallest() == 0) return unjudged(value);
+  const Estimate result = computed(value, 3.5, Influence{x, 1 / x.smallest()});
+  const bool is_near_one = x.value > 0 && x.largest() >= 0.5 && x.smallest() <= 2;
+  return is_near_one ? widened(result, 3.59e-7) : result;
+}
+
+// sqrt.approx is within 2^-23 relative, and x * rsqrtf(x), its usual stand-in, 3 ulp.
+inline Estimate sqrt(const Estimate& x) {
+  const double value = std::sqrt(x.value);
+  return computed(value, 3,
+                  Influence{x, 1 / std::max(value + std::sqrt(x.smallest()), std::sqrt(x.error))});
+}
+
+// rsqrtf is within 2 ulp. The reciprocal of an approximate root errs by 1 + 2.5.
+inline Estimate rsqrt(const Estimate& x) {
+  const double value = 1 / std::sqrt(x.value);
+  if (x.error > 0 && x.smallest() == 0) return unjudged(value);
+  return computed(value, 3.5, Influence{x, 0.5 / (x.smallest() * std::sqrt(x.smallest()))});
+}
+
+// tanhf: 2 ulp. tanh.approx: 2^-11 relative.
+inline Estimate tanh(const Estimate& x, const Contract& contract) {
+  const double steepest = x.error == 0 ? 0 : std::pow(std::cosh(x.smallest()), -2);
+  return computed(std::tanh(x.value), contract.tanh_approx ? 0x1p-11 / f32_ulp : 2.5,
+                  Influence{x, steepest});
+}
+
+// erff: 2 ulp. Its slope is 2 / sqrt(pi) * exp(-x^2).
+inline Estimate erf(const Estimate& x) {
+  const double steepest = x.error == 0 ? 0 : 1.1284 * std::exp(-x.smallest() * x.smallest());
+  return computed(std::erf(x.value), 2.5, Influence{x, steepest});
+}
+
+// 1 / (1 + exp(-x)). Where exp(-x) overflows f32, that formula gives 0.
+inline Estimate sigmoid(const Estimate& x) {
+  const Estimate growth = exp(-x);
+  if (!x.is_unjudged() && std::isfinite(x.value) && growth.value > 0x1p126) {
+    const Estimate tail = exp(x);
+    return {tail.value, std::max(tail.error, tail.value)};
+  }
+  return exact(1) / (exact(1) + growth);
+}
+
+}  // namespace halfcheck

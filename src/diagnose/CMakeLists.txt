@@ -1,0 +1,1 @@
+halfcheck_library(diagnose halfcheck_subjects halfcheck_results)

@@ -1,0 +1,322 @@
+#include "diagnose/hypotheses.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "diagnose/cuts.hpp"
+#include "diagnose/reproduction.hpp"
+#include "diagnose/row_model.hpp"
+#include "ops/workload.hpp"
+#include "support/text.hpp"
+
+namespace halfcheck {
+namespace {
+
+using enum ProbedSums::State;
+using Found = std::optional<Finding>;
+
+constexpr const char* flush_evidence = "it is right if subnormal values count as zero";
+
+// A hypothesis may run the reference again, and keep an estimate of each output.
+// Confirming one on the whole output takes a single run, so that may be as large as the large
+// cases.
+constexpr std::int64_t most_outputs_searched = 1 << 20;
+constexpr std::int64_t most_outputs_confirmed = 1 << 22;
+
+bool is_affordable(const Problem& problem, std::int64_t most_outputs) {
+  return problem.byte_count() <= 1 << 25 && problem.output_type().element_count() <= most_outputs &&
+         multiply_adds(problem) <= 1 << 30;
+}
+
+// A wrong output, and what is known of it. The costly facts are found when first asked for.
+class Failure {
+ public:
+  Failure(const Problem& whole, const Tensor& whole_out, const Contract& in_force,
+          Judgement judgement, const std::function<ProbedSums()>& probe)
+      : problem(whole),
+        out(whole_out),
+        contract(in_force),
+        seen(std::move(judgement)),
+        probe_(probe) {
+    contract.tolerance = {};
+    if (in_force.tolerance.is_given()) seen = assess(problem, out, contract);
+  }
+
+  const ProbedSums& sums() {
+    if (!sums_) sums_ = probe_ ? probe_() : ProbedSums{};
+    return *sums_;
+  }
+
+  // Of a part of the output that fails too. Null if that would cost too much.
+  const Reproduction* part() {
+    if (!excerpt_) choose_part();
+    return part_ ? &*part_ : nullptr;
+  }
+
+  const Found& truncation() {
+    if (truncation_) return *truncation_;
+    return truncation_.emplace(part() != nullptr
+                                   ? find_truncation(part_->samples(), part_->format())
+                                   : looks_like("truncation", has_few_wrong()));
+  }
+
+  Found looks_like(std::string_view cause, bool is_tentative = false) const {
+    if (seen.cause != cause) return std::nullopt;
+    const std::size_t start = std::min(seen.observation.size() + 2, seen.reason.size());
+    return Finding{seen.cause, seen.reason.substr(start), is_tentative};
+  }
+
+  bool has_few_wrong() const { return seen.counts.wrong > 0 && seen.counts.wrong < fewest_telling; }
+  bool may_be_chance() const { return has_few_wrong() && seen.errors->max_ulp < fewest_telling; }
+
+  // A contract that widens the bound a little covers any such fault.
+  bool is_slight() const { return may_be_chance() || seen.errors->over_bound < 2; }
+
+  // Whether the output passes with one more choice, as --contract spells it.
+  bool passes_with(const std::string& choice) {
+    if (part() == nullptr) return false;
+    const auto [known, is_new] = passes_with_.try_emplace(choice);
+    if (!is_new) return known->second;
+    Contract wider = contract;
+    const std::vector<std::string> words = split(choice, '=');
+    wider.declare(words[0], words.size() > 1 ? Value(words[1]) : Value(true));
+    return known->second =
+               wider != contract &&
+               assess(excerpt_->problem, excerpt_->out, wider).verdict == Verdict::pass &&
+               (excerpt_->out.size() == out.size() ||
+                (is_affordable(problem, most_outputs_confirmed) &&
+                 assess(problem, out, wider).verdict == Verdict::pass));
+  }
+
+  const Problem& problem;
+  const Tensor& out;
+  Contract contract;  // With the derived bound, even where a tolerance gave the verdict.
+  Judgement seen;     // Under that contract. Its cause is only how the wrong elements look.
+
+ private:
+  void choose_part() {
+    std::int64_t worst = 0;
+    for (std::size_t axis = 0; seen.worst && axis < out.shape().size(); ++axis)
+      worst = worst * out.shape()[axis] + seen.worst->index[axis];
+    excerpt_ = excerpt(problem, out, worst);
+    if (!is_float(out.dtype()) || !problem.op->declared_in.empty()) return;
+    if (excerpt_->out.size() < out.size() &&
+        assess(excerpt_->problem, excerpt_->out, contract).verdict != Verdict::fail) {
+      excerpt_ = {problem, out};
+    }
+    if (is_affordable(excerpt_->problem, most_outputs_searched))
+      part_.emplace(excerpt_->problem, excerpt_->out, contract);
+  }
+
+  const std::function<ProbedSums()>& probe_;
+  std::optional<ProbedSums> sums_;
+  std::optional<Excerpt> excerpt_;
+  std::optional<Reproduction> part_;
+  std::optional<Found> truncation_;
+  std::map<std::string, bool> passes_with_;
+};
+
+Found reproduced(Failure& failure, std::optional<std::string> (Reproduction::*fault)() const,
+                 const char* cause) {
+  const std::optional<std::string> evidence =
+      failure.part() != nullptr ? (failure.part()->*fault)() : std::nullopt;
+  return evidence ? Found({cause, *evidence, failure.may_be_chance()}) : std::nullopt;
+}
+
+Found probed(Failure& failure, ProbedSums::State state, const char* cause) {
+  return failure.sums().state == state ? Found({cause, failure.sums().evidence}) : std::nullopt;
+}
+
+Found tight_tolerance(Failure& failure) {
+  if (failure.seen.verdict == Verdict::fail) return std::nullopt;
+  return Finding{"tight_tolerance", "a sound kernel may err this much"};
+}
+
+Found unwritten(Failure& failure) { return failure.looks_like("unwritten"); }
+
+Found probed_lost_terms(Failure& failure) { return probed(failure, lose_terms, "lost_terms"); }
+Found probed_narrow_sums(Failure& failure) { return probed(failure, narrow, "narrow_accumulator"); }
+Found broken_sums(Failure& failure) { return probed(failure, broken, "unknown"); }
+
+Found firm_truncation(Failure& failure) {
+  // No rounding gives a NaN, or loses one.
+  if (failure.seen.cause == "special_value" || failure.seen.cause == "overflow")
+    return std::nullopt;
+  const Found& found = failure.truncation();
+  if (!found || found->is_tentative) return std::nullopt;
+  // The statistics may have said it already.
+  return failure.seen.counts.wrong == 0 && failure.seen.cause == "truncation"
+             ? Finding{"truncation"}
+             : found;
+}
+
+Found possible_truncation(Failure& failure) {
+  if (failure.sums().state == broken) return std::nullopt;
+  // Outputs that lean toward zero, and no more, unless a divisor that is too large could do that.
+  const bool only_leans = failure.seen.counts.wrong == 0 && !normalises(*failure.problem.op);
+  return failure.truncation() || !only_leans ? failure.truncation()
+                                             : failure.looks_like("truncation", true);
+}
+
+// A flushed input can make or hide an infinity, as in a division or a logarithm.
+Found special_value_or_overflow(Failure& failure) {
+  if (failure.seen.cause != "special_value" && failure.seen.cause != "overflow")
+    return std::nullopt;
+  const bool is_only_sign = std::isfinite(failure.seen.errors->max_ulp);
+  return !is_only_sign && failure.passes_with("flush_to_zero")
+             ? Finding{"flush_to_zero", flush_evidence}
+             : failure.looks_like(failure.seen.cause);
+}
+
+Found hidden_overflow(Failure& failure) {
+  return reproduced(failure, &Reproduction::overflowing_sums, "overflow");
+}
+
+Found flush_to_zero(Failure& failure) {
+  if (failure.sums().state == broken) return std::nullopt;
+  if (Found found = failure.looks_like("flush_to_zero", failure.may_be_chance())) return found;
+  if (failure.seen.counts.wrong == 0 || !failure.passes_with("flush_to_zero")) return std::nullopt;
+  return Finding{"flush_to_zero", flush_evidence, failure.is_slight()};
+}
+
+// Among equal terms, an accumulator that stops growing looks just like a lost tail.
+bool has_equal_terms(const Problem& problem) {
+  std::set<std::uint64_t> seen;
+  for (const auto& [name, input] : problem.inputs) {
+    for (std::int64_t i = 0; is_float(input.dtype()) && i < input.size() && seen.size() < 8; ++i)
+      seen.insert(input.bits(i));
+  }
+  return seen.size() < 8;
+}
+
+Found lost_tail(Failure& failure) {
+  // One of the many tails that are tried would fit a few outputs with wide bounds by chance.
+  const bool may_fit_by_chance =
+      failure.out.size() < fewest_telling && failure.seen.errors->over_bound < 32;
+  if (failure.sums().state == sound || may_fit_by_chance) return std::nullopt;
+  Found found = reproduced(failure, &Reproduction::lost_tail, "lost_terms");
+  if (!found) return std::nullopt;
+  // A probe that kept a sum's last term leaves little room for this.
+  found->is_tentative |= failure.sums().state == unseen;
+  const bool may_have_stalled =
+      has_equal_terms(failure.problem) && have_stalled(failure.part()->samples(), formats::f32);
+  return may_have_stalled ? std::nullopt : found;
+}
+
+Found narrow_operands(Failure& failure) {
+  if (Found found = reproduced(failure, &Reproduction::narrow_operands, "narrow_operands")) {
+    // Rounded terms may cancel to zero, and any fault can give that.
+    found->is_tentative |= std::ranges::count_if(failure.part()->samples(), [](const Sample& each) {
+                             return each.got != 0 && each.got != each.expected.value;
+                           }) < fewest_telling;
+    return found;
+  }
+  // Computed factors cannot be narrowed beforehand. Truncating two costs a product 2^-9 at most.
+  if (failure.problem.dtype != DType::f32 || !failure.problem.op->has_dimension("kv_len") ||
+      !failure.passes_with("tf32") || !(relative_rms(failure.part()->samples()) < 0x1p-9) ||
+      !look_like_rounding(failure.part()->samples(), failure.part()->format())) {
+    return std::nullopt;
+  }
+  return Finding{"narrow_operands", "the errors are those of tf32 products"};
+}
+
+Found approximate_function(Failure& failure) {
+  if (summed_length(failure.problem) > 0 || !failure.passes_with("tanh_approx"))
+    return std::nullopt;
+  return Finding{"approximate_function", "the errors are within those of tanh.approx",
+                 failure.is_slight()};
+}
+
+Found reproduced_narrow_sums(Failure& failure) {
+  if (failure.sums().state != unprobed || failure.may_be_chance()) return std::nullopt;
+  return reproduced(failure, &Reproduction::narrow_sums, "narrow_accumulator");
+}
+
+// Where nothing is computed before the rounding, as in a cast, nothing else can chop an element.
+Found truncation_in_places(Failure& failure) {
+  const auto is_exact = [](const Sample& each) { return each.expected.error == 0; };
+  if (summed_length(failure.problem) > 0 || failure.seen.errors->max_ulp < 0.501 ||
+      failure.part() == nullptr || !std::ranges::all_of(failure.part()->samples(), is_exact))
+    return std::nullopt;
+  return failure.looks_like("truncation", failure.has_few_wrong());
+}
+
+Found wrong_rounding(Failure& failure) {
+  // Any small error before the last rounding tips the same elements.
+  const bool is_tentative = failure.has_few_wrong() || normalises(*failure.problem.op);
+  if (failure.seen.cause == "truncation" && failure.seen.errors->max_ulp < 0.501)
+    return Finding{"wrong_rounding", "each is the wrong one of the two nearest values",
+                   is_tentative};
+  return failure.looks_like("wrong_rounding", is_tentative);
+}
+
+// Where a probe could have shown a narrow sum and did not, only other cases can vouch for one.
+Found errors_of_narrow_sums(Failure& failure) {
+  const Reproduction* part = failure.part();
+  if (part == nullptr || failure.sums().state == sound || summed_length(failure.problem) == 0)
+    return std::nullopt;
+  const std::optional<DType> type = part->accumulator_that_fits();
+  if (!type || failure.contract.accumulator == type) return std::nullopt;
+  const std::string sums = "sums kept in " + name_of(*type);
+  const std::string size = "the errors are of the size that " + sums + " make";
+  if (failure.sums().state == unseen) return Finding{"narrow_accumulator", size, true};
+  if (normalises(*failure.problem.op)) return std::nullopt;
+  if (!failure.may_be_chance() && have_stalled(part->samples(), format_of(*type)))
+    return Finding{"narrow_accumulator", "most outputs stop at a power of two, as " + sums + " do"};
+  if (!look_like_rounding(part->samples(), part->format())) return std::nullopt;
+  return Finding{"narrow_accumulator",
+                 size + ", are spread over the outputs, and fit no wrong factor"};
+}
+
+// The strongest evidence comes first.
+constexpr std::array hypotheses = {tight_tolerance,
+                                   unwritten,
+                                   firm_truncation,
+                                   probed_lost_terms,
+                                   special_value_or_overflow,
+                                   probed_narrow_sums,
+                                   possible_truncation,
+                                   flush_to_zero,
+                                   hidden_overflow,
+                                   lost_tail,
+                                   broken_sums,
+                                   narrow_operands,
+                                   approximate_function,
+                                   reproduced_narrow_sums,
+                                   truncation_in_places,
+                                   wrong_rounding,
+                                   errors_of_narrow_sums};
+
+// The choices of --contract that declare a cause, the mildest first.
+std::vector<std::string> declarations_of(const std::string& cause, DType dtype) {
+  if (cause == "flush_to_zero") return {"flush_to_zero"};
+  if (cause == "approximate_function") return {"tanh_approx"};
+  if (cause == "narrow_operands") return {"tf32", "operands=bf16"};
+  if (cause != "narrow_accumulator") return {};
+  if (size_of(dtype) == 2) return {"accumulator=" + name_of(dtype)};
+  return {"fp8_mma", "accumulator=f16", "accumulator=bf16"};
+}
+
+}  // namespace
+
+void explain_failure(const Problem& problem, const Tensor& out, const Contract& contract,
+                     Judgement& judgement, const std::function<ProbedSums()>& probe) {
+  if (judgement.verdict != Verdict::fail || !judgement.errors || !problem.op->reference) return;
+  Failure failure(problem, out, contract, judgement, probe);
+  Found found;
+  for (const auto* next = hypotheses.begin(); !found && next != hypotheses.end(); ++next)
+    found = (*next)(failure);
+  Finding finding = found.value_or(Finding{"unknown", ""});
+  for (const std::string& choice : declarations_of(finding.cause, problem.dtype)) {
+    if (contract.tolerance.is_given() || (choice == "fp8_mma" && size_of(problem.dtype) > 1) ||
+        !failure.passes_with(choice))
+      continue;
+    finding.evidence += "; it passes with --contract " + choice;
+    break;
+  }
+  judgement.explain(finding);
+}
+
+}  // namespace halfcheck

@@ -1,0 +1,1 @@
+halfcheck_library(manifest halfcheck_ops halfcheck_toolchain)

@@ -1,1 +1,0 @@
-halfcheck_library(own_ops halfcheck_subjects)

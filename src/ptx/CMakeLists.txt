@@ -1,0 +1,1 @@
+halfcheck_library(ptx halfcheck_support)

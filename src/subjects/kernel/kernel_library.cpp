@@ -1,0 +1,367 @@
+#include "subjects/kernel/kernel_library.hpp"
+
+#include <fmt/format.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "device/timed_session.hpp"
+#include "emulator/emulator.hpp"
+#include "manifest/entry_list.hpp"
+#include "manifest/fit.hpp"
+#include "manifest/launch_plan.hpp"
+#include "subjects/kernel/sparse_buffers.hpp"
+#include "support/memory_limit.hpp"
+#include "toolchain/host_variables.hpp"
+
+namespace halfcheck {
+namespace {
+
+void add_scratch(GuardedBuffers& buffers, Session& session, const Scope& scope,
+                 const Tensors& inputs) {
+  for (const auto& [name, planned] : plan_scratch(scope)) {
+    if (const auto shortfall = memory_shortfall(static_cast<double>(planned.type.byte_count())))
+      throw InputError(fmt::format("the scratch buffer '{}' {}", name, *shortfall));
+    buffers.add_scratch(name, planned.type.byte_count(), planned.bits == 0U);
+    Tensor start;
+    if (planned.bits.value_or(0) != 0) {
+      start = Tensor(planned.type);
+      for (std::int64_t i = 0; i < start.size(); ++i) start.set_bits(i, planned.bits.value_or(0));
+    }
+    const auto* input = std::get_if<std::string>(&scope.manifest().scratch.at(name).starts_as);
+    if (input != nullptr && inputs.contains(*input)) {
+      start = converted(inputs.at(*input), planned.type.dtype);
+      if (start.size() > planned.type.element_count()) {
+        throw InputError(
+            fmt::format("the scratch buffer '{}' is {}, too small to start as '{}', which is {}",
+                        name, to_text(planned.type), *input, to_text(start.type())));
+      }
+    }
+    if (start.size() > 0) session.write(buffers.address(name), start.bytes());
+  }
+}
+
+// PTX has one type for all pointers, but a kernel that reads f16 as float computes nonsense.
+void check_tensor_widths(const Scope& scope, const KernelCall& call, const std::string& entry,
+                         const KernelCode& code) {
+  if (!scope.manifest().tensors.empty()) return;  // There no verdict depends on it.
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    const Argument& argument = call.arguments[i];
+    const auto* pointer = std::get_if<Pointer>(&argument.fields.front());
+    const KernelCode::Parameter& parameter = code.parameters(entry)[i];
+    const std::optional<DType> read_as = parameter.float_pointee();
+    if (argument.is_struct || pointer == nullptr || !read_as || pointer->buffer == "null" ||
+        scope.manifest().scratch.contains(pointer->buffer)) {
+      continue;
+    }
+    const DType held = buffer_dtype(scope, pointer->buffer);
+    if (size_of(held) >= size_of(*read_as)) continue;
+    throw InputError(fmt::format(
+        R"({}: args[{}] is '{}', in {}, but {} takes {} there; change 'dtypes', or add "tensor_dtypes": {{"{}": "{}"}})",
+        call.place, i, argument.text, name_of(held), entry, parameter.declared, pointer->buffer,
+        name_of(*read_as)));
+  }
+}
+
+// A fault names the kernel as the user spells it, rather than by its `symbol`.
+void launch_as(const std::string& symbol, Session& session, const Module& module, Launch& launch) {
+  const std::string entry = std::exchange(launch.entry, symbol);
+  try {
+    session.launch(module, launch);
+  } catch (const KernelFault& fault) {
+    std::string message = fault.what();
+    const std::size_t at = message.find(symbol);
+    if (at == std::string::npos || symbol == entry) throw;
+    throw KernelFault(fault.cause, message.replace(at, symbol.size(), entry));
+  }
+}
+
+void add_output(GuardedBuffers& buffers, const std::string& name, const TensorType& type,
+                const std::string& start, const Tensors& given) {
+  if (start == "poison") {
+    buffers.add_poisoned_output(name, type);
+    return;
+  }
+  const Tensor initial = start == "zeros" ? Tensor(type) : given.at(start);
+  if (initial.type() != type) {
+    throw InputError(fmt::format("the output '{}' is {}, but it starts as '{}', which is {}", name,
+                                 to_text(type), start, to_text(initial.type())));
+  }
+  buffers.add_output(name, initial);
+}
+
+void check_start_of_out(const Scope& scope) {
+  const Case& recipe = scope.recipe();
+  const Operand* input = recipe.op->find_input(scope.manifest().out_starts_as);
+  if (input == nullptr || !recipe.has(input->name)) return;
+  const TensorType out{buffer_dtype(scope, "out"), recipe.output_type().shape};
+  const TensorType start{buffer_dtype(scope, input->name), recipe.type_of(*input).shape};
+  if (start == out) return;
+  throw Unsupported(fmt::format(
+      "'out' is {}, and cannot start as '{}', which is {}{}", to_text(out), input->name,
+      to_text(start), start.shape == out.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
+}
+
+std::set<std::string> entries_of(const Scope& scope) {
+  std::set<std::string> entries;
+  for (const PlannedLaunch& planned : plan_launches(scope, [](std::string_view) { return 0; })) {
+    entries.insert(planned.launch.entry);
+  }
+  return entries;
+}
+
+}  // namespace
+
+KernelLibrary::KernelLibrary(std::vector<Manifest> manifests, MakeImage make_image, Device& device,
+                             int arch)
+    : manifests_(std::move(manifests)),
+      make_image_(std::move(make_image)),
+      device_(&device),
+      arch_(arch),
+      is_emulated_(device.info().kind == "emulator") {}
+
+void KernelLibrary::prepare() {
+  if (manifests_.front().source.has_file_per_entry()) return;
+  const EntryList list(manifests_, arch_);
+  if (const std::set<std::string> entries = list.entries(); !entries.empty()) {
+    list.check(load(entries).code);
+  }
+}
+
+std::vector<DType> KernelLibrary::dtypes(const Op& op) const {
+  const Manifest* manifest = find_manifest(op);
+  return manifest != nullptr ? manifest->dtypes : std::vector<DType>();
+}
+
+Case KernelLibrary::fit(const Case& wanted) const {
+  return nearest_case(manifest_for(*wanted.op), wanted, arch_);
+}
+
+Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
+  return converted(solve(problem, schedule_seed, std::nullopt).outputs.at("out"),
+                   problem.output_type().dtype);
+}
+
+std::optional<Coverage> KernelLibrary::coverage() const {
+  if (!is_emulated_) return std::nullopt;
+  const std::scoped_lock lock(loading_);
+  // In a dtype that was left out, lines such as conversions have code that they have in no other.
+  std::set<std::string> entries;
+  for (const auto& [kind, launched] : launched_) {
+    Manifest in_one_dtype = *kind.first;
+    in_one_dtype.dtypes = {kind.second};
+    entries.merge(EntryList({in_one_dtype}, arch_).entries());
+    entries.insert(launched.begin(), launched.end());
+  }
+  Coverage all;
+  for (const Loaded& loaded : loaded_) {
+    for (const std::string& entry : entries) {
+      if (!loaded.code.has(entry) || is_variable_setter(entry)) continue;
+      all.include(
+          dynamic_cast<const InspectedModule&>(*loaded.module).coverage(loaded.code.symbol(entry)));
+    }
+  }
+  return all;
+}
+
+Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed,
+                             std::uint64_t steps) {
+  const auto finished = std::make_shared<Finished>(
+      solve(problem, schedule_seed, Inspection{.watches_all = true, .traced_steps = steps}));
+  const Tensor& out = finished->outputs.at("out");
+  return {converted(out, problem.output_type().dtype),
+          [finished, bytes = size_of(out.dtype()), count = out.size()](auto element) {
+            return finished->inspected()->provenance(
+                finished->buffers.address("out") + element.value_or(0) * bytes, bytes,
+                element ? 1 : count);
+          }};
+}
+
+PartialOutput KernelLibrary::run_in_part(const PeriodicProblem& problem,
+                                         std::uint64_t schedule_seed) {
+  const Manifest& manifest = manifest_for(*problem.op);
+  if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_))
+    throw Unsupported(*reason);
+  const Scope scope(manifest, problem, arch_);
+  check_start_of_out(scope);
+  const auto code = code_for(scope);
+  const std::unique_ptr<Session> session = emulator().open(schedule_seed);
+  const std::size_t launches = plan_launches(scope, [](std::string_view) { return 0; }).size();
+  const SparseBuffers buffers(dynamic_cast<InspectedSession&>(*session).run_in_part(launches),
+                              scope, problem);
+  launch_all(
+      scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
+      /*is_inspected=*/true);
+  return buffers.output();
+}
+
+std::optional<double> KernelLibrary::seconds(const Problem& problem) {
+  if (is_emulated_) return std::nullopt;
+  const Finished finished = solve(problem, 0, std::nullopt, /*is_recorded=*/true);
+  return dynamic_cast<TimedSession&>(*finished.session).seconds();
+}
+
+Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_seed,
+                              const std::optional<Inspection>& inspection, bool is_recorded) {
+  const Op& op = *problem.op;
+  const Manifest& manifest = manifest_for(op);
+  if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_)) {
+    if (op.must_refuse && op.must_refuse(problem)) throw Refusal(*reason);
+    throw Unsupported(*reason);
+  }
+  const Scope scope(manifest, problem, arch_);
+  Tensors inputs;
+  for (const auto& [name, input] : problem.inputs) {
+    inputs[name] =
+        manifest.tensor_dtypes.contains(name) ? converted(input, buffer_dtype(scope, name)) : input;
+  }
+  const TensorType out{buffer_dtype(scope, "out"), problem.output_type().shape};
+  check_start_of_out(scope);
+  const auto lay_out = [&](Session& session) {
+    if (is_recorded) dynamic_cast<TimedSession&>(session).record();
+    GuardedBuffers buffers(session, problem.offset_pointers);
+    for (const auto& [name, input] : inputs) buffers.add_input(name, input);
+    add_output(buffers, "out", out, manifest.out_starts_as, inputs);
+    return buffers;
+  };
+  return launch_checked(scope, inputs, schedule_seed, lay_out, inspection);
+}
+
+Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
+  const Manifest& manifest = manifests_.front();
+  const Case recipe(*manifest.op, manifest.dtypes.front(), "");
+  const Scope scope(manifest, recipe, arch_);
+  if (!scope.holds(manifest.requirement)) {
+    throw Unsupported("the kernel requires " + manifest.requirement.text());
+  }
+  std::set<std::string, std::less<>> passed;
+  plan_launches(scope, [&](std::string_view name) {
+    passed.emplace(name);
+    return 0;
+  });
+  double bytes = 0;
+  for (const auto& [name, tensor] : manifest.tensors) {
+    if (tensor.is_output || passed.contains(name))
+      bytes += static_cast<double>(plan_tensor(scope, tensor).byte_count());
+  }
+  if (const auto shortfall = memory_shortfall(copies_of_a_tensor * bytes))
+    throw Unsupported("the launch " + *shortfall);
+  const auto lay_out = [&](Session& session) {
+    GuardedBuffers buffers(session);
+    for (const auto& [name, tensor] : manifest.tensors) {
+      if (tensor.is_output) {
+        add_output(buffers, name, plan_tensor(scope, tensor), tensor.starts_as, given);
+      } else if (passed.contains(name)) {
+        buffers.add_input(name, given.at(name));
+      }
+    }
+    return buffers;
+  };
+  return launch_checked(scope, given, schedule_seed, lay_out).outputs;
+}
+
+Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs,
+                                       std::uint64_t schedule_seed, const LayOut& lay_out,
+                                       const std::optional<Inspection>& inspection) {
+  const auto run_with = [&](const std::optional<Inspection>& wanted) {
+    return launch(scope, inputs, schedule_seed, lay_out, wanted);
+  };
+  try {
+    Finished finished = run_with(inspection);
+    check_unwritten_reads(finished, run_with);
+    return finished;
+  } catch (const InputModified& modified) {
+    if (!is_emulated_ && !inspection) throw;
+    try {
+      run_with(Inspection{.read_only = modified.input});
+    } catch (const KernelFault& store) {
+      throw KernelFault(modified.cause, fmt::format("{}. With that input locked, {}",
+                                                    modified.what(), store.what()));
+    }
+    throw;
+  }
+}
+
+Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
+                               std::uint64_t schedule_seed, const LayOut& lay_out,
+                               const std::optional<Inspection>& inspection) {
+  const auto code = code_for(scope);
+  std::unique_ptr<Session> session = (inspection ? emulator() : *device_).open(schedule_seed);
+  if (inspection) dynamic_cast<InspectedSession&>(*session).inspect(*inspection);
+  GuardedBuffers buffers = lay_out(*session);
+  add_scratch(buffers, *session, scope, inputs);
+  launch_all(
+      scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
+      inspection.has_value());
+  Tensors outputs = buffers.outputs();
+  return {std::move(session), std::move(buffers), std::move(outputs)};
+}
+
+std::map<std::string, const KernelLibrary::Loaded*> KernelLibrary::code_for(const Scope& scope) {
+  const std::set<std::string> entries = entries_of(scope);
+  std::map<std::string, const Loaded*> code;
+  for (const std::string& entry : entries) {
+    code[entry] = &load(scope.manifest().source.has_file_per_entry() ? std::set{entry} : entries);
+  }
+  const std::scoped_lock lock(loading_);
+  launched_[{&scope.manifest(), scope.recipe().dtype}].insert(entries.begin(), entries.end());
+  return code;
+}
+
+void KernelLibrary::launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
+                               Session& session, const AddressOf& address_of, bool is_inspected) {
+  for (auto& [call, launch] : plan_launches(scope, address_of)) {
+    const Loaded& loaded = *code.at(launch.entry);
+    const std::string& name = loaded.code.checked_name(launch.entry, *call, scope.recipe().dtype,
+                                                       scope.recipe().index_dtype);
+    check_tensor_widths(scope, *call, launch.entry, loaded.code);
+    launch_as(name, session, is_inspected ? emulated(loaded) : *loaded.module, launch);
+  }
+}
+
+Device& KernelLibrary::emulator() {
+  if (is_emulated_) return *device_;
+  const std::scoped_lock lock(loading_);
+  try {
+    if (!emulator_) emulator_ = make_emulator({.arch = device_->info().arch});
+  } catch (const InputError& unknown_architecture) {
+    throw CannotRun(unknown_architecture.what());
+  }
+  return *emulator_;
+}
+
+const Module& KernelLibrary::emulated(const Loaded& loaded) {
+  if (is_emulated_) return *loaded.module;
+  const std::scoped_lock lock(loading_);
+  if (!loaded.emulated) loaded.emulated = emulator_->load(loaded.for_replay);
+  return *loaded.emulated;
+}
+
+const Manifest* KernelLibrary::find_manifest(const Op& op) const {
+  const auto found = std::ranges::find(manifests_, &op, &Manifest::op);
+  return found == manifests_.end() ? nullptr : &*found;
+}
+
+const Manifest& KernelLibrary::manifest_for(const Op& op) const {
+  const Manifest* manifest = find_manifest(op);
+  if (manifest == nullptr) throw Unsupported("the manifest does not name " + op.name);
+  return *manifest;
+}
+
+// A case's launches all use one module, since they may share its global variables.
+const KernelLibrary::Loaded& KernelLibrary::load(const std::set<std::string>& entries) {
+  const std::scoped_lock lock(loading_);
+  for (const Loaded& loaded : loaded_) {
+    if (std::ranges::all_of(entries, [&](const auto& entry) { return loaded.code.has(entry); })) {
+      return loaded;
+    }
+  }
+  const KernelImage image = make_image_(entries);
+  // Isolated, or a thread that waits inside could take up another case, and meet its own lock.
+  auto module = tbb::this_task_arena::isolate([&] { return device_->load(image); });
+  return loaded_.emplace_back(Loaded{
+      KernelCode(image.ptx), std::move(module), {image.name, is_emulated_ ? "" : image.ptx}});
+}
+
+}  // namespace halfcheck

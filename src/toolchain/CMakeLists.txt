@@ -1,0 +1,3 @@
+halfcheck_library(toolchain halfcheck_device)
+set_source_files_properties(tool.cpp PROPERTIES
+  COMPILE_DEFINITIONS HALFCHECK_BUILD_NVCC="${HALFCHECK_NVCC}")
