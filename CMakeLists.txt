@@ -27,8 +27,8 @@ include(cmake/cuda.cmake)
 include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
-foreach(folder IN ITEMS support formats tensor ptx inputs bounds judge results ops device emulator
-                        toolchain manifest subjects diagnose spec report run selftest cli)
+foreach(folder IN ITEMS support formats tensor ptx inputs bounds formula judge results ops device
+                        emulator toolchain manifest subjects diagnose spec report run selftest cli)
   add_subdirectory(src/${folder})
 endforeach()
 

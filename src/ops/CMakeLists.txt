@@ -1,1 +1,1 @@
-halfcheck_library(ops halfcheck_inputs halfcheck_judge)
+halfcheck_library(ops halfcheck_inputs halfcheck_formula halfcheck_judge)

@@ -1,0 +1,1 @@
+halfcheck_library(formula halfcheck_bounds)
