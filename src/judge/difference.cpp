@@ -14,7 +14,9 @@ Judgement judge_equality(const Tensor& got, const Tensor& want) {
   std::int64_t first = 0;
   for (std::int64_t i = got.size(); i-- > 0;) {
     // f64 alone cannot tell large integers apart.
-    if (got.at(i) == want.at(i) && (is_float(want.dtype()) || got.integer(i) == want.integer(i))) {
+    const bool same_bits = got.dtype() == want.dtype() && got.bits(i) == want.bits(i);
+    if (same_bits || (got.at(i) == want.at(i) &&
+                      (!is_integer(want.dtype()) || got.integer(i) == want.integer(i)))) {
       continue;
     }
     ++judgement.counts.wrong;

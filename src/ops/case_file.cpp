@@ -48,7 +48,7 @@ StoredCase interpret(TensorFile contents) {
   contents.require_known_dtypes();
   StoredCase stored{
       infer_problem(op, dtype, read_attrs(metadata, op), std::move(contents.tensors))};
-  if (out) stored.out = as_codes_of(out.mapped(), stored.problem.output_type().dtype);
+  if (out) stored.out = as_codes_of(out.mapped(), stored.problem.output_type());
   if (opaque_out) stored.opaque_out = opaque_out.mapped().dtype;
   stored.metadata = std::move(metadata);
   return stored;

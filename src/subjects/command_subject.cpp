@@ -88,7 +88,7 @@ std::string log_of(Process& process, const std::string& printed) {
 }
 
 // A copy, since the command could still change a mapped file.
-Tensor read_output(const fs::path& path, DType wanted) {
+Tensor read_output(const fs::path& path, const TensorType& wanted) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) {
     throw InputError("it wrote no file at the request's 'output'");
   }
@@ -150,7 +150,7 @@ Tensor CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed
                   {{"op_inputs", join(names_of(problem.op->inputs), ",")}});
   const std::string log = ask(problem, request_line(problem, files));
   try {
-    return read_output(files.output, problem.output_type().dtype);
+    return read_output(files.output, problem.output_type());
   } catch (const InputError& error) {
     const std::scoped_lock lock(mutex_);
     count_loss(problem, start_time_);

@@ -16,42 +16,15 @@ constexpr std::size_t length_bytes = 8;
 constexpr std::size_t largest_header = 2 << 20;
 constexpr const char* metadata_key = "__metadata__";
 
-const std::map<std::string, DType> opaque_dtypes = {{"C64", DType::u64}, {"F8_E8M0", DType::u8}};
+const std::map<std::string, DType> opaque_dtypes = {{"C64", DType::u64}};
 
 std::string dtype_key(const std::string& tensor_name) { return tensor_name + ".dtype"; }
 
-std::int64_t stored_bits(DType dtype) {
-  const FloatFormat* format = info(dtype).format;
-  return format != nullptr ? format->bits() : 8 * static_cast<std::int64_t>(size_of(dtype));
-}
-
-bool is_packed(DType dtype) { return stored_bits(dtype) < 8; }
+// Ends the label of a U8 tensor that has two codes in each byte.
+constexpr std::string_view pairs_suffix = "x2";
 
 std::int64_t stored_bits(const TensorType& type) {
-  return type.element_count() * stored_bits(type.dtype);
-}
-
-// Copies `count` codes between two bit streams that start at each byte's lowest bit.
-void repack(const std::byte* from, std::int64_t from_bits, std::byte* to, std::int64_t to_bits,
-            std::int64_t count) {
-  const unsigned mask = (1U << std::min(from_bits, to_bits)) - 1;
-  unsigned incoming = 0;
-  unsigned outgoing = 0;
-  for (std::int64_t i = 0, available = 0, pending = 0; i < count; ++i) {
-    if (available < from_bits) {
-      incoming |= std::to_integer<unsigned>(*from++) << available;
-      available += 8;
-    }
-    outgoing |= (incoming & mask) << pending;
-    incoming >>= from_bits;
-    available -= from_bits;
-    pending += to_bits;
-    if (pending >= 8) {
-      *to++ = static_cast<std::byte>(outgoing);
-      outgoing >>= 8;
-      pending -= 8;
-    }
-  }
+  return type.element_count() * width_of(type.dtype);
 }
 
 // Where a tensor lies, counted from the start of the data.
@@ -67,7 +40,7 @@ DType read_dtype(const JsonInput& json) {
   const std::string dtype = json.at("dtype").text();
   if (opaque_dtypes.contains(dtype)) return opaque_dtypes.at(dtype);
   const auto row = std::ranges::find(all_dtypes(), dtype, &DTypeInfo::safetensors_name);
-  if (row == all_dtypes().end())
+  if (row == all_dtypes().end() || dtype.empty())
     json.fail(fmt::format("the dtype '{:.40}' is not supported", dtype));
   return row->dtype;
 }
@@ -113,13 +86,27 @@ void check_layout(const MappedFile& file, std::vector<Entry>& entries, std::size
 }
 
 Tensor load(const MappedFile& file, const TensorType& type, std::size_t offset) {
-  if (!is_packed(type.dtype)) return file.tensor(type, offset);
+  if (width_of(type.dtype) >= 8) return file.tensor(type, offset);
   const auto held = static_cast<double>(file.text().size() + type.byte_count());
   if (const auto shortfall = memory_shortfall(held)) file.fail("unpacking it " + *shortfall);
-  Tensor unpacked(type);
-  repack(std::as_bytes(std::span(file.text())).data() + offset, stored_bits(type.dtype),
-         unpacked.bytes().data(), 8, unpacked.size());
-  return unpacked;
+  return unpack(std::as_bytes(std::span(file.text())).subspan(offset), type);
+}
+
+// The tensor that a U8 one stands for, by its label in the metadata.
+Tensor as_labelled(const Tensor& stored, std::string_view label) {
+  const bool has_pairs = label.ends_with(pairs_suffix) && !stored.shape().empty();
+  if (has_pairs) label.remove_suffix(pairs_suffix.size());
+  TensorType type{parse_dtype(label), stored.shape()};
+  if (has_pairs) type.shape.back() *= 2;
+  return as_codes_of(stored, type);
+}
+
+// A tensor that the format cannot hold, as U8 with its label.
+std::pair<Tensor, std::string> as_bytes(const Tensor& tensor) {
+  const std::string label = name_of(tensor.dtype());
+  if (const auto pairs = type_of_pairs(tensor.type()))
+    return {reshaped(pack(tensor), pairs->shape), label + std::string(pairs_suffix)};
+  return {relabelled(tensor, DType::u8), label};
 }
 
 void refuse_other_formats(const MappedFile& file) {
@@ -131,13 +118,8 @@ void refuse_other_formats(const MappedFile& file) {
 }
 
 void write_elements(OutputFile& file, const Tensor& tensor) {
-  std::span<const std::byte> bytes = tensor.bytes();
-  std::vector<std::byte> packed;
-  if (is_packed(tensor.dtype())) {
-    packed.resize(stored_bits(tensor.type()) / 8);
-    repack(bytes.data(), 8, packed.data(), stored_bits(tensor.dtype()), tensor.size());
-    bytes = packed;
-  }
+  const Tensor stored = width_of(tensor.dtype()) < 8 ? pack(tensor) : tensor;
+  const std::span<const std::byte> bytes = stored.bytes();
   file.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
@@ -171,7 +153,7 @@ TensorFile read_safetensors(const MappedFile& file) {
       continue;
     }
     if (const auto label = contents.metadata.extract(dtype_key(entry.name))) {
-      tensor = as_codes_of(tensor, root.locate([&] { return parse_dtype(label.mapped()); }));
+      tensor = root.locate([&] { return as_labelled(tensor, label.mapped()); });
     }
     contents.tensors[entry.name] = tensor;
   }
@@ -195,10 +177,8 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
   if (!contents.metadata.empty()) json[metadata_key] = contents.metadata;
   std::int64_t end = 0;
   for (auto& [name, tensor] : ordered) {
-    if (stored_bits(tensor.type()) % 8 != 0) {
-      json[metadata_key][dtype_key(name)] = name_of(tensor.dtype());
-      tensor = relabelled(tensor, DType::u8);
-    }
+    if (stored_bits(tensor.type()) % 8 != 0 || info(tensor.dtype()).safetensors_name.empty())
+      std::tie(tensor, json[metadata_key][dtype_key(name)]) = as_bytes(tensor);
     const std::int64_t begin = std::exchange(end, end + stored_bits(tensor.type()) / 8);
     json[name] = {{"dtype", info(tensor.dtype()).safetensors_name},
                   {"shape", tensor.shape()},
@@ -213,15 +193,6 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
   file.write(std::string(length.begin(), length.end()) + header);
   for (const auto& [name, tensor] : ordered) write_elements(file, tensor);
   file.commit();
-}
-
-Tensor relabelled(Tensor tensor, DType dtype) {
-  const auto owner = std::make_shared<Tensor>(std::move(tensor));
-  return {{dtype, owner->shape()}, std::shared_ptr<std::byte>(owner, owner->bytes().data())};
-}
-
-Tensor as_codes_of(const Tensor& tensor, DType dtype) {
-  return tensor.dtype() == DType::u8 && is_packed(dtype) ? relabelled(tensor, dtype) : tensor;
 }
 
 }  // namespace halfcheck

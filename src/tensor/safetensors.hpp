@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tensor/mapped_file.hpp"
+#include "tensor/packing.hpp"
 #include "tensor/tensor.hpp"
 
 namespace halfcheck {
@@ -31,14 +32,9 @@ TensorFile read_safetensors(const std::filesystem::path& path);
 
 // The file appears whole or not at all. Throws CannotRun.
 // The format cannot hold 4- or 6-bit elements that end inside a byte. Such a tensor is stored as
-// U8, a code to a byte, with its dtype in the metadata under "NAME.dtype"; reading undoes that.
+// U8, a code to a byte, with its dtype in the metadata under "NAME.dtype". Nor has it
+// 4-bit integers: they are U8 too, in pairs labelled "i4x2" if the last extent is even. Reading
+// undoes both.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
-
-// The same bytes, as another dtype of the same size.
-Tensor relabelled(Tensor tensor, DType dtype);
-
-// A U8 tensor read as the codes of a 4- or 6-bit `dtype`, which few libraries can write.
-// Any other pair gives the tensor back as it is.
-Tensor as_codes_of(const Tensor& tensor, DType dtype);
 
 }  // namespace halfcheck

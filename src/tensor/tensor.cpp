@@ -68,17 +68,17 @@ template <class Code, const FloatFormat& Format>
   for (const double value : values) store<Code>(data, first++, encode(value, Format));
 }
 
-// Every code of a format of up to 8 bits. A byte with stray high bits reads as NaN.
+// Every code of a float format of up to 8 bits, or of e8m0. A byte with stray high bits reads as
+// NaN.
 const std::vector<float>& decoding_table(DType dtype) {
-  constexpr auto count = static_cast<std::size_t>(DType::e2m1) + 1;
+  constexpr auto count = static_cast<std::size_t>(DType::e8m0) + 1;
   static std::array<std::vector<float>, count> tables;
   static std::array<std::once_flag, count> built;
   const auto slot = static_cast<std::size_t>(dtype);
   std::call_once(built[slot], [&] {
-    const FloatFormat& format = format_of(dtype);
     tables[slot].assign(256, NAN);
-    for (std::uint32_t code = 0; code < 1U << format.bits(); ++code) {
-      tables[slot][code] = static_cast<float>(decode(code, format));
+    for (std::uint32_t code = 0; code < 1U << width_of(dtype); ++code) {
+      tables[slot][code] = static_cast<float>(decode(code, dtype));
     }
   });
   return tables[slot];
@@ -92,6 +92,7 @@ std::uint64_t poison_bits(DType dtype) {
     case DType::bf16: return 0xFFD5;
     case DType::e4m3fnuz:
     case DType::e5m2fnuz: return 0x80;
+    case DType::e8m0: return 0xFF;
     default: return is_float(dtype) ? 0xFF : 0xA5A5'A5A5'A5A5'A5A5 >> (64 - 8 * size_of(dtype));
   }
 }
@@ -170,9 +171,11 @@ void Tensor::set_bits(std::int64_t index, std::uint64_t bits) {
 }
 
 std::int64_t Tensor::integer(std::int64_t index) const {
-  const bool is_signed = dtype() >= DType::i64 && dtype() <= DType::i8;
-  const std::size_t spare = is_signed ? 64 - 8 * size_of(dtype()) : 0;
-  return static_cast<std::int64_t>(bits(index) << spare) >> spare;
+  const std::uint64_t code = bits(index);
+  // Stray high bits, such as poison has, put a 4-bit integer out of its range.
+  if (dtype() == DType::i4) return static_cast<std::int64_t>(code < 16 ? (code ^ 8) - 8 : code);
+  const std::size_t spare = is_signed_integer(dtype()) ? 64 - 8 * size_of(dtype()) : 0;
+  return static_cast<std::int64_t>(code << spare) >> spare;
 }
 
 double Tensor::at(std::int64_t index) const {
@@ -191,7 +194,7 @@ void Tensor::read(std::int64_t first, std::span<double> values) const {
     widen(dtype(), data, values);
   } else if (dtype() == DType::u64) {
     widen_all<std::uint64_t>(data, values, [](std::uint64_t x) { return static_cast<double>(x); });
-  } else if (!is_float(dtype())) {
+  } else if (is_integer(dtype())) {
     for (double& value : values) value = static_cast<double>(integer(first++));
   } else {
     widen_all<std::uint8_t>(
@@ -212,10 +215,8 @@ void Tensor::write(std::int64_t first, std::span<const double> values) {
     narrow<std::uint8_t, formats::e5m2>(values, storage_.get(), first);
   } else if (const FloatFormat* format = info(dtype()).format) {
     for (const double value : values) set_bits(first++, encode(value, *format));
-  } else if (dtype() == DType::f64) {
-    for (const double value : values) set_bits(first++, std::bit_cast<std::uint64_t>(value));
   } else {
-    for (const double value : values) set_bits(first++, std::llrint(value));
+    for (const double value : values) set_bits(first++, encode(value, dtype()));
   }
 }
 

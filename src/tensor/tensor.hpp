@@ -32,7 +32,8 @@ std::string to_text(const TensorType& type);
 // The coordinates of a row-major element.
 Shape coordinates(std::int64_t index, const Shape& shape);
 
-// Dense, row-major and little-endian. Copies share their elements.
+// Dense, row-major and little-endian, with a byte for each element of under 8 bits. Copies share
+// their elements.
 class Tensor {
  public:
   Tensor() = default;
@@ -56,7 +57,7 @@ class Tensor {
   void set_bits(std::int64_t index, std::uint64_t bits);
   std::int64_t integer(std::int64_t index) const;
 
-  // Reading is exact. Writing rounds to nearest even.
+  // Reading is exact. Writing rounds as encode() does.
   double at(std::int64_t index) const;
   void set(std::int64_t index, double value);
   void read(std::int64_t first, std::span<double> values) const;

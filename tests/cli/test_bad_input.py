@@ -195,9 +195,9 @@ def test_a_case_too_big_for_memory(refused, tmp_path):
 def test_launch_ignores_no_input_for_its_dtype(halfcheck, tmp_path):
     header = {
         "x": {"dtype": "F32", "shape": [1, 2], "data_offsets": [0, 8]},
-        "mask": {"dtype": "F8_E8M0", "shape": [2], "data_offsets": [8, 10]},
+        "mask": {"dtype": "C64", "shape": [1], "data_offsets": [8, 16]},
     }
     text = json.dumps(header).encode()
-    (tmp_path / "in").write_bytes(len(text).to_bytes(8, "little") + text + bytes(10))
+    (tmp_path / "in").write_bytes(len(text).to_bytes(8, "little") + text + bytes(16))
     run = halfcheck("launch", ROOT / "configs/examples/my_softmax.json", "in", "--out", "in")
-    assert (run.code, "'mask' is F8_E8M0" in run.err) == (2, True)
+    assert (run.code, "'mask' is C64" in run.err) == (2, True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 X = ("F32", np.array([1, 2], np.float32).tobytes())
-pytestmark = pytest.mark.parametrize("odd", [("C64", bytes(16)), ("F8_E8M0", bytes([127, 128]))])
+pytestmark = pytest.mark.parametrize("odd", [("C64", bytes(16))])
 
 
 @pytest.fixture

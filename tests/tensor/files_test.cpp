@@ -67,7 +67,8 @@ TEST(Safetensors, KeepsEveryDtypeAndLength) {
   for (const DTypeInfo& row : all_dtypes()) {
     for (std::int64_t n = 0; n < 9; ++n) {
       Tensor tensor({row.dtype, {n}});
-      const int bits = row.format != nullptr ? row.format->bits() : 8;
+      const int bits =
+          row.format != nullptr ? row.format->bits() : std::min(width_of(row.dtype), 8);
       for (std::int64_t i = 0; i < n; ++i) tensor.set_bits(i, (37 * i + 11) % (1LL << bits));
       written.tensors[to_text(tensor.type())] = tensor;
     }

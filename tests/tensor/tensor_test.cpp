@@ -39,8 +39,8 @@ TEST(Tensor, PoisonIsNoValidResult) {
   for (const DTypeInfo& row : all_dtypes()) {
     const Tensor tensor = Tensor::poisoned({row.dtype, {7}});
     EXPECT_TRUE(tensor.is_poison(6)) << row.name;
-    EXPECT_TRUE(is_float(row.dtype) ? std::isnan(tensor.at(6)) : std::abs(tensor.at(6)) > 1)
-        << row.name;
+    const bool has_nan = is_float(row.dtype) || row.dtype == DType::e8m0;
+    EXPECT_TRUE(has_nan ? std::isnan(tensor.at(6)) : std::abs(tensor.at(6)) > 15) << row.name;
   }
 }
 
