@@ -30,7 +30,7 @@ Exit doctor_command() {
     const Judgement judgement = try_case(trial, bench.subject({}), {}, 1).judgement;
     print_fact("default", "kernels run " + bench.backend().describe());
     print_fact("trial", fmt::format("{}: {}{}{}", trial.id(), name_of(judgement.verdict),
-                                    judgement.reason.empty() ? "" : ", ", judgement.reason));
+                                    judgement.reason.empty() ? "" : ", ", judgement.full_reason()));
     return judgement.verdict == Verdict::pass ? Exit::passed : Exit::cannot_run;
   } catch (const CannotRun& error) {
     print_fact("default", fmt::format("cannot run kernels: {}", error.what()));

@@ -144,7 +144,7 @@ Exit launch_command(const LaunchOptions& options, const Selection& flags,
   (has_outputs ? launch_plain : launch_op)(options, flags, bench);
   return Exit::passed;
 } catch (const KernelFault& fault) {
-  complain(fmt::format("the kernel failed ({}): {}", fault.cause, fault.what()));
+  complain(fmt::format("the kernel failed ({}): {}", name_of(fault.cause), fault.what()));
   return Exit::failed;
 } catch (const Unsupported& reason) {
   throw InputError(options.in.string() + ": " + reason.what());

@@ -95,8 +95,8 @@ std::string variant_lines(const Report& report, bool lists_all) {
     for (const CaseResult& each : row.cases) {
       const bool is_wrong = each.judgement.verdict == Verdict::fail;
       if (!is_wrong && !lists_all) continue;
-      lines += fmt::format("{:<11}  {}: {}\n", is_wrong ? each.judgement.cause : "right", each.id,
-                           each.judgement.reason);
+      lines += fmt::format("{:<11}  {}: {}\n", is_wrong ? name_of(each.judgement.cause) : "right",
+                           each.id, each.judgement.reason);
     }
   }
   return lines.empty() ? lines : lines + "\n";

@@ -135,8 +135,8 @@ CaseResult judge_file(const fs::path& path, const Contract& contract) {
   const auto [problem, out, opaque_out, metadata] = read_case_file(path);
   if (!opaque_out.empty()) {
     return {.judgement = Judgement::failure(
-                "wrong_dtype", fmt::format("out is {}, but {} was asked for", opaque_out,
-                                           to_text(problem.output_type())))};
+                Cause::wrong_dtype, fmt::format("out is {}, but {} was asked for", opaque_out,
+                                                to_text(problem.output_type())))};
   }
   if (!out) throw InputError(path.string() + ": changed while it was read");
   Judgement judgement =

@@ -72,8 +72,8 @@ void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const
 }
 
 void withdraw_guesses(OpResult& row) {
-  std::set<std::string> firm;
-  std::map<std::string, std::size_t> named;
+  std::set<Cause> firm;
+  std::map<Cause, std::size_t> named;
   std::size_t failures = 0;
   for (const CaseResult& each : row.cases) {
     if (each.judgement.verdict != Verdict::fail) continue;
@@ -82,10 +82,10 @@ void withdraw_guesses(OpResult& row) {
     if (!each.judgement.is_tentative) firm.insert(each.judgement.cause);
   }
   // A store that truncates spoils cases of every kind. One factor can mimic it in a stray case.
-  const bool is_stray = 32 * named["truncation"] < row.cases.size();
-  const auto is_supported = [&](const std::string& cause) {
+  const bool is_stray = 32 * named[Cause::truncation] < row.cases.size();
+  const auto is_supported = [&](Cause cause) {
     if (firm.contains(cause)) return true;
-    if (cause == "narrow_accumulator") {
+    if (cause == Cause::narrow_accumulator) {
       return row.accumulator && row.accumulator->kind != Accumulator::Kind::at_least &&
              row.accumulator->bits <= formats::f16.fraction_bits + 1;
     }
@@ -93,10 +93,11 @@ void withdraw_guesses(OpResult& row) {
   };
   for (CaseResult& each : row.cases) {
     Judgement& judgement = each.judgement;
-    const bool is_stray_truncation = is_stray && judgement.cause == "truncation" &&
-                                     (judgement.is_tentative || 8 * named["truncation"] < failures);
+    const bool is_stray_truncation =
+        is_stray && judgement.cause == Cause::truncation &&
+        (judgement.is_tentative || 8 * named[Cause::truncation] < failures);
     if (is_stray_truncation || (judgement.is_tentative && !is_supported(judgement.cause)))
-      judgement.explain({"unknown", ""});
+      judgement.explain({Cause::unknown, ""});
   }
 }
 

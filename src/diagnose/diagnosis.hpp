@@ -24,7 +24,7 @@ class ProbeLog {
 void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const Contract& contract,
               std::uint64_t seed, Judgement& judgement, ProbeLog* log = nullptr);
 
-// Makes "unknown" of each tentative cause that the rest of the row does not support.
+// Makes Cause::unknown of each tentative cause that the rest of the row does not support.
 void withdraw_guesses(OpResult& row);
 
 // The smallest case that a bounded search finds to fail too, by lowering one dimension at a time.

@@ -59,13 +59,12 @@ class Failure {
     if (truncation_) return *truncation_;
     return truncation_.emplace(part() != nullptr
                                    ? find_truncation(part_->samples(), part_->format())
-                                   : looks_like("truncation", has_few_wrong()));
+                                   : looks_like(Cause::truncation, has_few_wrong()));
   }
 
-  Found looks_like(std::string_view cause, bool is_tentative = false) const {
+  Found looks_like(Cause cause, bool is_tentative = false) const {
     if (seen.cause != cause) return std::nullopt;
-    const std::size_t start = std::min(seen.observation.size() + 2, seen.reason.size());
-    return Finding{seen.cause, seen.reason.substr(start), is_tentative};
+    return Finding{seen.cause, seen.evidence, is_tentative};
   }
 
   bool has_few_wrong() const { return seen.counts.wrong > 0 && seen.counts.wrong < fewest_telling; }
@@ -119,36 +118,38 @@ class Failure {
 };
 
 Found reproduced(Failure& failure, std::optional<std::string> (Reproduction::*fault)() const,
-                 const char* cause) {
+                 Cause cause) {
   const std::optional<std::string> evidence =
       failure.part() != nullptr ? (failure.part()->*fault)() : std::nullopt;
   return evidence ? Found({cause, *evidence, failure.may_be_chance()}) : std::nullopt;
 }
 
-Found probed(Failure& failure, ProbedSums::State state, const char* cause) {
+Found probed(Failure& failure, ProbedSums::State state, Cause cause) {
   return failure.sums().state == state ? Found({cause, failure.sums().evidence}) : std::nullopt;
 }
 
 Found tight_tolerance(Failure& failure) {
   if (failure.seen.verdict == Verdict::fail) return std::nullopt;
-  return Finding{"tight_tolerance", "a sound kernel may err this much"};
+  return Finding{Cause::tight_tolerance, "a sound kernel may err this much"};
 }
 
-Found unwritten(Failure& failure) { return failure.looks_like("unwritten"); }
+Found unwritten(Failure& failure) { return failure.looks_like(Cause::unwritten); }
 
-Found probed_lost_terms(Failure& failure) { return probed(failure, lose_terms, "lost_terms"); }
-Found probed_narrow_sums(Failure& failure) { return probed(failure, narrow, "narrow_accumulator"); }
-Found broken_sums(Failure& failure) { return probed(failure, broken, "unknown"); }
+Found probed_lost_terms(Failure& failure) { return probed(failure, lose_terms, Cause::lost_terms); }
+Found probed_narrow_sums(Failure& failure) {
+  return probed(failure, narrow, Cause::narrow_accumulator);
+}
+Found broken_sums(Failure& failure) { return probed(failure, broken, Cause::unknown); }
 
 Found firm_truncation(Failure& failure) {
   // No rounding gives a NaN, or loses one.
-  if (failure.seen.cause == "special_value" || failure.seen.cause == "overflow")
+  if (failure.seen.cause == Cause::special_value || failure.seen.cause == Cause::overflow)
     return std::nullopt;
   const Found& found = failure.truncation();
   if (!found || found->is_tentative) return std::nullopt;
   // The statistics may have said it already.
-  return failure.seen.counts.wrong == 0 && failure.seen.cause == "truncation"
-             ? Finding{"truncation"}
+  return failure.seen.counts.wrong == 0 && failure.seen.cause == Cause::truncation
+             ? Finding{Cause::truncation}
              : found;
 }
 
@@ -157,28 +158,28 @@ Found possible_truncation(Failure& failure) {
   // Outputs that lean toward zero, and no more, unless a divisor that is too large could do that.
   const bool only_leans = failure.seen.counts.wrong == 0 && !normalises(*failure.problem.op);
   return failure.truncation() || !only_leans ? failure.truncation()
-                                             : failure.looks_like("truncation", true);
+                                             : failure.looks_like(Cause::truncation, true);
 }
 
 // A flushed input can make or hide an infinity, as in a division or a logarithm.
 Found special_value_or_overflow(Failure& failure) {
-  if (failure.seen.cause != "special_value" && failure.seen.cause != "overflow")
+  if (failure.seen.cause != Cause::special_value && failure.seen.cause != Cause::overflow)
     return std::nullopt;
   const bool is_only_sign = std::isfinite(failure.seen.errors->max_ulp);
   return !is_only_sign && failure.passes_with("flush_to_zero")
-             ? Finding{"flush_to_zero", flush_evidence}
+             ? Finding{Cause::flush_to_zero, flush_evidence}
              : failure.looks_like(failure.seen.cause);
 }
 
 Found hidden_overflow(Failure& failure) {
-  return reproduced(failure, &Reproduction::overflowing_sums, "overflow");
+  return reproduced(failure, &Reproduction::overflowing_sums, Cause::overflow);
 }
 
 Found flush_to_zero(Failure& failure) {
   if (failure.sums().state == broken) return std::nullopt;
-  if (Found found = failure.looks_like("flush_to_zero", failure.may_be_chance())) return found;
+  if (Found found = failure.looks_like(Cause::flush_to_zero, failure.may_be_chance())) return found;
   if (failure.seen.counts.wrong == 0 || !failure.passes_with("flush_to_zero")) return std::nullopt;
-  return Finding{"flush_to_zero", flush_evidence, failure.is_slight()};
+  return Finding{Cause::flush_to_zero, flush_evidence, failure.is_slight()};
 }
 
 // Among equal terms, an accumulator that stops growing looks just like a lost tail.
@@ -196,7 +197,7 @@ Found lost_tail(Failure& failure) {
   const bool may_fit_by_chance =
       failure.out.size() < fewest_telling && failure.seen.errors->over_bound < 32;
   if (failure.sums().state == sound || may_fit_by_chance) return std::nullopt;
-  Found found = reproduced(failure, &Reproduction::lost_tail, "lost_terms");
+  Found found = reproduced(failure, &Reproduction::lost_tail, Cause::lost_terms);
   if (!found) return std::nullopt;
   // A probe that kept a sum's last term leaves little room for this.
   found->is_tentative |= failure.sums().state == unseen;
@@ -206,7 +207,7 @@ Found lost_tail(Failure& failure) {
 }
 
 Found narrow_operands(Failure& failure) {
-  if (Found found = reproduced(failure, &Reproduction::narrow_operands, "narrow_operands")) {
+  if (Found found = reproduced(failure, &Reproduction::narrow_operands, Cause::narrow_operands)) {
     // Rounded terms may cancel to zero, and any fault can give that.
     found->is_tentative |= std::ranges::count_if(failure.part()->samples(), [](const Sample& each) {
                              return each.got != 0 && each.got != each.expected.value;
@@ -219,19 +220,19 @@ Found narrow_operands(Failure& failure) {
       !look_like_rounding(failure.part()->samples(), failure.part()->format())) {
     return std::nullopt;
   }
-  return Finding{"narrow_operands", "the errors are those of tf32 products"};
+  return Finding{Cause::narrow_operands, "the errors are those of tf32 products"};
 }
 
 Found approximate_function(Failure& failure) {
   if (summed_length(failure.problem) > 0 || !failure.passes_with("tanh_approx"))
     return std::nullopt;
-  return Finding{"approximate_function", "the errors are within those of tanh.approx",
+  return Finding{Cause::approximate_function, "the errors are within those of tanh.approx",
                  failure.is_slight()};
 }
 
 Found reproduced_narrow_sums(Failure& failure) {
   if (failure.sums().state != unprobed || failure.may_be_chance()) return std::nullopt;
-  return reproduced(failure, &Reproduction::narrow_sums, "narrow_accumulator");
+  return reproduced(failure, &Reproduction::narrow_sums, Cause::narrow_accumulator);
 }
 
 // Where nothing is computed before the rounding, as in a cast, nothing else can chop an element.
@@ -240,16 +241,16 @@ Found truncation_in_places(Failure& failure) {
   if (summed_length(failure.problem) > 0 || failure.seen.errors->max_ulp < 0.501 ||
       failure.part() == nullptr || !std::ranges::all_of(failure.part()->samples(), is_exact))
     return std::nullopt;
-  return failure.looks_like("truncation", failure.has_few_wrong());
+  return failure.looks_like(Cause::truncation, failure.has_few_wrong());
 }
 
 Found wrong_rounding(Failure& failure) {
   // Any small error before the last rounding tips the same elements.
   const bool is_tentative = failure.has_few_wrong() || normalises(*failure.problem.op);
-  if (failure.seen.cause == "truncation" && failure.seen.errors->max_ulp < 0.501)
-    return Finding{"wrong_rounding", "each is the wrong one of the two nearest values",
+  if (failure.seen.cause == Cause::truncation && failure.seen.errors->max_ulp < 0.501)
+    return Finding{Cause::wrong_rounding, "each is the wrong one of the two nearest values",
                    is_tentative};
-  return failure.looks_like("wrong_rounding", is_tentative);
+  return failure.looks_like(Cause::wrong_rounding, is_tentative);
 }
 
 // Where a probe could have shown a narrow sum and did not, only other cases can vouch for one.
@@ -261,12 +262,13 @@ Found errors_of_narrow_sums(Failure& failure) {
   if (!type || failure.contract.accumulator == type) return std::nullopt;
   const std::string sums = "sums kept in " + name_of(*type);
   const std::string size = "the errors are of the size that " + sums + " make";
-  if (failure.sums().state == unseen) return Finding{"narrow_accumulator", size, true};
+  if (failure.sums().state == unseen) return Finding{Cause::narrow_accumulator, size, true};
   if (normalises(*failure.problem.op)) return std::nullopt;
   if (!failure.may_be_chance() && have_stalled(part->samples(), format_of(*type)))
-    return Finding{"narrow_accumulator", "most outputs stop at a power of two, as " + sums + " do"};
+    return Finding{Cause::narrow_accumulator,
+                   "most outputs stop at a power of two, as " + sums + " do"};
   if (!look_like_rounding(part->samples(), part->format())) return std::nullopt;
-  return Finding{"narrow_accumulator",
+  return Finding{Cause::narrow_accumulator,
                  size + ", are spread over the outputs, and fit no wrong factor"};
 }
 
@@ -290,11 +292,11 @@ constexpr std::array hypotheses = {tight_tolerance,
                                    errors_of_narrow_sums};
 
 // The choices of --contract that declare a cause, the mildest first.
-std::vector<std::string> declarations_of(const std::string& cause, DType dtype) {
-  if (cause == "flush_to_zero") return {"flush_to_zero"};
-  if (cause == "approximate_function") return {"tanh_approx"};
-  if (cause == "narrow_operands") return {"tf32", "operands=bf16"};
-  if (cause != "narrow_accumulator") return {};
+std::vector<std::string> declarations_of(Cause cause, DType dtype) {
+  if (cause == Cause::flush_to_zero) return {"flush_to_zero"};
+  if (cause == Cause::approximate_function) return {"tanh_approx"};
+  if (cause == Cause::narrow_operands) return {"tf32", "operands=bf16"};
+  if (cause != Cause::narrow_accumulator) return {};
   if (size_of(dtype) == 2) return {"accumulator=" + name_of(dtype)};
   return {"fp8_mma", "accumulator=f16", "accumulator=bf16"};
 }
@@ -308,7 +310,7 @@ void explain_failure(const Problem& problem, const Tensor& out, const Contract& 
   Found found;
   for (const auto* next = hypotheses.begin(); !found && next != hypotheses.end(); ++next)
     found = (*next)(failure);
-  Finding finding = found.value_or(Finding{"unknown", ""});
+  Finding finding = found.value_or(Finding{Cause::unknown, ""});
   for (const std::string& choice : declarations_of(finding.cause, problem.dtype)) {
     if (contract.tolerance.is_given() || (choice == "fp8_mma" && size_of(problem.dtype) > 1) ||
         !failure.passes_with(choice))

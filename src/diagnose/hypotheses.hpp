@@ -19,8 +19,8 @@ struct ProbedSums {
   std::string evidence;
 };
 
-// Names the cause of a wrong output: the first hypothesis that has evidence, or else "unknown".
-// `probe` is called at most once. A stored output has none.
+// Names the cause of a wrong output: the first hypothesis that has evidence, or else
+// Cause::unknown. `probe` is called at most once. A stored output has none.
 void explain_failure(const Problem& problem, const Tensor& out, const Contract& contract,
                      Judgement& judgement, const std::function<ProbedSums()>& probe = {});
 

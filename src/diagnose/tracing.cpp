@@ -24,7 +24,7 @@ constexpr Limit for_later_failure{50'000, 1 << 17};
 constexpr int most_unasked = 32;
 
 bool lacks_firm_cause(const Judgement& failure) {
-  return failure.cause == "unknown" || failure.is_tentative;
+  return failure.cause == Cause::unknown || failure.is_tentative;
 }
 
 std::int64_t flat_index(const Shape& index, const Shape& shape) {
@@ -49,10 +49,11 @@ void explain(const Provenance& found, const Contract& contract, CaseResult& resu
     const bool is_declared = size_of(contract.accumulator) < size_of(DType::f32);
 
     if (lacks_firm_cause(judgement) && !is_declared)
-      judgement.explain({"narrow_accumulator", headline(*found.chain)});
+      judgement.explain({Cause::narrow_accumulator, headline(*found.chain)});
   } else if (const auto& early = found.early_rounding;
              early && !found.special &&
-             (lacks_firm_cause(result.judgement) || result.judgement.cause == "narrow_operands")) {
+             (lacks_firm_cause(result.judgement) ||
+              result.judgement.cause == Cause::narrow_operands)) {
     result.trace.push_back(fmt::format("{} rounds an intermediate value to {} ({})",
                                        early->site.line, early->type, early->site.detail));
   }
@@ -112,8 +113,8 @@ bool trace_case(const Case& recipe, const RowRun& run, Limit limit, CaseResult& 
 // The emulator's own faults name their line already, and a refused case launched nothing.
 bool has_more_to_tell(const Case& recipe, const Judgement& judgement) {
   return judgement.verdict != Verdict::skip && !recipe.must_be_refused() && !is_periodic(recipe) &&
-         judgement.cause != "error" && judgement.cause != "seed_ignored" &&
-         judgement.cause != "launch" && judgement.reason.find("PTX line") == std::string::npos;
+         judgement.cause != Cause::error && judgement.cause != Cause::seed_ignored &&
+         judgement.cause != Cause::launch && !judgement.names_line;
 }
 
 }  // namespace
@@ -121,7 +122,7 @@ bool has_more_to_tell(const Case& recipe, const Judgement& judgement) {
 void trace_row(const RowRun& run, Traced traced, OpResult& row) {
   if (dynamic_cast<Replayable*>(run.subject) == nullptr) return;
   const bool is_asked = traced != Traced::first_failures;
-  std::map<std::string, CaseResult*> firsts;  // Of each cause, which reports show in full.
+  std::map<Cause, CaseResult*> firsts;  // Of each cause, which reports show in full.
   std::vector<CaseResult*> too_long;
   int tries = 0;
   for (std::size_t i = 0; i < run.cases.size(); ++i) {

@@ -84,7 +84,7 @@ bool Block::run() {
       if (is_observed) watch->exit(warp.index());
       for (const unsigned id : Lanes{used_barriers_}) release_if_complete(id);
     }
-    if (!any_ran) fault_where_running("deadlock", "waits for threads that can never arrive");
+    if (!any_ran) fault_where_running(Cause::deadlock, "waits for threads that can never arrive");
   }
   return live_warps_ == 0;
 }
@@ -110,7 +110,7 @@ void Block::release_if_complete(unsigned id) {
   for (const unsigned waiting : Lanes{released.waiting_warps}) warps_[waiting].leave_barrier();
 }
 
-void Block::fault_where_running(const char* cause, std::string_view what) const {
+void Block::fault_where_running(Cause cause, std::string_view what) const {
   auto found = std::ranges::find_if(warps_, &Warp::can_run);
   if (found == warps_.end())
     found = std::ranges::find_if(warps_, [](const Warp& warp) { return warp.live != 0; });

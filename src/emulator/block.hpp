@@ -55,7 +55,7 @@ class Block {
     if ((new_ways_[step] & ways) != 0) [[unlikely]]
       note_new_ways(step, ways);
   }
-  [[noreturn]] void fault_where_running(const char* cause, std::string_view what) const;
+  [[noreturn]] void fault_where_running(Cause cause, std::string_view what) const;
 
   const Grid& grid;
   std::uint64_t number = 0;

@@ -177,7 +177,7 @@ class EmulatedSession : public InspectedSession {
     try {
       run_grid(grid);
     } catch (const KernelFault& fault) {
-      if (fault.cause == "hang") kernel.has_hung = true;
+      if (fault.cause == Cause::hang) kernel.has_hung = true;
       throw;
     }
   }

@@ -134,7 +134,7 @@ class Worker {
         return block.spins();
       }
     } catch (const KernelFault& fault) {
-      schedule_.fail(resident.position, fault.cause == "hang");
+      schedule_.fail(resident.position, fault.cause == Cause::hang);
     }
     steps_ = 0;
     set_within_budget(true);
@@ -158,7 +158,7 @@ class Worker {
     if (budget_ < budget_of(grid_))
       throw Unsupported("the kernel hung in another case, so this long one was not waited for");
     block.fault_where_running(
-        "hang",
+        Cause::hang,
         fmt::format("is still running after {} warp instructions in which no block finished",
                     grouped(static_cast<std::int64_t>(budget_))));
   }

@@ -44,7 +44,8 @@ std::size_t resident_blocks(const Architecture& architecture, unsigned warps,
 
 void check_limits(const Architecture& architecture, const Launch& launch, const Program& program) {
   const auto refuse = [&](const std::string& why) {
-    throw KernelFault("launch", fmt::format("cannot launch {}: {}", printable(launch.entry), why));
+    throw KernelFault(Cause::launch,
+                      fmt::format("cannot launch {}: {}", printable(launch.entry), why));
   };
   if (!fits(launch.grid, largest_grid)) {
     refuse(fmt::format("grid {} is not between (1,1,1) and {}", text(launch.grid),

@@ -255,7 +255,7 @@ bool Warp::arrive_at_barrier() {
                   .waits = first.at->flow != Flow::arrival,
                   .voters = live,
                   .votes = votes};
-  if (arrival.barrier >= barrier_count) fault_here("trap", "names a barrier above 15");
+  if (arrival.barrier >= barrier_count) fault_here(Cause::trap, "names a barrier above 15");
   if (first.at->flow == Flow::warpgroup_barrier)
     arrival.barrier = barrier_count + index_ / warpgroup_warps;
   for (Group& group : groups_) group.state = State::arrived;
@@ -273,7 +273,7 @@ void Warp::leave_barrier() {
   }
 }
 
-void Warp::fault(const Instruction& instruction, unsigned lane, const char* cause,
+void Warp::fault(const Instruction& instruction, unsigned lane, Cause cause,
                  std::string_view what) const {
   const Grid& grid = block_->grid;
   const std::vector<Instruction>& code = grid.program.code;
@@ -284,12 +284,14 @@ void Warp::fault(const Instruction& instruction, unsigned lane, const char* caus
   const auto coordinate = [&](int axis) { return grid.thread_index[axis][index_][lane]; };
   const Dim3 at = block_->index;
   throw KernelFault(
-      cause, fmt::format("{}: {} in thread ({},{},{}) of block ({},{},{}) {}",
-                         describe_place(grid.program.file, origin), origin.opcode, coordinate(0),
-                         coordinate(1), coordinate(2), at.x, at.y, at.z, what));
+      cause,
+      fmt::format("{}: {} in thread ({},{},{}) of block ({},{},{}) {}",
+                  describe_place(grid.program.file, origin), origin.opcode, coordinate(0),
+                  coordinate(1), coordinate(2), at.x, at.y, at.z, what),
+      true);
 }
 
-void Warp::fault_here(const char* cause, std::string_view what) const {
+void Warp::fault_here(Cause cause, std::string_view what) const {
   const Group& group = *std::ranges::min_element(groups_, {}, &Group::state);
   fault(*group.at, first_lane(group.lanes), cause, what);
 }

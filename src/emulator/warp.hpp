@@ -10,6 +10,7 @@
 
 #include "emulator/memory.hpp"
 #include "emulator/program.hpp"
+#include "support/cause.hpp"
 
 namespace halfcheck::emulator {
 
@@ -111,8 +112,8 @@ class Warp {
   void note_poll(DeviceAddress address);
 
   // Throws KernelFault with the instruction's place and the lane's thread and block.
-  [[noreturn, gnu::noinline]] void fault(const Instruction& instruction, unsigned lane,
-                                         const char* cause, std::string_view what) const;
+  [[noreturn, gnu::noinline]] void fault(const Instruction& instruction, unsigned lane, Cause cause,
+                                         std::string_view what) const;
 
   // What its block uses.
 
@@ -122,7 +123,7 @@ class Warp {
   void run();
   void leave_barrier();
   // Faults at the instruction that the warp has reached.
-  [[noreturn]] void fault_here(const char* cause, std::string_view what) const;
+  [[noreturn]] void fault_here(Cause cause, std::string_view what) const;
 
  private:
   enum class State : std::uint8_t { ready, yielded, at_collective, at_barrier, arrived };

@@ -103,7 +103,7 @@ double decode(std::uint64_t code, DType dtype) {
 
 std::vector<std::string> names_of(const std::vector<DType>& dtypes) {
   std::vector<std::string> names(dtypes.size());
-  std::ranges::transform(dtypes, names.begin(), name_of);
+  std::ranges::transform(dtypes, names.begin(), [](DType each) { return name_of(each); });
   return names;
 }
 

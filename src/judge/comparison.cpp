@@ -119,7 +119,7 @@ class Comparison : public Expectation {
     if (!is_boolean()) judgement.histogram = all_.histogram;
     if (!has_wrong_element()) return judgement;
     judgement.verdict = Verdict::fail;
-    judgement.observation =
+    judgement.reason =
         fmt::format("{}{} of {} wrong", unexamined_ > 0 ? "at least " : "",
                     grouped(all_.counts.wrong), counted(all_.counts.elements, "element"));
     judgement.explain(all_.symptoms.appearance());
@@ -302,7 +302,7 @@ class Inquiry {
     Judgement judgement = first_.judgement();
     if (!anomaly) return judgement;
     judgement.verdict = Verdict::fail;
-    judgement.observation = "each element is within its bound, but " + anomaly->finding.evidence;
+    judgement.reason = "each element is within its bound, but " + anomaly->finding.evidence;
     judgement.explain({anomaly->finding.cause, ""});
     return judgement;
   }

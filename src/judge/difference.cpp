@@ -24,7 +24,7 @@ Judgement judge_equality(const Tensor& got, const Tensor& want) {
   }
   if (judgement.counts.wrong == 0) return judgement;
   return Judgement::failure(
-      "unequal",
+      Cause::unequal,
       fmt::format("{} of {} unequal, the first at {}{}", grouped(judgement.counts.wrong),
                   counted(got.size(), "element"), to_text(coordinates(first, got.shape())),
                   is_float(want.dtype()) ? "; if GOT holds a float's bits, give --dtype" : ""));
@@ -77,7 +77,7 @@ Judgement inconclusive(Judgement judgement, std::string reason) {
 
 Judgement judge_difference(const Tensor& got, const Tensor& want, const Tolerance& tolerance) {
   if (got.shape() != want.shape()) {
-    return Judgement::failure("wrong_shape",
+    return Judgement::failure(Cause::wrong_shape,
                               fmt::format("the shape is {}, but {} is wanted", to_text(got.shape()),
                                           to_text(want.shape())));
   }
@@ -86,7 +86,7 @@ Judgement judge_difference(const Tensor& got, const Tensor& want, const Toleranc
   Judgement judgement = judge_floats(got, want, tolerance);
   if (judgement.verdict == Verdict::fail) {
     if (tolerance.is_given()) return judgement;
-    judgement.cause = "non_finite";
+    judgement.cause = Cause::non_finite;
     judgement.reason = fmt::format("NaN or infinity differs in {} of {}",
                                    grouped(judgement.counts.wrong), counted(got.size(), "element"));
     return judgement;

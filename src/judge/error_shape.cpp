@@ -73,7 +73,7 @@ std::optional<Finding> find_chopping(std::span<const Sample> samples, const Floa
   // One wrong factor can lower most outputs by half a step, or all that are of much the same size.
   const bool may_be_chance = inexact.value() < 0.98 || places.count < 2 * fewest_telling ||
                              places.variance() < square(0.15);
-  return Finding{"truncation",
+  return Finding{Cause::truncation,
                  fmt::format("{:.0f}% of the inexact outputs are the reference rounded toward zero",
                              100 * inexact.value()),
                  may_be_chance};
@@ -100,7 +100,7 @@ std::optional<Finding> find_lean(std::span<const Sample> samples, const FloatFor
         5 * deviation < if_scaled && std::abs(high.value() - low.value()) < if_scaled / 2)) {
     return std::nullopt;
   }
-  return Finding{"truncation",
+  return Finding{Cause::truncation,
                  fmt::format("outputs of every size lie {:.2f} ULP toward zero on average", mean),
                  true};
 }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support/text.hpp"
-
 namespace halfcheck {
 
 std::string name_of(Verdict verdict) {
@@ -14,21 +12,6 @@ std::string name_of(Verdict verdict) {
     case Verdict::inconclusive: return "inconclusive";
     default: return "skip";
   }
-}
-
-const std::vector<std::string>& known_causes() {
-  static const std::vector<std::string> causes = split(
-      // Of a wrong value.
-      "unwritten tight_tolerance truncation lost_terms special_value overflow narrow_accumulator "
-      "flush_to_zero narrow_operands approximate_function wrong_rounding unknown "
-      // Of a kernel's or a command's conduct.
-      "wrong_dtype wrong_shape out_of_bounds misaligned input_modified race unwritten_shared hang "
-      "deadlock trap launch crash bad_answer error not_refused not_deterministic "
-      "invalid_permutation biased_permutation seed_ignored "
-      // Against a baseline, or another tensor.
-      "accuracy_loss vanished non_finite unequal",
-      ' ');
-  return causes;
 }
 
 void Errors::include(const Errors& other) {
@@ -54,14 +37,19 @@ void Histogram::include(const Histogram& other) {
 }
 
 void Judgement::explain(const Finding& finding) {
-  if (observation.empty()) observation = reason;
-  is_tentative = finding.is_tentative;
   cause = finding.cause;
-  reason = observation + (finding.evidence.empty() ? "" : ": " + finding.evidence);
+  evidence = finding.evidence;
+  is_tentative = finding.is_tentative;
 }
 
-Judgement Judgement::failure(std::string cause, std::string reason) {
-  return {.verdict = Verdict::fail, .reason = std::move(reason), .cause = std::move(cause)};
+std::string Judgement::full_reason() const {
+  std::string text = evidence.empty() ? reason : reason + ": " + evidence;
+  for (const std::string& remark : remarks) text += "; " + remark;
+  return text;
+}
+
+Judgement Judgement::failure(Cause cause, std::string reason) {
+  return {.verdict = Verdict::fail, .reason = std::move(reason), .cause = cause};
 }
 
 Judgement Judgement::skipped(std::string reason) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "support/cause.hpp"
 #include "tensor/tensor.hpp"
 
 namespace halfcheck {
@@ -80,20 +81,17 @@ struct WrongElement {
   double highest_allowed = 0;
 };
 
-// A likely cause, as reports spell it, and what points to it.
+// A likely cause, and what points to it.
 struct Finding {
-  std::string cause;
+  Cause cause = Cause::unknown;
   std::string evidence;
   bool is_tentative = false;  // It may be chance, so it needs the support of other cases.
 };
 
-// Every cause that a failed case may have.
-const std::vector<std::string>& known_causes();
-
 struct Judgement {
   Verdict verdict = Verdict::pass;
-  std::string reason;  // For every verdict but a pass.
-  std::string cause;   // For a failure.
+  std::string reason;  // What was seen, for every verdict but a pass. Reports show full_reason().
+  Cause cause = Cause::none;
   std::optional<Errors> errors;
   Counts counts;
   Histogram histogram;
@@ -102,13 +100,18 @@ struct Judgement {
   bool was_refused = false;  // Rightly.
   bool has_empty_input = false;
 
-  std::string observation;    // For a wrong output: its reason, less the evidence of its cause.
-  bool is_tentative = false;  // As in Finding.
+  std::string evidence;              // What points to the cause.
+  bool is_tentative = false;         // As in Finding.
+  bool names_line = false;           // As in KernelFault.
+  std::vector<std::string> remarks;  // What later stages of a run have to add.
 
-  // Replaces a wrong output's cause, and the evidence in its reason.
+  Finding finding() const { return {cause, evidence, is_tentative}; }
+  // Replaces the cause and its evidence.
   void explain(const Finding& finding);
+  // "reason: evidence; remark; remark".
+  std::string full_reason() const;
 
-  static Judgement failure(std::string cause, std::string reason);
+  static Judgement failure(Cause cause, std::string reason);
   static Judgement skipped(std::string reason);
 };
 

@@ -130,7 +130,7 @@ std::optional<Judgement> read_row(const Tensor& rows, std::int64_t row, Permutat
     order[i] = in_range ? static_cast<std::int64_t>(value) : 0;
     if (!in_range || seen[order[i]]) {
       return Judgement::failure(
-          rows.is_poison(row * n + i) ? "unwritten" : "invalid_permutation",
+          rows.is_poison(row * n + i) ? Cause::unwritten : Cause::invalid_permutation,
           fmt::format(
               "out[{}, {}] is {}, which is {}", row, i, value,
               in_range ? "in that row already" : "not an integer from 0 to " + grouped(n - 1)));
@@ -156,7 +156,7 @@ Judgement judge_permutations(const Tensor& rows) {
     census.add(order);
     // Among 2^40 rows of 40, a chance match is rarer than once in 10^23.
     if (n >= 40 && !distinct.emplace(text + row * row_bytes, row_bytes).second) {
-      return Judgement::failure("biased_permutation",
+      return Judgement::failure(Cause::biased_permutation,
                                 fmt::format("row {} repeats an earlier row", row));
     }
   }
@@ -164,7 +164,7 @@ Judgement judge_permutations(const Tensor& rows) {
   for (const Statistic& statistic : census.statistics()) {
     if (!statistic.is_implausible()) continue;
     return Judgement::failure(
-        "biased_permutation",
+        Cause::biased_permutation,
         fmt::format("{}: {:.0f}, where chance gives {:.0f} with a standard deviation of {:.1f}",
                     statistic.what, statistic.seen, statistic.mean, std::sqrt(statistic.variance)));
   }

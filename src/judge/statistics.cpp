@@ -42,7 +42,7 @@ std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding, do
   const double chop_chance = mean(tile.chop_chance, tile.chop_count) / unit;
   if (has_final_rounding && is_spread && is_odd(chopped, chop_chance, tile.chop_count)) {
     return Finding{
-        "truncation",
+        Cause::truncation,
         fmt::format("{:.0f}% of the outputs are the reference rounded toward zero", 100 * chopped)};
   }
   for (const auto& [sum, count, cap] :
@@ -55,13 +55,13 @@ std::optional<Finding> find_in(const TileSums& tile, bool has_final_rounding, do
     const std::string ratio =
         excess > cap / 2 ? "far above" : fmt::format("at least {:.1f} times", std::sqrt(excess));
     return Finding{
-        "unknown",
+        Cause::unknown,
         fmt::format("the RMS error is {} that of the least accurate sound kernel", ratio)};
   }
   const double bias = mean(tile.bias, tile.bias_count) / unit - 1;
   if (has_final_rounding && is_odd((bias + 1) / 2, 0.5, tile.bias_count)) {
     return Finding{
-        "truncation",
+        Cause::truncation,
         fmt::format("the outputs lean toward zero by {:.2f} ULP more than any sound kernel's",
                     bias)};
   }

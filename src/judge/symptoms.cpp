@@ -33,22 +33,23 @@ Finding Symptoms::appearance() const {
   using enum Symptom;
   const std::int64_t all = std::reduce(counts_.begin(), counts_.end());
   if (count(unwritten) > 0) {
-    return {"unwritten", counted(count(unwritten), "element") + " kept the poison value"};
+    return {Cause::unwritten, counted(count(unwritten), "element") + " kept the poison value"};
   }
-  if (count(flushed) == all) return {"flush_to_zero", "each is zero in place of a subnormal value"};
+  if (count(flushed) == all)
+    return {Cause::flush_to_zero, "each is zero in place of a subnormal value"};
   if (count(truncated) > 0 && count(truncated) + count(flushed) == all) {
-    return {"truncation", "each is the right value rounded toward zero"};
+    return {Cause::truncation, "each is the right value rounded toward zero"};
   }
   if (4 * count(misrounded) > count(truncated) &&
       count(misrounded) + count(truncated) + count(flushed) == all) {
-    return {"wrong_rounding", "each is the wrong one of the two nearest values"};
+    return {Cause::wrong_rounding, "each is the wrong one of the two nearest values"};
   }
   if (count(overflowed) == all)
-    return {"overflow", "each is NaN or infinite, though the answer fits"};
+    return {Cause::overflow, "each is NaN or infinite, though the answer fits"};
   if (count(special_lost) + count(zero_sign) == all) {
-    return {"special_value", "each should be NaN, infinite or a zero of the other sign"};
+    return {Cause::special_value, "each should be NaN, infinite or a zero of the other sign"};
   }
-  return {"unknown", ""};
+  return {Cause::unknown, ""};
 }
 
 }  // namespace halfcheck

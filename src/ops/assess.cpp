@@ -85,12 +85,12 @@ Judgement assess(const Problem& problem, const Tensor& out, const Contract& cont
   const Op& op = *problem.op;
   if (problem.must_be_refused()) {
     return Judgement::failure(
-        "not_refused", "gave an output, but must refuse (a manifest does so by `requires`): " +
-                           *op.must_refuse(problem));
+        Cause::not_refused, "gave an output, but must refuse (a manifest does so by `requires`): " +
+                                *op.must_refuse(problem));
   }
   if (const TensorType wanted = problem.output_type(); out.type() != wanted) {
     return Judgement::failure(
-        out.dtype() != wanted.dtype ? "wrong_dtype" : "wrong_shape",
+        out.dtype() != wanted.dtype ? Cause::wrong_dtype : Cause::wrong_shape,
         fmt::format("out is {}, but {} was asked for", to_text(out.type()), to_text(wanted)));
   }
   if (op.judge) return op.judge(problem, out);

@@ -46,14 +46,15 @@ bool has_same_output(const CaseResult& before, const CaseResult& now) {
   return !before.output_hash.empty() && before.output_hash == now.output_hash;
 }
 
-void fail(CaseResult& result, std::string cause, std::string reason) {
+void fail(CaseResult& result, Cause cause, std::string reason) {
   result.judgement.verdict = Verdict::fail;
-  result.judgement.cause = std::move(cause);
+  result.judgement.explain({cause});
+  result.judgement.remarks.clear();
   result.judgement.reason = std::move(reason);
 }
 
 void fail_for_accuracy(CaseResult& result, const std::string& change) {
-  fail(result, "accuracy_loss",
+  fail(result, Cause::accuracy_loss,
        change + "; a replay shows these errors, and passes without the baseline");
 }
 
@@ -151,7 +152,7 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
 
 bool has_verdict(const CaseResult& result) {
   return result.judgement.verdict == Verdict::pass ||
-         (result.judgement.verdict == Verdict::fail && result.judgement.cause != "vanished");
+         (result.judgement.verdict == Verdict::fail && result.judgement.cause != Cause::vanished);
 }
 
 using Ids = std::unordered_map<std::string_view, std::size_t>;
@@ -175,16 +176,17 @@ bool is_left_to_another(const Shard* shard, const OpResult& row, const std::stri
 // the same wrong output may get another cause.
 void confirm_known_failure(const CaseResult& before, CaseResult& now, bool has_other_cases) {
   Judgement& judgement = now.judgement;
-  const std::string& earlier_cause = before.judgement.cause;
+  const Cause earlier_cause = before.judgement.cause;
   const bool may_be_renamed =
-      has_other_cases || earlier_cause == "unknown" || judgement.cause == "unknown";
+      has_other_cases || earlier_cause == Cause::unknown || judgement.cause == Cause::unknown;
   const bool had_passed = before.judgement.verdict == Verdict::pass;
   if (!had_passed &&
       (earlier_cause == judgement.cause || (may_be_renamed && has_same_output(before, now))))
     return;
   now.known_failure.clear();
-  judgement.reason += fmt::format("; it {} in the baseline, so it is no known failure",
-                                  had_passed ? "passed" : "failed as " + earlier_cause);
+  judgement.remarks.push_back(
+      fmt::format("it {} in the baseline, so it is no known failure",
+                  had_passed ? "passed" : "failed as " + name_of(earlier_cause)));
 }
 
 void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
@@ -196,14 +198,14 @@ void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
     const auto found = ids.find(earlier.id);
     if (found == ids.end()) {
       if (is_left_to_another(shard, before, earlier.id)) continue;
-      fail(vanished.emplace_back(CaseResult{.id = earlier.id}), "vanished",
+      fail(vanished.emplace_back(CaseResult{.id = earlier.id}), Cause::vanished,
            "the baseline judged this case, and this run does not have it");
       continue;
     }
     CaseResult& result = now.cases[found->second];
     const Judgement& judgement = result.judgement;
     if (judgement.verdict == Verdict::skip || judgement.verdict == Verdict::inconclusive) {
-      fail(result, "vanished",
+      fail(result, Cause::vanished,
            fmt::format("the baseline judged this case, and now it is {}: {}",
                        judgement.verdict == Verdict::skip ? "a skip" : "inconclusive",
                        judgement.reason));

@@ -111,9 +111,9 @@ void Console::print_row(const OpResult& result) {
   for (const CaseResult& each : result.cases) {
     const Judgement& judgement = each.judgement;
     print(label("", "", "") + figures("", judgement.errors) + speed(each.timing) +
-          verdict_with(
-              judgement.verdict,
-              single_line(each.id) + (judgement.reason.empty() ? "" : ": ") + judgement.reason) +
+          verdict_with(judgement.verdict, single_line(each.id) +
+                                              (judgement.reason.empty() ? "" : ": ") +
+                                              judgement.full_reason()) +
           "\n");
     for (const std::string& line : each.trace) print(label("", "", "") + indented(line));
   }

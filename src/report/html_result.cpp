@@ -53,7 +53,7 @@ Html case_section(const CaseResult& result, const std::string& tag, bool is_open
       "<div class=evidence><div>{}<dl>{}</dl></div>{}</div></details>\n",
       name_of(standing_of(result)), Html{is_open ? " open" : ""}, tag, result.id,
       figures(judgement.errors),
-      judgement.reason.empty() ? Html{} : html("<p class=reason>{}</p>", judgement.reason),
+      judgement.reason.empty() ? Html{} : html("<p class=reason>{}</p>", judgement.full_reason()),
       case_facts(result),
       judgement.wrong_map ? map_of_wrong_elements(*judgement.wrong_map) : Html{});
 }
@@ -81,13 +81,13 @@ Html failures(const OpResult& result, std::size_t most) {
     if (each.is_new_failure() && std::ranges::count(first, &each) == 0) others.push_back(&each);
   }
   const auto folded = [](const CaseResult& each) {
-    return case_section(each, each.judgement.cause, false);
+    return case_section(each, name_of(each.judgement.cause), false);
   };
   Html all =
       case_list("The first failure of each cause", first, most_causes, [&](const CaseResult& each) {
         const std::int64_t alike = failures_like(each, result);
-        return case_section(each, each.judgement.cause + (alike > 1 ? " × " + grouped(alike) : ""),
-                            true);
+        return case_section(
+            each, name_of(each.judgement.cause) + (alike > 1 ? " × " + grouped(alike) : ""), true);
       });
   const auto fold = [&](const char* noun, const Cases& cases) {
     if (cases.empty()) return;

@@ -45,8 +45,8 @@ Json describe(const WrongElement& element) {
 Json describe(const CaseResult& result) {
   const Judgement& judgement = result.judgement;
   Json object = {{"id", result.id}, {"verdict", name_of(judgement.verdict)}};
-  put_text(object, "reason", judgement.reason);
-  put_text(object, "cause", judgement.cause);
+  put_text(object, "reason", judgement.full_reason());
+  put_text(object, "cause", name_of(judgement.cause));
   put_measurements(object, judgement.errors, judgement.counts, judgement.histogram,
                    result.deterministic);
   if (judgement.worst) object["worst"] = describe(*judgement.worst);

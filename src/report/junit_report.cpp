@@ -90,7 +90,7 @@ void add_case(const CaseResult& result, const std::string& device, Suite& suite)
   };
   const Standing standing = standing_of(result);
   if (standing == Standing::fail) {
-    suite.mark(test, "failure", judgement.cause, judgement.reason, details());
+    suite.mark(test, "failure", name_of(judgement.cause), judgement.full_reason(), details());
   } else if (standing == Standing::known) {
     const std::string message = "known failure: " + result.known_failure;
     suite.mark(test, "skipped", "known_failure", message, message + "\n" + details());

@@ -86,7 +86,7 @@ std::string describe(const Failure& failure) {
   const std::int64_t alike = failures_like(*first, *row);
   return fmt::format(
       "#### {} {}: {} in {}\n\n{}{}", phrase(row->op), phrase(row->dtype),
-      phrase(first->judgement.cause), counted(alike, "case"), block("text", text),
+      phrase(name_of(first->judgement.cause)), counted(alike, "case"), block("text", text),
       first->replay.empty() ? "" : block("sh", legible(first->replay, longest_block)));
 }
 

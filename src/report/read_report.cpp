@@ -40,6 +40,11 @@ void read(const JsonInput& json, Verdict& into) {
   });
 }
 
+// A later release may name causes that this one does not know.
+void read(const JsonInput& json, Cause& into) {
+  into = find_cause(json.text()).value_or(Cause::unknown);
+}
+
 void read(const JsonInput& json, WrongElement& into);
 void read(const JsonInput& json, WrongMap& into);
 void read(const JsonInput& json, Timing& into);

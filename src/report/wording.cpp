@@ -148,7 +148,7 @@ std::vector<std::string> remarks(const OpResult& result) {
 std::vector<std::string> failure_lines(const CaseResult& result) {
   const Judgement& judgement = result.judgement;
   std::vector<std::string> lines = {
-      fmt::format("{} (cause: {})", judgement.reason, judgement.cause)};
+      fmt::format("{} (cause: {})", judgement.full_reason(), name_of(judgement.cause))};
   if (const std::optional<WrongElement>& worst = judgement.worst) {
     const bool has_range = worst->lowest_allowed < worst->highest_allowed;
     const auto text = [](double x) { return std::isnan(x) ? "nan" : fmt::format("{:.9g}", x); };
@@ -167,7 +167,7 @@ std::vector<std::string> failure_lines(const CaseResult& result) {
 }
 
 std::vector<const CaseResult*> telling_failures(const OpResult& result) {
-  std::set<std::string> causes;
+  std::set<Cause> causes;
   std::vector<const CaseResult*> failures;
   for (const CaseResult& each : result.cases) {
     if (each.is_new_failure() && causes.insert(each.judgement.cause).second) {

@@ -71,7 +71,7 @@ std::string OpResult::reason() const {
     return std::ranges::find(cases, outcome, verdict_of)->judgement.reason;
   std::map<std::string, int> causes;
   for (const CaseResult& result : cases) {
-    if (verdict_of(result) == Verdict::fail) ++causes[result.judgement.cause];
+    if (verdict_of(result) == Verdict::fail) ++causes[name_of(result.judgement.cause)];
   }
   std::vector<std::string> parts;
   parts.reserve(causes.size());

@@ -61,8 +61,8 @@ void add_row(const Group& group, const RunOptions& options, ProbeLog& probes, Re
 
 // Each step of a search would wait out the same time limit, or start the subject again.
 bool is_slow_to_repeat(const Judgement& failure) {
-  return failure.cause == "hang" || failure.cause == "crash" || failure.cause == "error" ||
-         failure.cause == "bad_answer";
+  return failure.cause == Cause::hang || failure.cause == Cause::crash ||
+         failure.cause == Cause::error || failure.cause == Cause::bad_answer;
 }
 
 bool is_all_nan(const Judgement& failure) {
@@ -87,7 +87,7 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
       group.choice.kind == SubjectChoice::Kind::kernel &&
       2 * std::ranges::count_if(row.cases, is_all_nan, &CaseResult::judgement) >
           std::ssize(row.cases);
-  std::set<std::string> causes;
+  std::set<Cause> causes;
   for (std::size_t i = 0; i < group.cases.size(); ++i) {
     const Case& recipe = group.cases[i].recipe;
     CaseResult& result = row.cases[i];
@@ -97,8 +97,8 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
       result.known_failure = known.reason;
     if (!result.is_new_failure() || !causes.insert(result.judgement.cause).second) continue;
     if (reads_poison && is_all_nan(result.judgement))
-      result.judgement.reason +=
-          R"(; a kernel that adds to its output needs "out_starts_as": "zeros")";
+      result.judgement.remarks.emplace_back(
+          R"(a kernel that adds to its output needs "out_starts_as": "zeros")");
     if (is_slow_to_repeat(result.judgement) || recipe.must_be_refused() ||
         recipe.byte_count() > 1 << 24)
       continue;

@@ -67,8 +67,8 @@ Judgement try_periodic(const Case& recipe, Subject& subject, const Contract& con
           : try_whole(problem, subject, contract, seed);
   const std::int64_t largest = largest_tensor(recipe);
   if (judgement.verdict == Verdict::fail && largest > signed_offset_limit) {
-    judgement.reason += fmt::format("; a tensor has {} elements, so is an offset held in 32 bits?",
-                                    grouped(largest));
+    judgement.remarks.push_back(fmt::format(
+        "a tensor has {} elements, so is an offset held in 32 bits?", grouped(largest)));
   }
   return judgement;
 }

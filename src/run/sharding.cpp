@@ -23,8 +23,10 @@ std::string fingerprint(const Plan& plan, std::string text) {
     text += fmt::format("\n{} {} {} {} {} {} {} {}", group.op->name, name_of(group.dtype),
                         group.choice.text, group.choice.cublas.text(), group.contract.describe(),
                         group.seed, group.policy.deterministic, known.reason);
-    text +=
-        fmt::format(" {} {} {}", join(known.cases), join(known.causes), group.policy.min_judged);
+    std::vector<std::string> causes;
+    causes.reserve(known.causes.size());
+    for (const Cause cause : known.causes) causes.push_back(name_of(cause));
+    text += fmt::format(" {} {} {}", join(known.cases), join(causes), group.policy.min_judged);
     for (const PlannedCase& planned : group.cases) text += " " + planned.recipe.id();
   }
   return fmt::format("{:016x}", std::hash<std::string>()(text));

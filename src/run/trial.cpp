@@ -44,11 +44,10 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
     if (second.verdict == Verdict::fail) {
       diagnose(problem, again, subject, contract, seed, second, options.probes);
       second.reason.insert(0, "on another run, ");
-      if (!second.observation.empty()) second.observation.insert(0, "on another run, ");
       result.judgement = second;
     } else if (demands_determinism) {
       result.judgement.verdict = Verdict::fail;
-      result.judgement.cause = "not_deterministic";
+      result.judgement.cause = Cause::not_deterministic;
       result.judgement.reason = "another run on the same inputs gave other bits";
     }
   }
@@ -57,7 +56,7 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
   for (const Case& other : op.must_differ_from(recipe)) {
     if (bytes_of(subject.run(generate(other, seed), seed)) != bytes_of(out)) continue;
     result.judgement =
-        Judgement::failure("seed_ignored", "the output is the same as for " + other.id());
+        Judgement::failure(Cause::seed_ignored, "the output is the same as for " + other.id());
     return;
   }
 }
@@ -92,11 +91,13 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
     result.judgement = Judgement::skipped(why.what());
   } catch (const KernelFault& fault) {
     result.judgement = Judgement::failure(fault.cause, fault.what());
+    result.judgement.names_line = fault.names_line;
   } catch (const Refusal& refusal) {
     result.judgement =
         recipe.must_be_refused()
             ? Judgement{.errors = Errors{}, .was_refused = true}
-            : Judgement::failure("error", fmt::format("refused a valid input: {}", refusal.what()));
+            : Judgement::failure(Cause::error,
+                                 fmt::format("refused a valid input: {}", refusal.what()));
   }
   if (result.judgement.verdict == Verdict::fail && !options.failure_folder.empty() &&
       !is_periodic(recipe)) {

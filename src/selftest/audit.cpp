@@ -50,7 +50,7 @@ class SharedCase {
 };
 
 bool names_a_cause(const Judgement& failure) {
-  return failure.cause != "unknown" && !failure.is_tentative;
+  return failure.cause != Cause::unknown && !failure.is_tentative;
 }
 
 // Where one cause is right, the search goes on until a case names one.
@@ -93,7 +93,7 @@ std::vector<Outcome> audit(const Op& op, DType dtype, const std::vector<const Va
   std::vector<Outcome> outcomes;
   outcomes.reserve(variants.size());
   for (const Variant* variant : variants) {
-    outcomes.push_back({variant, scores_causes && !variant->traits.cause.empty()});
+    outcomes.push_back({variant, scores_causes && variant->traits.cause != Cause::none});
   }
 
   std::multimap<double, Case> by_size;

@@ -13,9 +13,9 @@ std::string to_text(const Share& share) {
 
 // An f16 accumulator does overflow, too.
 bool is_rightly_named(const Outcome& outcome) {
-  const std::string& stated = outcome.variant->traits.cause;
-  const std::string& named = outcome.failure.cause;
-  return named == stated || (stated == "narrow_accumulator" && named == "overflow");
+  const Cause stated = outcome.variant->traits.cause;
+  const Cause named = outcome.failure.cause;
+  return named == stated || (stated == Cause::narrow_accumulator && named == Cause::overflow);
 }
 
 std::string what_happened(const Outcome& outcome) {
@@ -24,13 +24,13 @@ std::string what_happened(const Outcome& outcome) {
                                      : "passed " + counted(outcome.cases_passed, "case");
   }
   if (!outcome.scores_cause) return "failed " + outcome.failed_case->id();
-  const std::string& stated = outcome.variant->traits.cause;
+  const Cause stated = outcome.variant->traits.cause;
   const bool is_misnamed = !is_rightly_named(outcome);
   // A lone guess would be withdrawn.
   return fmt::format(
       "failed {} as {}{}", outcome.failed_case->id(),
-      is_misnamed && outcome.failure.is_tentative ? "unknown" : outcome.failure.cause,
-      is_misnamed ? ", not " + stated : "");
+      name_of(is_misnamed && outcome.failure.is_tentative ? Cause::unknown : outcome.failure.cause),
+      is_misnamed ? ", not " + name_of(stated) : "");
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ void Scores::count(const Outcome& outcome) {
         .count(*outcome.fails_assert_close);
   }
   if (!outcome.failed_case || !outcome.scores_cause) return;
-  const bool is_unknown = outcome.failure.cause == "unknown" || outcome.failure.is_tentative;
+  const bool is_unknown = outcome.failure.cause == Cause::unknown || outcome.failure.is_tentative;
   ++(is_rightly_named(outcome) ? cause_right : is_unknown ? cause_unknown : cause_wrong);
 }
 
@@ -72,8 +72,9 @@ Judgement judge_gate(const Outcome& outcome) {
   const std::string story = name_of(outcome.variant->fault) + ": " + what_happened(outcome);
   if (outcome.is_right()) return {.reason = story};
   return outcome.failed_case
-             ? Judgement::failure("false_alarm", story + ": " + outcome.failure.reason)
-             : Judgement::failure(outcome.variant->is_sound() ? "unjudged" : "missed", story);
+             ? Judgement::failure(Cause::false_alarm, story + ": " + outcome.failure.full_reason())
+             : Judgement::failure(outcome.variant->is_sound() ? Cause::unjudged : Cause::missed,
+                                  story);
 }
 
 }  // namespace halfcheck

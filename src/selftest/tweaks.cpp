@@ -7,8 +7,8 @@ namespace {
 
 using enum Fault;
 
-Traits caused_by(std::string cause, std::vector<DType> dtypes = {}) {
-  return {.dtypes = std::move(dtypes), .cause = std::move(cause)};
+Traits caused_by(Cause cause, std::vector<DType> dtypes = {}) {
+  return {.dtypes = std::move(dtypes), .cause = cause};
 }
 
 std::vector<Tweak>::const_iterator named(const std::vector<Tweak>& tweaks,
@@ -52,8 +52,8 @@ std::vector<Tweak> sound_intrinsics() {
 
 std::vector<Tweak> sum_faults() {
   constexpr Narrow half = Narrow::half;
-  const Traits narrow = caused_by("narrow_accumulator");
-  const Traits lost = caused_by("lost_terms");
+  const Traits narrow = caused_by(Cause::narrow_accumulator);
+  const Traits lost = caused_by(Cause::lost_terms);
   return {
       {"narrow accumulator", narrow_sum, {.accumulator = half}, narrow},
       {"narrow tree", narrow_sum, {.order = Order::tree, .accumulator = half}, narrow},
@@ -65,26 +65,35 @@ std::vector<Tweak> sum_faults() {
       {"overflowing accumulator",
        overflow,
        {.accumulator = Narrow::f16_range},
-       caused_by("overflow")},
+       caused_by(Cause::overflow)},
       {"lost tail", tail, {.terms = Terms::tail_lost}, lost},
       {"lost last term", tail, {.terms = Terms::last_lost}, lost},
       {"doubled first term", tail, {.terms = Terms::first_doubled}},
       {"doubled tail", tail, {.terms = Terms::tail_doubled}},
       {"terms lost past 65,535", index_limit, {.terms = Terms::lost_past_65535}, lost},
       {"16-bit position", index_limit, {.terms = Terms::wrapped_at_65536}},
-      {"skipped NaN", special_value, {.terms = Terms::nan_skipped}, caused_by("special_value")},
-      {"naive Kahan sum", special_value, {.order = Order::naive_kahan}, caused_by("special_value")},
+      {"skipped NaN",
+       special_value,
+       {.terms = Terms::nan_skipped},
+       caused_by(Cause::special_value)},
+      {"naive Kahan sum",
+       special_value,
+       {.order = Order::naive_kahan},
+       caused_by(Cause::special_value)},
       {"flushed inputs",
        special_value,
        {.flushes_inputs = true},
-       caused_by("flush_to_zero", {DType::f16})},
+       caused_by(Cause::flush_to_zero, {DType::f16})},
   };
 }
 
 std::vector<Tweak> product_faults() {
   return {
       {"narrow products", narrow_operand, {.products = Narrow::half}},
-      {"overflowing products", overflow, {.products = Narrow::f16_range}, caused_by("overflow")},
+      {"overflowing products",
+       overflow,
+       {.products = Narrow::f16_range},
+       caused_by(Cause::overflow)},
       {"tf32 operands", narrow_operand, {.operands = Narrow::tf32}, {{DType::f32}}},
       {"bf16 operands", narrow_operand, {.operands = Narrow::bf16}, {{DType::f16}}},
       {"f16 operands", narrow_operand, {.operands = Narrow::f16}, {{DType::bf16}}},
@@ -96,29 +105,29 @@ std::vector<Tweak> store_faults() {
       {"truncating store",
        rounding,
        {.store = Store::truncating},
-       caused_by("truncation", half_dtypes)},
+       caused_by(Cause::truncation, half_dtypes)},
       {"store that rounds twice",
        rounding,
        {.store = Store::twice},
-       caused_by("wrong_rounding", half_dtypes)},
+       caused_by(Cause::wrong_rounding, half_dtypes)},
       {"flushing store",
        special_value,
        {.store = Store::flushing},
-       caused_by("flush_to_zero", {DType::f16})},
+       caused_by(Cause::flush_to_zero, {DType::f16})},
       {"saturating store", special_value, {.store = Store::saturating}},
   };
 }
 
 std::vector<Tweak> unwritten_faults() {
-  return {{"unwritten tail", tail, {.store = Store::tail_unwritten}, caused_by("unwritten")},
+  return {{"unwritten tail", tail, {.store = Store::tail_unwritten}, caused_by(Cause::unwritten)},
           {"unwritten past 65,535",
            index_limit,
            {.store = Store::unwritten_past_65535},
-           caused_by("unwritten")}};
+           caused_by(Cause::unwritten)}};
 }
 
 std::vector<Tweak> unwritten_row_faults() {
-  const Traits unwritten = caused_by("unwritten");
+  const Traits unwritten = caused_by(Cause::unwritten);
   return {
       {"unwritten row tails", tail, {.store = Store::row_tails_unwritten}, unwritten},
       {"65,535 rows at most", index_limit, {.store = Store::rows_unwritten_past_65535}, unwritten},
@@ -168,7 +177,7 @@ std::vector<Tweak> two_wave_faults() {
   return {{"two waves of rows at most",
            index_limit,
            {.store = Store::rows_unwritten_past_264},
-           caused_by("unwritten")}};
+           caused_by(Cause::unwritten)}};
 }
 
 std::vector<std::string> length_bands(const std::string& length) {

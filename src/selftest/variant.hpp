@@ -6,6 +6,7 @@
 
 #include "selftest/machine.hpp"
 #include "subjects/subject.hpp"
+#include "support/cause.hpp"
 
 // Variants: CPU stand-ins for kernels, sound or faulty, that the standard cases are tried on.
 namespace halfcheck {
@@ -33,7 +34,7 @@ struct Traits {
   // The switches act only in cases where this holds: "n >= 1024 && has(padding_idx)". It reads the
   // op's dimensions, attributes and inputs, and `offset`, `index` and `from` as an id spells them.
   std::string when;
-  std::string cause;  // What a report should name, if only one answer is right.
+  Cause cause = Cause::none;  // What a report should name, if only one answer is right.
 };
 
 struct Variant {

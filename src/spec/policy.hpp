@@ -3,15 +3,17 @@
 #include <string>
 #include <vector>
 
+#include "support/cause.hpp"
+
 namespace halfcheck {
 
 // Failures that a team knows of, which do not fail the run.
 struct KnownFailure {
-  std::string reason;               // Empty if there are none.
-  std::vector<std::string> cases;   // Shell patterns of their ids. Empty for any.
-  std::vector<std::string> causes;  // Empty for the numerical ones.
+  std::string reason;              // Empty if there are none.
+  std::vector<std::string> cases;  // Shell patterns of their ids. Empty for any.
+  std::vector<Cause> causes;       // Empty for the numerical ones.
 
-  bool covers(const std::string& id, const std::string& cause) const;
+  bool covers(const std::string& id, Cause cause) const;
   friend bool operator==(const KnownFailure&, const KnownFailure&) = default;
 };
 

@@ -52,14 +52,16 @@ KnownFailure read_known_failure(const JsonInput& json) {
   if (split(known.reason, '\n').empty()) json.fail("give the reason");
   if (!json.is_object()) return known;
   json.allow_keys({"reason", "cases", "causes"});
-  for (const auto& [key, list] : {std::pair{"cases", &known.cases}, {"causes", &known.causes}}) {
+  std::vector<std::string> causes;
+  for (const auto& [key, list] : {std::pair{"cases", &known.cases}, {"causes", &causes}}) {
     if (!json.find(key)) continue;
     for (const JsonInput& item : nonempty_items(json.at(key)))
       list->push_back(lowercase(item.text()));
   }
-  for (const std::string& cause : known.causes) {
+  for (const std::string& cause : causes) {
     if (std::ranges::count(known_causes(), cause) == 0)
       json.at("causes").fail(unknown_name("cause", cause, known_causes()));
+    known.causes.push_back(*find_cause(cause));
   }
   return known;
 }

@@ -155,7 +155,7 @@ Tensor CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed
     const std::scoped_lock lock(mutex_);
     count_loss(problem, start_time_);
     refuse_full_disk(error.what() + log);
-    throw KernelFault("bad_answer",
+    throw KernelFault(Cause::bad_answer,
                       fmt::format("the command answered ok, but {}{}", error.what(), log));
   }
 }
@@ -207,10 +207,12 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
       throw CannotRun(why_it_cannot_start_);
     }
     refuse_full_disk(failure.what() + log);
-    if (!hung) throw KernelFault("crash", fmt::format("the command {}{}", failure.what(), log));
-    throw KernelFault("hang", fmt::format("the command printed no status of ok, unsupported or "
-                                          "error within the --timeout of {:g} s{}",
-                                          limits_.timeout.count(), log));
+    if (!hung)
+      throw KernelFault(Cause::crash, fmt::format("the command {}{}", failure.what(), log));
+    throw KernelFault(Cause::hang,
+                      fmt::format("the command printed no status of ok, unsupported or "
+                                  "error within the --timeout of {:g} s{}",
+                                  limits_.timeout.count(), log));
   }
   has_ever_started_ = true;
   if (is_new) start_time_ = Clock::now() - asked;

@@ -57,7 +57,7 @@ Tensor converted(const Tensor& tensor, DType dtype) {
 }
 
 InputModified::InputModified(const std::string& name, std::size_t element)
-    : KernelFault("input_modified",
+    : KernelFault(Cause::input_modified,
                   fmt::format("changed element {} of its input '{}'", element, name)),
       input(name) {}
 
@@ -134,7 +134,7 @@ void GuardedBuffers::check_guards(const Buffer& buffer) const {
   const auto check = [&](std::int64_t start, std::size_t bytes) {
     const auto expected = std::as_bytes(std::span(words)).first(bytes);
     if (const auto changed = first_change(*session_, buffer.data + start, expected)) {
-      throw KernelFault("out_of_bounds",
+      throw KernelFault(Cause::out_of_bounds,
                         fmt::format("wrote outside '{}', at byte {} of a buffer of {}", layout.name,
                                     start + static_cast<std::int64_t>(*changed), layout.bytes));
     }

@@ -2,7 +2,8 @@
 
 #include <stdexcept>
 #include <string>
-#include <utility>
+
+#include "support/cause.hpp"
 
 namespace halfcheck {
 
@@ -28,10 +29,11 @@ struct Refusal : std::runtime_error {
 
 // The subject crashed, hung or touched memory that is not its own. That fails the case.
 struct KernelFault : std::runtime_error {
-  KernelFault(std::string fault_cause, const std::string& message)
-      : std::runtime_error(message), cause(std::move(fault_cause)) {}
+  KernelFault(Cause why, const std::string& message, bool message_names_line = false)
+      : std::runtime_error(message), cause(why), names_line(message_names_line) {}
 
-  std::string cause;  // As reports spell it: "out_of_bounds", "misaligned", "hang", ...
+  Cause cause;
+  bool names_line;  // The message says where in the kernel's source it happened.
 };
 
 }  // namespace halfcheck

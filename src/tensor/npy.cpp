@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <set>
+#include <utility>
 
 #include "support/errors.hpp"
 #include "support/memory_limit.hpp"

@@ -40,7 +40,7 @@ class WithDoubles : public testing::Test {
   TemporaryFolder folder_;
 };
 
-inline auto throws_fault(const std::string& cause, const std::string& words) {
+inline auto throws_fault(Cause cause, const std::string& words) {
   using namespace testing;
   return Throws<KernelFault>(
       AllOf(Field(&KernelFault::cause, cause), Property(&KernelFault::what, HasSubstr(words))));

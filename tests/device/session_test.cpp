@@ -120,8 +120,8 @@ TEST_F(CudaSession, ACaseLargerThanTheGpuIsASkip) {
 
 TEST_F(CudaSession, AFaultCostsOneCase) {
   open();
-  EXPECT_THAT([&] { store(1, {}, 1 << 30); }, throws_fault("out_of_bounds", "store faulted"));
-  EXPECT_THAT([&] { store(2, {}, 1); }, throws_fault("misaligned", "store faulted"));
+  EXPECT_THAT([&] { store(1, {}, 1 << 30); }, throws_fault(Cause::out_of_bounds, "store faulted"));
+  EXPECT_THAT([&] { store(2, {}, 1); }, throws_fault(Cause::misaligned, "store faulted"));
   EXPECT_EQ(store(3), 3);
   EXPECT_EQ(count("cuInit"), 3);
   EXPECT_EQ(count("cuModuleLoadDataEx"), 3);
@@ -132,13 +132,13 @@ TEST_F(CudaSession, ASessionIsOverAfterItsFault) {
   const auto session = device_->open(0);
   const DeviceAddress buffer = session->allocate({.bytes = 4});
   const Launch launch{.entry = "store", .arguments = {bytes_of(buffer), bytes_of(1)}};
-  EXPECT_THAT([&] { session->launch(*module_, launch); }, throws_fault("trap", "710"));
+  EXPECT_THAT([&] { session->launch(*module_, launch); }, throws_fault(Cause::trap, "710"));
   EXPECT_THAT([&] { session->write(buffer, bytes_of(0)); }, throws_saying<CannotRun>("lost"));
 }
 
 TEST_F(CudaSession, AHangCostsOneCase) {
   open("cuCtxSynchronize=hang", 1s);
-  EXPECT_THAT([&] { store(1); }, throws_fault("hang", "still running after 1 s"));
+  EXPECT_THAT([&] { store(1); }, throws_fault(Cause::hang, "still running after 1 s"));
   EXPECT_EQ(store(2), 2);
 }
 
@@ -169,13 +169,14 @@ TEST_F(CudaSession, AsksForSharedMemoryPast48KiB) {
   EXPECT_EQ(count("cuFuncSetAttribute"), 0);
   EXPECT_EQ(store(2, {.shared_bytes = 49'153}), 2);
   EXPECT_EQ(store(3, {.shared_bytes = 232'448}), 3);
-  EXPECT_THAT([&] { store(4, {.shared_bytes = 232'449}); },
-              throws_fault("launch", "232,449 bytes of shared memory, but the GPU allows 232,448"));
+  EXPECT_THAT(
+      [&] { store(4, {.shared_bytes = 232'449}); },
+      throws_fault(Cause::launch, "232,449 bytes of shared memory, but the GPU allows 232,448"));
 }
 
 TEST_F(CudaSession, ARefusedLaunchNeedsNoRestart) {
   open();
-  EXPECT_THAT([&] { store(1, {.block = {2048}}); }, throws_fault("launch", "block 2048x1x1"));
+  EXPECT_THAT([&] { store(1, {.block = {2048}}); }, throws_fault(Cause::launch, "block 2048x1x1"));
   EXPECT_EQ(store(2), 2);
   EXPECT_EQ(count("cuInit"), 1);
 }

@@ -66,7 +66,7 @@ std::string outcome(const std::function<void()>& action) {
   try {
     action();
   } catch (const KernelFault& fault) {
-    return fault.cause + ": " + fault.what();
+    return name_of(fault.cause) + ": " + fault.what();
   } catch (const CannotRun& error) {
     return std::string("cannot run: ") + error.what();
   } catch (const InputError& error) {

@@ -34,7 +34,7 @@ TEST(Comparison, MeasuresFromTheUnroundedReference) {
   EXPECT_EQ(right.errors->max_relative, 1.0 / 515);
 
   const Judgement truncated = judge(bf16, 512, {515});
-  EXPECT_EQ(truncated.cause, "truncation");
+  EXPECT_EQ(truncated.cause, Cause::truncation);
   EXPECT_EQ(truncated.errors->max_ulp, 0.75);
   EXPECT_EQ(truncated.worst->expected_bits, 0x4401);
   EXPECT_EQ(truncated.worst->got_bits, 0x4400);
@@ -45,7 +45,7 @@ TEST(Comparison, ATieMayGoEitherWayInASumButNotInACast) {
   EXPECT_EQ(judge(e5m2, 10, {9}).counts.ties_away, 1);
   EXPECT_TRUE(passes(e5m2, 10, {9}));
   EXPECT_TRUE(passes(e5m2, 8, {9}, {}, true));
-  EXPECT_EQ(judge(e5m2, 10, {9}, {}, true).cause, "wrong_rounding");
+  EXPECT_EQ(judge(e5m2, 10, {9}, {}, true).cause, Cause::wrong_rounding);
 }
 
 TEST(Comparison, TheSignOfZeroMattersOnlyForExactBits) {
@@ -69,7 +69,7 @@ TEST(Comparison, ExpectsInfinityWhereTheAnswerDoesNotFit) {
   EXPECT_TRUE(passes(f16, INFINITY, {80000}));
   EXPECT_FALSE(passes(f16, 65504, {80000}));
   EXPECT_FALSE(passes(f16, -INFINITY, {80000}));
-  EXPECT_EQ(judge(f16, INFINITY, {65519}).cause, "overflow");
+  EXPECT_EQ(judge(f16, INFINITY, {65519}).cause, Cause::overflow);
   EXPECT_TRUE(passes(f16, INFINITY, {65519, 2}));
 }
 
@@ -97,9 +97,9 @@ TEST(Comparison, AToleranceReplacesTheBound) {
 }
 
 TEST(Comparison, NamesUnwrittenAndFlushedOutputs) {
-  EXPECT_EQ(judge(Tensor::poisoned({f16, {1}}), {{1}}).cause, "unwritten");
-  EXPECT_EQ(judge(Tensor::poisoned({boolean, {1}}), {{1}}).cause, "unwritten");
-  EXPECT_EQ(judge(f16, 0, {0x1p-20}).cause, "flush_to_zero");
+  EXPECT_EQ(judge(Tensor::poisoned({f16, {1}}), {{1}}).cause, Cause::unwritten);
+  EXPECT_EQ(judge(Tensor::poisoned({boolean, {1}}), {{1}}).cause, Cause::unwritten);
+  EXPECT_EQ(judge(f16, 0, {0x1p-20}).cause, Cause::flush_to_zero);
 }
 
 // The host's own f64 to f32 conversion says which results the interval holds.

@@ -36,21 +36,21 @@ TEST(Permutations, AFairShufflePasses) {
 }
 
 TEST(Permutations, ValuesThatTheDtypeCannotHoldFail) {
-  EXPECT_EQ(judge(2050, 1, fair).cause, "invalid_permutation");
+  EXPECT_EQ(judge(2050, 1, fair).cause, Cause::invalid_permutation);
 }
 
 TEST(Permutations, SwappingWithAnyPlaceIsBiased) {
   const auto naive = [](Row& row, std::mt19937& random) {
     for (double& value : row) std::swap(value, row[random() % row.size()]);
   };
-  EXPECT_EQ(judge(4, 20000, naive).cause, "biased_permutation");
+  EXPECT_EQ(judge(4, 20000, naive).cause, Cause::biased_permutation);
 }
 
 TEST(Permutations, SingleCyclesAreBiased) {
   const auto sattolo = [](Row& row, std::mt19937& random) {
     for (std::size_t i = row.size() - 1; i > 0; --i) std::swap(row[i], row[random() % i]);
   };
-  EXPECT_EQ(judge(257, 300, sattolo).cause, "biased_permutation");
+  EXPECT_EQ(judge(257, 300, sattolo).cause, Cause::biased_permutation);
 }
 
 TEST(Permutations, TiedSortKeysAreBiased) {
@@ -59,12 +59,12 @@ TEST(Permutations, TiedSortKeysAreBiased) {
     std::ranges::generate(keys, std::ref(random));
     std::ranges::stable_sort(row, {}, [&](double i) { return keys[static_cast<std::size_t>(i)]; });
   };
-  EXPECT_EQ(judge(2049, 800, by_short_keys).cause, "biased_permutation");
+  EXPECT_EQ(judge(2049, 800, by_short_keys).cause, Cause::biased_permutation);
 }
 
 TEST(Permutations, RowsThatShareASeedFail) {
   const auto same = [](Row& row, std::mt19937&) { std::ranges::shuffle(row, std::mt19937(1)); };
-  EXPECT_EQ(judge(100, 2, same).cause, "biased_permutation");
+  EXPECT_EQ(judge(100, 2, same).cause, Cause::biased_permutation);
 }
 
 }  // namespace

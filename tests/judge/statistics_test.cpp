@@ -106,7 +106,7 @@ TEST_P(LongSums, SoundOnesPassAndFaultyOnesFail) {
   EXPECT_NE(
       sums.judge(accumulate(format, Rounding::nearest_even, 16), {.accumulator = dtype}).verdict,
       Verdict::fail);
-  EXPECT_EQ(sums.judge(truncating_store(format)).cause, "truncation");
+  EXPECT_EQ(sums.judge(truncating_store(format)).cause, Cause::truncation);
 }
 
 INSTANTIATE_TEST_SUITE_P(Statistics, LongSums,

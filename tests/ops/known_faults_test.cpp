@@ -62,8 +62,8 @@ TEST(KnownFaults, PermutationPastTheLimit) {
 
 TEST(KnownFaults, WrongOutputType) {
   const Problem problem = example("dot", f16, "n=1", {{"x", {0}}, {"y", {0}}});
-  EXPECT_EQ(assess(problem, Tensor({f32, {}}), {}).cause, "wrong_dtype");
-  EXPECT_EQ(assess(problem, Tensor({f16, {1}}), {}).cause, "wrong_shape");
+  EXPECT_EQ(assess(problem, Tensor({f32, {}}), {}).cause, Cause::wrong_dtype);
+  EXPECT_EQ(assess(problem, Tensor({f16, {1}}), {}).cause, Cause::wrong_shape);
 }
 
 }  // namespace

@@ -140,7 +140,7 @@ TEST(Products, TheThreadCountChangesNoFigure) {
     const Judgement on_all = assess(problem, out, {});
     const tbb::global_control one(tbb::global_control::max_allowed_parallelism, 1);
     const Judgement on_one = assess(problem, out, {});
-    EXPECT_EQ(on_one.reason, on_all.reason);
+    EXPECT_EQ(on_one.full_reason(), on_all.full_reason());
     EXPECT_EQ(on_one.errors.value_or(Errors{}).over_bound,
               on_all.errors.value_or(Errors{}).over_bound);
   }

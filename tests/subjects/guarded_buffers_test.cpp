@@ -31,7 +31,7 @@ class Guards : public testing::Test {
     buffers.finish();
     return "none";
   } catch (const KernelFault& fault) {
-    return fault.cause + ": " + fault.what();
+    return name_of(fault.cause) + ": " + fault.what();
   }
 
   std::unique_ptr<Device> device = make_emulator();

@@ -11,20 +11,20 @@
 namespace halfcheck {
 namespace {
 
-// Null for an error that is not the kernel's doing, such as a failing memory chip.
-const char* fault_cause(CUresult result) {
+// Nothing for an error that is not the kernel's doing, such as a failing memory chip.
+std::optional<Cause> fault_cause(CUresult result) {
   switch (result) {
     case CUDA_ERROR_ILLEGAL_ADDRESS:
-    case CUDA_ERROR_INVALID_ADDRESS_SPACE: return "out_of_bounds";
-    case CUDA_ERROR_MISALIGNED_ADDRESS: return "misaligned";
-    case CUDA_ERROR_LAUNCH_TIMEOUT: return "hang";
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE: return Cause::out_of_bounds;
+    case CUDA_ERROR_MISALIGNED_ADDRESS: return Cause::misaligned;
+    case CUDA_ERROR_LAUNCH_TIMEOUT: return Cause::hang;
     case CUDA_ERROR_ASSERT:
     case CUDA_ERROR_HARDWARE_STACK_ERROR:
     case CUDA_ERROR_ILLEGAL_INSTRUCTION:
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
-    case CUDA_ERROR_TENSOR_MEMORY_LEAK: return "trap";
-    default: return nullptr;
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK: return Cause::trap;
+    default: return std::nullopt;
   }
 }
 
@@ -136,7 +136,7 @@ void Gpu::enqueue(std::uint64_t module, Launch launch) const {
                                          shared_bytes, nullptr, pointers.data(), nullptr);
   if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) {
     throw KernelFault(
-        "launch",
+        Cause::launch,
         fmt::format("the GPU refuses grid {} and block {} for {}, which takes up to {} threads a "
                     "block: {}",
                     to_text(grid), to_text(block), entry,
@@ -174,7 +174,7 @@ void Gpu::reserve_shared_memory(CUfunction kernel, const Launch& launch) const {
   const std::int64_t total = dynamic + attribute(kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   const int limit = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   if (total > limit) {
-    throw KernelFault("launch",
+    throw KernelFault(Cause::launch,
                       fmt::format("{} needs {} bytes of shared memory, but the GPU allows {}",
                                   launch.entry, grouped(total), grouped(limit)));
   }
@@ -185,8 +185,8 @@ void Gpu::reserve_shared_memory(CUfunction kernel, const Launch& launch) const {
 void Gpu::await(std::string_view culprit) const { check_run(driver_.synchronize(), culprit); }
 
 void Gpu::check_run(CUresult result, std::string_view culprit) const {
-  if (const char* cause = fault_cause(result)) {
-    throw KernelFault(cause, fmt::format("{} faulted: {}", culprit, driver_.explain(result)));
+  if (const std::optional<Cause> cause = fault_cause(result)) {
+    throw KernelFault(*cause, fmt::format("{} faulted: {}", culprit, driver_.explain(result)));
   }
   driver_.check(result, fmt::format("run {}", culprit));
 }

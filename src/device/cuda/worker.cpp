@@ -67,7 +67,8 @@ Reply Worker::ask(const Question& question) {
   const std::string message = with_log(reply.strings[0]);
   if (reply.head.needs_restart) stop();
   switch (reply.head.outcome) {
-    case Outcome::fault: throw KernelFault(reply.strings[1], message);
+    case Outcome::fault:
+      throw KernelFault(find_cause(reply.strings[1]).value_or(Cause::crash), message);
     case Outcome::refusal: throw Refusal(message);
     case Outcome::unsupported: throw Unsupported(message);
     case Outcome::input_error: throw InputError(message);
@@ -88,13 +89,13 @@ Reply Worker::exchange(const Question& question) {
   } catch (const ProcessTimeout&) {
     if (!is_subject) return lost(Outcome::cannot_run, {"the NVIDIA driver stopped answering"});
     const double seconds = std::chrono::duration<double>(kernel_limit_).count();
-    return lost(Outcome::fault,
-                {fmt::format("the kernel was still running after {:g} s", seconds), "hang"});
+    return lost(Outcome::fault, {fmt::format("the kernel was still running after {:g} s", seconds),
+                                 name_of(Cause::hang)});
   } catch (const ProcessFailure& failure) {
     // cuBLAS runs host code, so it can crash the worker. A kernel cannot.
     const bool is_blas = std::holds_alternative<BlasCall>(question.head);
     return lost(is_blas ? Outcome::fault : Outcome::cannot_run,
-                {fmt::format("the GPU worker {}", failure.what()), "crash"});
+                {fmt::format("the GPU worker {}", failure.what()), name_of(Cause::crash)});
   }
 }
 

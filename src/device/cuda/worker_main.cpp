@@ -25,7 +25,7 @@ class Server {
       return std::visit([&](const auto& request) { return serve(request, question.strings); },
                         question.head);
     } catch (const KernelFault& fault) {
-      return failure(Outcome::fault, {fault.what(), fault.cause});
+      return failure(Outcome::fault, {fault.what(), name_of(fault.cause)});
     } catch (const Refusal& refusal) {
       return failure(Outcome::refusal, {refusal.what()});
     } catch (const Unsupported& why) {

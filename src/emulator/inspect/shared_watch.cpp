@@ -160,7 +160,7 @@ void SharedWatch::fault(const Cell& cell, const Record& earlier, const Record& n
   Event other = Event::of(code[earlier.step], warp, 0);
   other.thread = earlier.thread;
   const Site site = other.site();
-  warp.fault(code[now.step], now.thread % warp_size, "race",
+  warp.fault(code[now.step], now.thread % warp_size, Cause::race,
              fmt::format("{} {}, which another warp {} at {} ({}), with no "
                          "barrier between",
                          writes ? "writes" : "reads",

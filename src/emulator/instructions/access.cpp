@@ -36,7 +36,7 @@ void fault_access(const Instruction& instruction, Warp& warp, const Access& acce
   const Region region =
       region_for(warp, {.space = Space::generic, .intent = Intent::read}, address);
   if (region.space == Space::generic) {
-    warp.fault(instruction, lane, "out_of_bounds",
+    warp.fault(instruction, lane, Cause::out_of_bounds,
                fmt::format("{} at address {:#x}, which is in no buffer", action, address));
   }
   const Grid& grid = warp.block().grid;
@@ -53,7 +53,7 @@ void fault_access(const Instruction& instruction, Warp& warp, const Access& acce
     const bool is_constant = region.space == Space::constant && access.intent == Intent::write;
     why = is_constant ? "which is read-only" : "which is read-only or in another state space";
   }
-  warp.fault(instruction, lane, is_inside ? "misaligned" : "out_of_bounds",
+  warp.fault(instruction, lane, is_inside ? Cause::misaligned : Cause::out_of_bounds,
              fmt::format("{} at {}, {}", action, place.text(), why));
 }
 

@@ -44,7 +44,7 @@ void run_copy(const Instruction& instruction, Warp& warp) {
   for (const unsigned lane : Lanes{warp.active}) {
     source.bytes = sizes[lane];
     if (source.bytes > bytes)
-      warp.fault(instruction, lane, "out_of_bounds", "has a source size above its copy size");
+      warp.fault(instruction, lane, Cause::out_of_bounds, "has a source size above its copy size");
     if (!all_whole)
       from[lane] = source.bytes == 0 ? to[lane] : locate(instruction, warp, source, lane);
     PendingCopies& pending = warp.pending_copies[lane];

@@ -19,7 +19,7 @@ void decode_bra(Decoder& d) {
 }
 
 void run_trap(const Instruction& instruction, Warp& warp) {
-  warp.fault(instruction, first_lane(warp.active), "trap", "stops the kernel");
+  warp.fault(instruction, first_lane(warp.active), Cause::trap, "stops the kernel");
 }
 
 // A chain of compares and branches, and a trap for an index past the list.

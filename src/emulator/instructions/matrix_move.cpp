@@ -104,7 +104,7 @@ constexpr auto opcodes = std::to_array<Opcode>({
 
 void require_whole_warp(const Instruction& instruction, const Warp& warp) {
   if (warp.active == all_lanes) return;
-  warp.fault(instruction, first_lane(warp.active), "trap", "needs all 32 threads of its warp");
+  warp.fault(instruction, first_lane(warp.active), Cause::trap, "needs all 32 threads of its warp");
 }
 
 Opcodes matrix_move_opcodes() { return opcodes; }

@@ -135,7 +135,7 @@ void run_printf(const Instruction& instruction, Warp& warp) {
 void run_assert_fail(const Instruction& instruction, Warp& warp) {
   const Thread thread{instruction, warp, first_lane(warp.active)};
   warp.fault(
-      instruction, thread.lane, "trap",
+      instruction, thread.lane, Cause::trap,
       printable(fmt::format("fails the assertion `{}` at {}:{}", thread.string(thread.pointer(0)),
                             thread.string(thread.pointer(1)),
                             thread.read<std::uint32_t>(thread.parameter(2)))));

@@ -85,7 +85,7 @@ std::uint64_t gather(const PendingReads::Read& read, Warp& warp, Tile* to, bool 
 void finish(const PendingReads::Read& read, Warp& warp) {
   std::array<Tile, depth * most_panels> tiles;
   if (gather(read, warp, tiles.data()) == read.checksum) return;
-  warp.fault(*read.instruction, 0, "race",
+  warp.fault(*read.instruction, 0, Cause::race,
              "reads shared memory that was overwritten before a wgmma.wait_group covered it");
 }
 
@@ -123,7 +123,7 @@ void negate(Tile& tile, unsigned element_bytes) {
 void run_wgmma(const Instruction& instruction, Warp& warp) {
   require_whole_warp(instruction, warp);
   if ((warp.index() / warpgroup_warps + 1) * warpgroup_warps > warp.block().grid.warps_per_block)
-    warp.fault(instruction, 0, "trap", "needs all 128 threads of its warpgroup");
+    warp.fault(instruction, 0, Cause::trap, "needs all 128 threads of its warpgroup");
   const auto form = std::bit_cast<ProductForm>(instruction.offset);
   const auto options = std::bit_cast<Options>(instruction.mode);
   const unsigned results = options.panels * accumulator_tiles(form.d);

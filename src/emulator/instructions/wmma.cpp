@@ -57,7 +57,7 @@ std::byte* locate_matrix(const Instruction& instruction, Warp& warp, const Acces
   const DeviceAddress address = address_in(warp, access, 0);
   std::byte* const first = locate(instruction, warp, access, address, 0);
   if (same_slot(address, local_window))
-    warp.fault(instruction, 0, "out_of_bounds", "cannot reach local memory");
+    warp.fault(instruction, 0, Cause::out_of_bounds, "cannot reach local memory");
   for (const unsigned line : {1U, lines - 1})
     locate(instruction, warp, access, address + line * stride, 0);
   return first;
@@ -84,7 +84,7 @@ void require_uniform(const Instruction& instruction, const Warp& warp, Operand o
   const Mask lanes = operand.lane_bytes == 8 ? differing(warp.row<std::uint64_t>(operand))
                                              : differing(warp.row<std::uint32_t>(operand));
   if (lanes != 0) {
-    warp.fault(instruction, first_lane(lanes), "trap",
+    warp.fault(instruction, first_lane(lanes), Cause::trap,
                "has another address or stride than the first thread of its warp");
   }
 }

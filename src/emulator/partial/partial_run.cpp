@@ -51,12 +51,13 @@ void PartialRun::require_reach(DeviceAddress buffer, Intent intent, std::int64_t
   const SparseAllocation& allocation = buffer_at(buffer).allocation();
   const bool stores = intent == Intent::write;
   throw KernelFault(
-      stores ? "unwritten" : "lost_terms",
+      stores ? Cause::unwritten : Cause::lost_terms,
       fmt::format("{}: no {} can reach past element {} of '{}', which has {}; is an offset held "
                   "in 32 bits?",
                   describe_place(furthest->ptx_file, furthest->origin), stores ? "store" : "load",
                   grouped(static_cast<std::int64_t>(reached)), allocation.name,
-                  grouped(static_cast<std::int64_t>(allocation.bytes / element_bytes))));
+                  grouped(static_cast<std::int64_t>(allocation.bytes / element_bytes))),
+      true);
 }
 
 void PartialRun::run(const Grid& grid, const Draft& draft,
@@ -110,7 +111,7 @@ bool PartialRun::run_block(Block& block, std::uint64_t most_work, bool synchroni
   } catch (const Stop& stop) {
     obstacle_ = stop.what();
   } catch (const KernelFault& fault) {
-    if (!synchronises || fault.cause != "trap") throw;
+    if (!synchronises || fault.cause != Cause::trap) throw;
     obstacle_ = "a block traps, maybe as it waits for one that was left out";
   }
   return false;

@@ -73,19 +73,20 @@ void add_element_faults(VariantList<Switches>& list, const std::string& where, s
   const std::vector<DType> narrower = {f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m3, e3m2, e2m1};
   const std::vector<DType> with_signed_zero = {f32, f16, bf16, e4m3, e5m2, e2m3, e3m2, e2m1};
   const auto add = [&](const std::string& name, Fault fault, Switches switches,
-                       const std::vector<DType>& dtypes, const std::string& cause = "") {
+                       const std::vector<DType>& dtypes, Cause cause = Cause::none) {
     switches.vector = vector;
     list.faulty(where + name, fault, switches, {dtypes, when, cause});
   };
-  add("truncates", rounding, {.math = {.store = Store::truncating}}, narrower, "truncation");
+  add("truncates", rounding, {.math = {.store = Store::truncating}}, narrower, Cause::truncation);
   add("rounds ties away", rounding, {.math = {.store = Store::ties_away}}, narrower,
-      "wrong_rounding");
-  add("flushes", special_value, {.math = {.store = Store::flushing}}, {}, "flush_to_zero");
+      Cause::wrong_rounding);
+  add("flushes", special_value, {.math = {.store = Store::flushing}}, {}, Cause::flush_to_zero);
   add("loses zero's sign", special_value, {.math = {.store = Store::unsigned_zero}},
-      with_signed_zero, "special_value");
+      with_signed_zero, Cause::special_value);
   add("clamps", special_value, {.slip = Slip::clamps}, with_nan);
   add("ignores saturate", missing_case, {.slip = Slip::ignores_saturate}, with_nan);
-  add("turns NaN to zero", special_value, {.slip = Slip::nan_to_zero}, with_nan, "special_value");
+  add("turns NaN to zero", special_value, {.slip = Slip::nan_to_zero}, with_nan,
+      Cause::special_value);
 }
 
 }  // namespace
@@ -99,15 +100,15 @@ std::vector<OpVariants> cast_variants() {
   add_element_faults(list, "tail of 8 ", 8, "n > 65535");
   list.add(unwritten_faults());
   list.faulty("rounds twice", rounding, {.math = {.store = Store::twice}},
-              {.cause = "wrong_rounding"});
+              {.cause = Cause::wrong_rounding});
   list.faulty("through f32", rounding, {.slip = Slip::through_f32},
               {{f16, bf16, e4m3, e5m2, e2m1}, "from == 'f64'"});
   list.faulty("through f16", rounding, {.slip = Slip::through_f16},
               {{f32, bf16, e4m3, e5m2, e2m1}, "from == 'f32'"});
   list.faulty("NaN payload shifted out", special_value, {.slip = Slip::payload_shifted_out},
-              {{f16, bf16, e5m2}, "from == 'f32'", "special_value"});
+              {{f16, bf16, e5m2}, "from == 'f32'", Cause::special_value});
   list.faulty("NaN widened to 480", special_value, {.slip = Slip::nan_code_widened},
-              {{f32, f16, bf16}, "from == 'e4m3'", "special_value"});
+              {{f32, f16, bf16}, "from == 'e4m3'", Cause::special_value});
   return {list.take()};
 }
 

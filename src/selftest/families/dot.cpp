@@ -50,7 +50,7 @@ std::vector<OpVariants> dot_variants() {
   list.faulty("incx used for y", Fault::tail, {.shares_incx = true});
   list.faulty("16-bit offset", Fault::index_limit, {.short_offsets = true}, {.when = "incx > 1"});
   list.faulty("empty sum unwritten", Fault::missing_case, {.skips_empty = true},
-              {.cause = "unwritten"});
+              {.cause = Cause::unwritten});
   return {list.take()};
 }
 

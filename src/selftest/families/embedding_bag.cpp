@@ -261,7 +261,7 @@ OpVariants forward_variants() {
              {half_dtypes, "mode == 'mean'"});
   for (const std::string when : {"", "has(padding_idx)"}) {
     list.faulty("sum overflows before the mean", overflow, {.mean = Mean::sum_rounded},
-                {{DType::f16}, when, "overflow"});
+                {{DType::f16}, when, Cause::overflow});
     list.faulty("empty mean is NaN", missing_case, {.mean = Mean::empty_is_nan}, {.when = when});
     list.faulty("empty max is -inf", missing_case, {.max = Max::empty_is_lowest}, {.when = when});
   }

@@ -66,11 +66,11 @@ OpVariants gather_variants(std::string_view op) {
   list.add(only(product_faults(), {"tf32 operands", "bf16 operands", "f16 operands"}));
   for (const std::string when : {"", "index == 'i32'", "offset"}) {
     list.faulty("flushed copy", special_value, {.math = {.store = Store::flushing}},
-                {.when = when, .cause = "flush_to_zero"});
+                {.when = when, .cause = Cause::flush_to_zero});
     list.faulty("saturated copy", special_value, {.math = {.store = Store::saturating}},
                 {.when = when});
     list.faulty("copy that adds zero", special_value, {.math = {.store = Store::unsigned_zero}},
-                {.when = when, .cause = "special_value"});
+                {.when = when, .cause = Cause::special_value});
   }
   add_indexing_faults(list);
   add_indexing_faults(list, "index == 'i32'");

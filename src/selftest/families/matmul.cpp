@@ -187,7 +187,7 @@ VariantList<Switches> common_variants(std::string_view op,
   list.faulty("f32 output narrowed on its way", Fault::rounding, {.stores_through_half = true},
               {joined(half_dtypes, fp8_dtypes), "out_dtype == 'f32'"});
   list.faulty("empty sum unwritten", Fault::missing_case, {.skips_empty = true},
-              {.cause = "unwritten"});
+              {.cause = Cause::unwritten});
   return list;
 }
 

@@ -77,7 +77,7 @@ void add_biases(VariantList<Switches>& list) {
   using enum Method;
   const std::vector<DType> long_rows = {DType::f32, DType::f16};
   const auto add = [&](const std::string& name, const Switches& switches, Traits traits = {}) {
-    traits.cause = "biased_permutation";
+    traits.cause = Cause::biased_permutation;
     list.faulty(name, Fault::permutation, switches, traits);
   };
   add("Sattolo's shuffle", {.method = sattolo});
@@ -103,18 +103,18 @@ std::vector<OpVariants> randperm_variants() {
                                    {"16-bit seed", 0xFFFF},
 
                                    {"seed's lowest bit ignored", ~std::uint64_t{1}}}) {
-    list.faulty(name, Fault::permutation, {.seed_mask = mask}, {.cause = "seed_ignored"});
+    list.faulty(name, Fault::permutation, {.seed_mask = mask}, {.cause = Cause::seed_ignored});
   }
   list.faulty("seed held in a float", Fault::narrow_operand, {.seed_through_float = true},
-              {.cause = "seed_ignored"});
+              {.cause = Cause::seed_ignored});
   list.faulty("limit one too high", Fault::permutation, {.limit_error = 1},
-              {half_dtypes, "", "not_refused"});
+              {half_dtypes, "", Cause::not_refused});
   list.faulty("limit one too low", Fault::permutation, {.limit_error = -1},
-              {half_dtypes, "", "error"});
+              {half_dtypes, "", Cause::error});
   list.faulty("values through bf16", Fault::narrow_operand, {.values = Narrow::bf16},
-              {{DType::f32, DType::f16}, "", "invalid_permutation"});
+              {{DType::f32, DType::f16}, "", Cause::invalid_permutation});
   list.faulty("values through f16", Fault::narrow_operand, {.values = Narrow::f16},
-              {{DType::f32}, "", "invalid_permutation"});
+              {{DType::f32}, "", Cause::invalid_permutation});
   list.add(only(unwritten_row_faults(), {"unwritten row tails", "65,535 rows at most"}));
   return {list.take()};
 }

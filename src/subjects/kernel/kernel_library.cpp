@@ -73,7 +73,7 @@ void launch_as(const std::string& symbol, Session& session, const Module& module
     std::string message = fault.what();
     const std::size_t at = message.find(symbol);
     if (at == std::string::npos || symbol == entry) throw;
-    throw KernelFault(fault.cause, message.replace(at, symbol.size(), entry));
+    throw KernelFault(fault.cause, message.replace(at, symbol.size(), entry), fault.names_line);
   }
 }
 
@@ -276,8 +276,10 @@ Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs
     try {
       run_with(Inspection{.read_only = modified.input});
     } catch (const KernelFault& store) {
-      throw KernelFault(modified.cause, fmt::format("{}. With that input locked, {}",
-                                                    modified.what(), store.what()));
+      throw KernelFault(
+          modified.cause,
+          fmt::format("{}. With that input locked, {}", modified.what(), store.what()),
+          store.names_line);
     }
     throw;
   }

@@ -44,9 +44,10 @@ std::optional<Site> read_behind(const Element& element, const RunAgain& run_agai
 
 [[noreturn]] void fail(const Site& read, bool is_certain, const std::string& effect) {
   throw KernelFault(
-      "unwritten_shared",
+      Cause::unwritten_shared,
       fmt::format("{}{} reads shared memory that nothing wrote ({}), and {}", read.line,
-                  is_certain ? "" : ", among others,", read.detail, effect));
+                  is_certain ? "" : ", among others,", read.detail, effect),
+      true);
 }
 
 }  // namespace

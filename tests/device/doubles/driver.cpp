@@ -103,11 +103,11 @@ CUresult run(const Kernel& kernel, const Launch& launch) {
   try {
     state().memory->launch(*kernel.module, launch);
   } catch (const KernelFault& fault) {
-    if (fault.cause == "launch") return CUDA_ERROR_INVALID_VALUE;
-    state().sticky = fault.cause == "out_of_bounds" ? CUDA_ERROR_ILLEGAL_ADDRESS
-                     : fault.cause == "misaligned"  ? CUDA_ERROR_MISALIGNED_ADDRESS
-                     : fault.cause == "hang"        ? CUDA_ERROR_LAUNCH_TIMEOUT
-                                                    : CUDA_ERROR_LAUNCH_FAILED;
+    if (fault.cause == Cause::launch) return CUDA_ERROR_INVALID_VALUE;
+    state().sticky = fault.cause == Cause::out_of_bounds ? CUDA_ERROR_ILLEGAL_ADDRESS
+                     : fault.cause == Cause::misaligned  ? CUDA_ERROR_MISALIGNED_ADDRESS
+                     : fault.cause == Cause::hang        ? CUDA_ERROR_LAUNCH_TIMEOUT
+                                                         : CUDA_ERROR_LAUNCH_FAILED;
   } catch (const CannotRun& error) {
     std::fputs(error.what(), stderr);
     return CUDA_ERROR_NOT_SUPPORTED;

@@ -118,7 +118,7 @@ TEST_F(CublasSubject, AFailedStartOrAllocationIsNoVerdict) {
 
 TEST_F(CublasSubject, ACrashCostsOneCase) {
   open("cublasDotEx=crash");
-  EXPECT_THAT([&] { run(); }, throws_fault("crash", "last words"));
+  EXPECT_THAT([&] { run(); }, throws_fault(Cause::crash, "last words"));
   EXPECT_EQ(run(), 32);
 }
 
