@@ -177,8 +177,8 @@ bool is_left_to_another(const Shard* shard, const OpResult& row, const std::stri
 void confirm_known_failure(const CaseResult& before, CaseResult& now, bool has_other_cases) {
   Judgement& judgement = now.judgement;
   const Cause earlier_cause = before.judgement.cause;
-  const bool may_be_renamed =
-      has_other_cases || earlier_cause == Cause::unknown || judgement.cause == Cause::unknown;
+  const bool may_be_renamed = has_other_cases || may_be_listed_as_unknown(earlier_cause) ||
+                              may_be_listed_as_unknown(judgement.cause);
   const bool had_passed = before.judgement.verdict == Verdict::pass;
   if (!had_passed &&
       (earlier_cause == judgement.cause || (may_be_renamed && has_same_output(before, now))))

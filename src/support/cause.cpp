@@ -26,6 +26,9 @@ constexpr auto rows = std::to_array<Row>({
     {Cause::narrow_operands, "narrow_operands", Group::numerical},
     {Cause::approximate_function, "approximate_function", Group::numerical},
     {Cause::wrong_rounding, "wrong_rounding", Group::numerical},
+    {Cause::rounded_step, "rounded_step", Group::numerical},
+    {Cause::misplaced_eps, "misplaced_eps", Group::numerical},
+    {Cause::cancellation, "cancellation", Group::numerical},
     {Cause::unknown, "unknown", Group::numerical},
     {Cause::wrong_dtype, "wrong_dtype", Group::other},
     {Cause::wrong_shape, "wrong_shape", Group::other},
@@ -81,6 +84,12 @@ const std::vector<std::string>& known_causes() {
 bool is_numerical(Cause cause) {
   const auto* row = std::ranges::find(rows, cause, &Row::cause);
   return row != rows.end() && row->group == Group::numerical;
+}
+
+bool may_be_listed_as_unknown(Cause cause) {
+  using enum Cause;
+  return cause == unknown || cause == rounded_step || cause == misplaced_eps ||
+         cause == cancellation;
 }
 
 }  // namespace halfcheck

@@ -24,6 +24,9 @@ enum class Cause : std::uint8_t {
   narrow_operands,
   approximate_function,
   wrong_rounding,
+  rounded_step,
+  misplaced_eps,
+  cancellation,
   unknown,
 
   // Of a kernel's or a command's conduct.
@@ -68,5 +71,9 @@ const std::vector<std::string>& known_causes();
 
 // Whether it is a loss of accuracy, as opposed to a memory fault, a race or a broken harness.
 bool is_numerical(Cause cause);
+
+// Whether a failure with this cause may stand as "unknown" in a spec or a baseline, since the first
+// release had no name for it.
+bool may_be_listed_as_unknown(Cause cause);
 
 }  // namespace halfcheck
