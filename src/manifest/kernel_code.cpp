@@ -3,48 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
-#include <memory>
 
 #include "manifest/launch_plan.hpp"
+#include "ptx/outline.hpp"
 #include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
-
-constexpr auto none = std::string_view::npos;
-
-std::size_t leading_number(std::string_view text) {
-  std::size_t number = 0;
-  std::from_chars(text.begin(), text.end(), number);
-  return number;
-}
-
-// The text up to the ')' that ends a kernel's parameters, without comments, on one line.
-std::string signature_at(std::string_view ptx) {
-  std::string signature;
-  for (std::size_t i = 0; i < ptx.size() && ptx[i] != ')' && ptx[i] != '{'; ++i) {
-    if (ptx.substr(i, 2) == "//") i = std::min(ptx.find('\n', i), ptx.size() - 1);
-    signature += std::isspace(static_cast<unsigned char>(ptx[i])) != 0 ? ' ' : ptx[i];
-  }
-  return signature;
-}
-
-// ".param .align 8 .b8 name[16]" or ".param .u64 .ptr .global name".
-KernelCode::Parameter parse_parameter(const std::string& declaration) {
-  KernelCode::Parameter parameter;
-  for (const std::string& word : split(declaration, ' ')) {
-    if (word.size() < 3 || word[0] != '.' || leading_number(word.substr(2)) == 0) continue;
-    parameter = {word, leading_number(word.substr(2)) / 8};
-  }
-  if (const std::size_t bracket = declaration.find('['); bracket != none) {
-    const std::size_t count = leading_number(declaration.substr(bracket + 1));
-    parameter = {fmt::format("{}[{}]", parameter.type, count), parameter.size * count};
-  }
-  return parameter;
-}
 
 // Reads the C++ types out of a mangled name, last first.
 void add_declared_types(const std::string& name, std::vector<KernelCode::Parameter>& parameters) {
@@ -92,21 +58,14 @@ std::optional<DType> KernelCode::Parameter::float_pointee() const {
 }
 
 KernelCode::KernelCode(std::string_view ptx) {
-  constexpr std::string_view keyword = ".entry";
-  for (std::size_t at = 0; (at = ptx.find(keyword, at)) != none; at += keyword.size()) {
-    const std::size_t line = ptx.rfind('\n', at) + 1;
-    if (ptx.substr(line, at - line).find_first_of("/\"") != none) continue;
-    const std::string signature = signature_at(ptx.substr(at + keyword.size()));
-    const std::size_t open = std::min(signature.find('('), signature.size());
-    const std::vector<std::string> words = split(signature.substr(0, open), ' ');
-    if (words.empty()) continue;
-    names_[words[0]] = words[0];
-    std::vector<Parameter>& parameters = parameters_[words[0]] = {};
-    for (const std::string& declaration :
-         split(signature.substr(std::min(open + 1, signature.size())), ',')) {
-      parameters.push_back(parse_parameter(declaration));
-    }
-    add_declared_types(words[0], parameters);
+  const ptx::Index index("the kernel", std::string(ptx));
+  for (const std::string& symbol : index.entries()) {
+    names_[symbol] = symbol;
+    std::vector<Parameter>& parameters = parameters_[symbol];
+    for (const auto& [type, bytes] :
+         ptx::parameters_of(*index.find(symbol, ptx::Index::Kind::entry)))
+      parameters.push_back({type, bytes});
+    add_declared_types(symbol, parameters);
   }
   for (const auto& [entry, name] : mangled_names(ptx)) {
     if (parameters_.contains(name)) names_[entry] = name;

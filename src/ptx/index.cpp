@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <utility>
+
+#include "ptx/target.hpp"
 
 namespace halfcheck::ptx {
 namespace {
@@ -25,7 +26,7 @@ Index::Index(std::string name, std::string text) : name_(std::move(name)), text_
   lexer.expect(Token::Kind::number, "a version");
   while (!lexer.at(Token::Kind::end)) {
     if (lexer.take(".target")) {
-      read_target(lexer);
+      target_ = read_target(lexer).arch;
     } else if (lexer.take(".address_size")) {
       lexer.expect("64");
     } else if (lexer.take(".file")) {
@@ -54,13 +55,6 @@ SourceLine Index::source_line(std::uint64_t file, std::uint32_t line) const {
   const auto found = files_.find(file);
   if (found == files_.end()) return {};
   return {found->second.file, line, found->second.in_library};
-}
-
-void Index::read_target(Lexer& lexer) {
-  for (bool more = true; more; more = lexer.take(",")) {
-    const std::string_view word = lexer.expect(Token::Kind::word, "a target");
-    if (word.starts_with("sm_")) std::from_chars(word.begin() + 3, word.end(), target_);
-  }
 }
 
 void Index::read_file(Lexer& lexer) {

@@ -33,7 +33,6 @@ class Index {
   SourceLine source_line(std::uint64_t file, std::uint32_t line) const;
 
  private:
-  void read_target(Lexer& lexer);
   void read_file(Lexer& lexer);
   void read_item(Lexer& lexer);
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <utility>
 
+#include "ptx/target.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -84,29 +85,15 @@ std::optional<Assembled> assemble(const Tool& tool, const std::vector<std::strin
   throw InputError(fmt::format("{} does not assemble, so no GPU would run it:\n{}", name, errors));
 }
 
-// What follows the "sm_" of its .target: "80", "90a".
-std::string_view target_of(std::string_view ptx) {
-  for (std::size_t at = 0; (at = ptx.find(".target", at)) != none; ++at) {
-    const std::size_t start = ptx.rfind('\n', at) + 1;
-    const std::string_view line = ptx.substr(start, ptx.find('\n', at) - start);
-    if (has(line.substr(0, at - start), "//") || !has(line, "sm_")) continue;
-    const std::string_view rest = line.substr(line.find("sm_") + 3);
-    return rest.substr(0, rest.find_first_not_of("0123456789af"));
-  }
-  return "";
-}
-
 }  // namespace
 
 std::optional<Assembled> assemble_ptx(const std::string& name, std::string_view ptx, int arch,
                                       const fs::path& cache_folder) {
   const std::optional<std::string> ptxas = find_cuda_tool("ptxas");
-  const std::string_view target = target_of(ptx);
-  int target_arch = 0;
-  std::from_chars(target.begin(), target.end(), target_arch);
+  const ptx::Target target = ptx::target_of(ptx).value_or(ptx::Target{});
   // Code for a later architecture is sound, and the device says that it cannot run it.
-  if (!ptxas || target_arch > arch) return std::nullopt;
-  const std::string gpu = target_arch == arch ? std::string(target) : std::to_string(arch);
+  if (!ptxas || target.arch > arch) return std::nullopt;
+  const std::string gpu = std::to_string(arch) + (target.arch == arch ? target.suffix : "");
   return assemble(Tool(*ptxas, cache_folder), {"-v", "-arch=sm_" + gpu}, {"-arch=sm_75"}, name,
                   ptx);
 }

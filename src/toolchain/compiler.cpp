@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "ptx/outline.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -198,10 +199,11 @@ std::string without_line_markers(std::string_view preprocessed) {
 // user's own build would fail unless it is for sm_90a too, as it must be with wgmma.
 void check_static_shared(const Source& source, std::string_view ptx, const Assembled& assembled) {
   constexpr std::size_t most_bytes = 48 << 10;
-  if (sets_arch(source) || ptx.find("wgmma.") != none) return;
+  if (sets_arch(source)) return;
   for (const auto& [entry, symbol] : mangled_names(ptx)) {
     const auto used = assembled.kernels.find(symbol);
     if (used == assembled.kernels.end() || used->second.static_shared_bytes <= most_bytes) continue;
+    if (ptx::has_instruction(ptx, "wgmma.")) return;
     throw InputError(fmt::format(
         R"({}: {} has {} bytes of static shared memory, and a kernel may have {}. Make it dynamic, )"
         R"(or add "flags": ["-arch=sm_90a"] if that is how you build it)",

@@ -2,12 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cstdlib>
-#include <map>
-#include <memory>
 #include <vector>
 
+#include "ptx/outline.hpp"
 #include "support/errors.hpp"
 #include "support/symbols.hpp"
 #include "support/text.hpp"
@@ -19,40 +16,17 @@ namespace {
 using cuda_text::Tokens;
 using Names = std::set<std::string, std::less<>>;
 
-// nvcc starts each function and variable on a line of its own, and indents a function's body.
-Names variables_used(std::string_view ptx, const std::set<std::string>& entries) {
-  std::map<std::string_view, std::set<std::string_view>> mentions;
-  std::set<std::string_view> variables;
-  std::string_view function;
-  for (std::string_view rest = ptx; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    const std::vector<std::string_view> words =
-        cuda_text::own_tokens(line.substr(0, line.find('=')));
-    const auto last_name = std::ranges::find_if(words.rbegin(), words.rend(), cuda_text::is_name);
-    if (last_name == words.rend()) continue;
-    if (!line.starts_with('.')) {
-      mentions[function].insert(words.begin(), words.end());
-    } else if (cuda_text::holds(words, "entry") || cuda_text::holds(words, "func")) {
-      function = *last_name;
-    } else if (cuda_text::holds(words, "global") || cuda_text::holds(words, "const")) {
-      if (line.find('$') == std::string_view::npos) variables.insert(*last_name);
-    }
-  }
-
-  const std::map<std::string, std::string> symbols = mangled_names(ptx);
-  std::vector<std::string_view> pending;
-  for (const auto& [entry, symbol] : symbols) {
-    if (entries.contains(entry)) pending.emplace_back(symbol);
+// By their names in the source. Those with a '$' are the compiler's own, such as strings.
+Names variables_used(const Source& source, std::string_view ptx,
+                     const std::set<std::string>& entries) {
+  std::vector<std::string> symbols;
+  for (const auto& [entry, symbol] : mangled_names(ptx)) {
+    if (entries.contains(entry)) symbols.push_back(symbol);
   }
   Names used;
-  while (!pending.empty()) {
-    const std::string_view name = pending.back();
-    pending.pop_back();
-    if (variables.contains(name)) used.insert(source_name(std::string(name)));
-    if (const auto visited = mentions.extract(name)) {
-      pending.insert(pending.end(), visited.mapped().begin(), visited.mapped().end());
-    }
+  for (const std::string& name :
+       ptx::variables_used(ptx::Index(source.file, std::string(ptx)), symbols)) {
+    if (name.find('$') == std::string::npos) used.insert(source_name(name));
   }
   return used;
 }
@@ -91,7 +65,7 @@ bool is_variable_setter(std::string_view entry) {
 
 void require_variables_set(const Compiler& compiler, Source source, std::string_view ptx,
                            const std::set<std::string>& entries, int arch) {
-  Names unset = variables_used(ptx, entries);
+  Names unset = variables_used(source, ptx, entries);
   for (const std::string& name : source.variables) unset.erase(unqualified(name));
   if (unset.empty()) return;
   source.variables.clear();  // So that constants are still marked as such.

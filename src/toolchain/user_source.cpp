@@ -1,5 +1,6 @@
 #include "toolchain/user_source.hpp"
 
+#include "ptx/target.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -17,8 +18,8 @@ std::string read_ptx(const fs::path& file) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::string ptx = read_text_file(file, largest_source);
   if (ptx.starts_with(byte_order_mark)) ptx.erase(0, byte_order_mark.size());
-  if (ptx.find(".version") == std::string::npos)
-    throw InputError(file.string() + " is not PTX: it has no .version directive");
+  if (!ptx::target_of(ptx))
+    throw InputError(file.string() + " is not PTX: it does not begin with .version");
   return ptx;
 }
 
@@ -60,8 +61,8 @@ KernelImage UserSource::image(const std::set<std::string>& entries) {
   } else {
     const Compiler compiler;
     image.ptx = compile(compiler, entries);
-    require_variables_set(compiler, source_, image.ptx, entries, device_.arch);
     assembled = compiler.assemble(source_, image.ptx, device_.arch);
+    require_variables_set(compiler, source_, image.ptx, entries, device_.arch);
   }
   if (!assembled) return image;
   for (const auto& [name, used] : assembled->kernels) image.registers[name] = used.registers;

@@ -4,6 +4,7 @@
 #include "emulator/decode/kernel_builder.hpp"
 #include "emulator/inspect/ways.hpp"
 #include "fuzz/mutation.hpp"
+#include "ptx/outline.hpp"
 #include "ptx/parser.hpp"
 #include "support/errors.hpp"
 
@@ -24,7 +25,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace halfcheck;
   try {
     const ptx::Index index("fuzz.ptx", std::string(data, data + size));
+    ptx::variables_used(index, index.entries());
     for (const std::string& entry : index.entries()) {
+      ptx::parameters_of(*index.find(entry, ptx::Index::Kind::entry));
       const auto program = emulator::decode_kernel(index, entry, {});
       for (const emulator::Constant& constant : program->constants)
         ptx::parse_variable(index, constant.variable);

@@ -1,0 +1,1 @@
+halfcheck_test(ptx halfcheck_ptx)
