@@ -2,6 +2,11 @@
 
 namespace halfcheck {
 
+double within(double value, DType dtype) {
+  if (!std::isfinite(value)) return value;
+  return std::clamp(value, lowest_value(dtype), largest_value(dtype));
+}
+
 double full_significand(const Draw& draw, const FloatFormat& format) {
   const std::int64_t fraction = draw.below(std::int64_t{1} << format.fraction_bits) | 1;
   return 1 + static_cast<double>(fraction) * format.epsilon();

@@ -2,10 +2,13 @@
 
 #include <vector>
 
-#include "formats/float_format.hpp"
+#include "formats/dtype.hpp"
 #include "inputs/random.hpp"
 
 namespace halfcheck {
+
+// A finite value, moved into the type's range. NaN and infinity stay as they are.
+double within(double value, DType dtype);
 
 // A value in [1, 2) whose last fraction bit is set, so that any narrower format changes it.
 double full_significand(const Draw& draw, const FloatFormat& format);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "ops/input_builder.hpp"
@@ -8,22 +9,47 @@
 
 namespace halfcheck {
 
-// How one input of a declared op is filled. Each parameter is an expression over the case's
-// dimensions and attributes.
+// Why a case leaves no room for an input's values, and an expression that is too small.
+struct Shortage {
+  std::string message;
+  std::string expression;
+};
+
+// What one input may hold, as docs/formula-cases.md defines it.
 struct Distribution {
-  enum class Kind : std::uint8_t { normal, uniform, integers, constant, every_value };
+  enum class Kind : std::uint8_t {
+    finite,    // Whatever the patterns choose, except NaN and infinity.
+    normal,    // mean = 0, std = 1
+    uniform,   // low = 0, high = 1
+    constant,  // value
+    every_value,
+    // Here `high` is never reached, and about a quarter of the elements are `padding`, if given.
+    integers,     // low = 0, high, padding
+    distinct,     // low = 0, high, padding, per_row = false
+    sorted,       // low = 0, high
+    lengths,      // min = 1, max
+    prefix_sums,  // total, max_step or both; min_step = 0
+  };
 
   Kind kind = Kind::normal;
-  std::string first = "0";   // The mean, the lowest value or the constant.
-  std::string second = "1";  // The deviation, or the limit that values stay below.
-
-  bool only_at_ends = false;  // Zero but for the first and last element of each row.
+  // Each is an expression over the case's dimensions and attributes.
+  std::map<std::string, std::string, std::less<>> parameters;
 
   static Distribution read(const JsonInput& json, const Op& op);
+
+  bool gives_integers() const { return kind == Kind::constant || kind >= Kind::integers; }
+  std::optional<Shortage> shortage(const Case& recipe, const Operand& input) const;
   void fill(InputBuilder& in, const std::string& input) const;
+  // A power of two that it may give, as near 1 as can be. Such a factor keeps an exact sum exact.
+  std::optional<double> exact_factor(const Case& recipe) const;
+  // Throws InputError for stored indices that break its range or its order.
+  void check(const Problem& problem, const std::string& input) const;
 };
 
 using Distributions = std::map<std::string, Distribution>;
+
+// Bell-shaped floats, the whole range of a narrow integer, scales near 1, or both truth values.
+void fill_ordinary(InputBuilder& in, const std::string& input);
 
 // An expression that may name the op's dimensions and attributes. A number will do.
 std::string read_expression(const JsonInput& json, const Op& op);

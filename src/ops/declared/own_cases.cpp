@@ -18,16 +18,15 @@ std::vector<NamedDistributions> stock_patterns(const Op& op, const Distributions
   Distributions ones;
   for (const Operand& input : op.inputs) {
     if (usual.contains(input.name)) continue;
-    ones[input.name] = {Distribution::Kind::constant, "1"};
+    ones[input.name] = {Distribution::Kind::constant, {{"value", "1"}}};
     const auto add = [&](const std::string& prefix, const char* mean, const char* deviation) {
-      patterns.push_back(
-          {prefix + input.name, {{input.name, {Distribution::Kind::normal, mean, deviation}}}});
+      const Distribution values{Distribution::Kind::normal, {{"mean", mean}, {"std", deviation}}};
+      patterns.push_back({prefix + input.name, {{input.name, values}}});
     };
     add("shifted_", "30", "1");
     add("large_", "0", "300");  // Squares overflow f16.
     add("small_", "0", "0.001");
-    patterns.push_back(
-        {"ends_" + input.name, {{input.name, {Distribution::Kind::uniform, "4", "8", true}}}});
+    patterns.push_back({"ends_" + input.name, {}});
   }
   if (!ones.empty()) patterns.insert(patterns.begin() + 1, {"ones", ones});
   return patterns;
@@ -141,11 +140,19 @@ void add_own_cases(Op& op, const Distributions& usual,
     each.inputs.insert(usual.begin(), usual.end());
     for (const Operand& input : op.inputs) each.inputs.try_emplace(input.name);
     std::erase_if(op.patterns, [&](const Pattern& stock) { return stock.name == each.pattern; });
-    op.patterns.push_back({each.pattern, [inputs = each.inputs](InputBuilder& in) {
-                             for (const auto& [name, values] : inputs) values.fill(in, name);
+    op.patterns.push_back({each.pattern, [each](InputBuilder& in) {
+                             for (const auto& [name, values] : each.inputs) {
+                               values.fill(in, name);
+                               if (each.pattern != "ends_" + name) continue;
+                               in.fill(name, [](const Cell& cell) {
+                                 return cell.col > 0 && cell.col < cell.cols - 1
+                                            ? 0
+                                            : 4 + 4 * cell.draw().uniform();
+                               });
+                             }
                            }});
   }
-  op.cases = [name = op.name](CaseList& list) { list_cases(find_op(name), list); };
+  op.cases = [](CaseList& list) { list_cases(list.op(), list); };
 }
 
 }  // namespace halfcheck

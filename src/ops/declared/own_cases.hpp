@@ -2,14 +2,9 @@
 
 #include <vector>
 
-#include "ops/declared/distribution.hpp"
+#include "ops/declared/derived_cases.hpp"
 
 namespace halfcheck {
-
-struct NamedDistributions {
-  std::string pattern;
-  Distributions inputs;
-};
 
 // Gives a declared op its patterns and cases. An input that is not in `usual` may hold any value,
 // so it also gets the values that commonly break reduced-precision kernels.
