@@ -57,7 +57,7 @@ std::vector<Check> CheckOptions::checks() const {
 Exit check_command(CheckOptions options) {
   take_device_from_specs(options);
   return with_reports(options.report, [&](Report& report, Console& console) {
-    Workbench bench(options.device);
+    Workbench bench(options.device, options.selection.known_ops);
     Plan plan =
         make_plan(options.checks(), options.selection,
                   [&](const SubjectChoice& choice) -> Subject& { return bench.subject(choice); });

@@ -58,16 +58,16 @@ void add_values(const std::string& text, Values& into) {
 }
 
 // Options are read in the order that they were added, and later ones may name these ops.
-void add_declarations(CLI::App& app) {
+void add_declarations(CLI::App& app, KnownOps& into) {
   add(app, "--ops", "SPEC.json", "Know the ops that this file declares, but run none of its checks",
-      [](const std::string& v) { declare_ops(JsonInput::read_file(v), v); })
+      [&](const std::string& v) { declare_ops(JsonInput::read_file(v), v, into); })
       ->take_all();
 }
 
 void add_ops(CLI::App& app, Selection& into) {
-  add_declarations(app);
+  add_declarations(app, into.known_ops);
   add_list(app, "--op", "Ops to check",
-           [&](const std::string& v) { into.ops.push_back(&find_op(v)); });
+           [&](const std::string& v) { into.ops.push_back(&into.known_ops.find(v)); });
   add_list(app, "--dtype", "Dtypes to check: f16, bf16, f32, e4m3, ...",
            [&](const std::string& v) { into.dtypes.push_back(parse_tested_dtype(v)); });
 }
@@ -90,7 +90,7 @@ void add_selection(CLI::App& app, Selection& into) {
                    [&](const std::string& v) { add_values(v, into.attributes); })
                    ->take_all();
   add(app, "--case", "ID", "Run just this case; may be repeated",
-      [&](const std::string& v) { into.cases.push_back(Case::parse(v)); })
+      [&](const std::string& v) { into.cases.push_back(Case::parse(v, into.known_ops)); })
       ->take_all()
       ->excludes(shape, attr);
 }
@@ -288,7 +288,8 @@ class CommandLine {
     const auto read = [this, &app](const std::vector<std::string>& paths) {
       refuse_extras(app);  // An unknown flag's value would be taken for a spec.
       refuse_mistyped_command(paths.front());
-      for (const std::string& path : paths) check_.specs.push_back(read_spec(path));
+      for (const std::string& path : paths)
+        check_.specs.push_back(read_spec(path, check_.selection.known_ops));
     };
     app.add_option_function<std::vector<std::string>>("specs", read, help)->type_name("SPEC.json");
   }
@@ -378,8 +379,8 @@ class CommandLine {
 
     CLI::App& explain =
         add_command("explain", "Describe an op: its tensors, its bound and its cases",
-                    [this] { return explain_command(find_op(op_name_)); });
-    add_declarations(explain);
+                    [this] { return explain_command(check_.selection.known_ops.find(op_name_)); });
+    add_declarations(explain, check_.selection.known_ops);
     explain.add_option("op", op_name_, "The op")->required();
 
     CLI::App& merge =

@@ -1,5 +1,3 @@
-#include <map>
-
 #include "cli/commands.hpp"
 #include "support/text.hpp"
 
@@ -21,13 +19,15 @@ void print_entry(std::string_view label, const std::string& text) {
   fmt::print("{}\n", line);
 }
 
+std::string describe(const ElementType& type) {
+  if (const auto* fixed = std::get_if<DType>(&type)) return " (" + name_of(*fixed) + ")";
+  if (const auto* named = std::get_if<NamedBy>(&type)) return " (" + named->attribute + ")";
+  constexpr std::array by_role = {"", " (i64 or i32)", " (any float type)"};
+  return by_role.at(static_cast<std::size_t>(std::get<Role>(type)));
+}
+
 std::string describe(const Operand& operand) {
-  static const std::map<Role, std::string> dtypes = {{Role::value, ""},
-                                                     {Role::index, " (i64 or i32)"},
-                                                     {Role::source, " (any float type)"},
-                                                     {Role::boolean, " (bool)"},
-                                                     {Role::f32, " (f32)"}};
-  return fmt::format("{}[{}]{}{}", operand.name, join(operand.shape), dtypes.at(operand.role),
+  return fmt::format("{}[{}]{}{}", operand.name, join(operand.shape), describe(operand.type),
                      operand.optional ? " (optional)" : "");
 }
 
@@ -56,7 +56,7 @@ Exit explain_command(const Op& op) {
   print_entry("dimensions", join(names_of(op.dimensions)));
   print_entry("inputs", describe_all(op.inputs));
   print_entry("attributes", describe_all(op.attributes));
-  print_entry("output", describe(op.output));
+  print_entry(op.outputs.size() > 1 ? "outputs" : "output", describe_all(op.outputs));
   print_entry("baseline", op.baseline);
   print_entry("contract", Contract{}.describe());
   print_entry("patterns", join(names_of(op.patterns)));

@@ -26,7 +26,7 @@ class AnySubject : public Subject {
  public:
   std::string name() const override { return "halfcheck"; }
   std::vector<DType> dtypes(const Op& op) const override { return op.dtypes; }
-  Tensor run(const Problem&, std::uint64_t) override { throw Unsupported("nothing runs here"); }
+  Tensors run(const Problem&, std::uint64_t) override { throw Unsupported("nothing runs here"); }
 };
 
 struct Wanted {
@@ -66,7 +66,7 @@ void for_each_case(const std::vector<Case>& recipes,
 // cases are designed to decide under the default contract, so they need no trial.
 std::vector<char> cases_that_zeros_pass(const Group& group) {
   std::vector<char> flags(group.cases.size());
-  if (group.cases.empty() || !group.op->reference) return flags;
+  if (group.cases.empty() || group.op->judge) return flags;
   std::set<std::string> decisive;
   if (group.contract == Contract{}) {
     for (const Case& recipe : standard_cases(*group.op, group.dtype, Size::full, group.seed))
@@ -124,7 +124,7 @@ Files files_for(const Plan& plan, const fs::path& folder, bool cases_were_named)
 }
 
 // Returns the links of the files that will be replaced.
-std::map<fs::path, ExportLinks> refuse_to_lose_results(const Files& files) {
+std::map<fs::path, ExportLinks> refuse_to_lose_results(const Files& files, const KnownOps& known) {
   std::map<fs::path, ExportLinks> replaced;
   std::vector<std::string> taken;
   for (const auto& [path, wanted] : files) {
@@ -132,9 +132,9 @@ std::map<fs::path, ExportLinks> refuse_to_lose_results(const Files& files) {
     // Writing reports a path that cannot be used.
     if (std::error_code ignored; !exists(path, ignored)) continue;
     try {
-      const StoredCase stored = read_case_file(path);
+      const StoredCase stored = read_case_file(path, known);
       links = ExportLinks::read(stored.metadata);
-      if (stored.has_out()) taken.push_back(path.string());
+      if (stored.has_results()) taken.push_back(path.string());
     } catch (const InputError&) {
       taken.push_back(path.string());
     }
@@ -160,7 +160,7 @@ void write_all(const Files& files, const std::map<fs::path, ExportLinks>& replac
     std::map<std::string, std::string> notes = {{"id", recipe.id()},
                                                 {"seed", std::to_string(seed)}};
     links_of(names, i, replaced.at(paths[i])).write(notes);
-    write_case_file(paths[i], generate(recipe, seed), std::nullopt, notes);
+    write_case_file(paths[i], generate(recipe, seed), {}, notes);
   });
 }
 
@@ -188,7 +188,7 @@ Exit export_command(const CheckOptions& options, const fs::path& folder) {
   const bool cases_were_named = !options.selection.cases.empty();
   if (!cases_were_named) leave_out_periodic_cases(plan);
   const Files files = files_for(plan, folder, cases_were_named);
-  const auto replaced = refuse_to_lose_results(files);
+  const auto replaced = refuse_to_lose_results(files, options.selection.known_ops);
   bool is_complete = !files.empty();
   for (const Group& group : plan.groups) {
     if (group.why_no_cases.empty()) continue;

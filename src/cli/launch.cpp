@@ -68,7 +68,7 @@ const Manifest& chosen_manifest(const std::vector<Manifest>& manifests,
 DType evident_dtype(const Manifest& manifest, const Tensors& tensors) {
   for (const Operand& input : manifest.op->inputs) {
     const auto found = tensors.find(input.name);
-    if (input.role == Role::value && found != tensors.end()) return found->second.dtype();
+    if (input.has_role(Role::value) && found != tensors.end()) return found->second.dtype();
   }
   if (manifest.dtypes.size() == 1) return manifest.dtypes.front();
   throw InputError("neither its metadata nor its tensors show the dtype; give --dtype");
@@ -81,15 +81,18 @@ Problem posed_problem(TensorFile& file, const std::vector<Manifest>& manifests,
   const auto dtype_text = take(file.metadata, "dtype");
   const Manifest& manifest = chosen_manifest(
       manifests,
-      agreed("op", op_text ? std::optional(&find_op(*op_text)) : std::nullopt, flags.ops));
+      agreed("op", op_text ? std::optional(&flags.known_ops.find(*op_text)) : std::nullopt,
+             flags.ops));
   const std::optional<DType> stated = agreed(
       "dtype", dtype_text ? std::optional(parse_dtype(*dtype_text)) : std::nullopt, flags.dtypes);
   const DType dtype = stated ? *stated : evident_dtype(manifest, file.tensors);
   if (std::ranges::count(manifest.dtypes, dtype) == 0) {
     throw InputError("the manifest's 'dtypes' does not list " + name_of(dtype));
   }
-  file.tensors.erase(manifest.op->output.name);
-  file.opaque.erase(manifest.op->output.name);
+  for (const Operand& output : manifest.op->outputs) {
+    file.tensors.erase(stored_name(*manifest.op, output.name));
+    file.opaque.erase(stored_name(*manifest.op, output.name));
+  }
   file.require_known_dtypes();
   return infer_problem(*manifest.op, dtype,
                        stated_attributes(file.metadata, *manifest.op, flags.attributes),
@@ -97,7 +100,8 @@ Problem posed_problem(TensorFile& file, const std::vector<Manifest>& manifests,
 }
 
 void launch_op(const LaunchOptions& options, const Selection& flags, Workbench& bench) {
-  const std::vector<Manifest> manifests = read_manifests(options.manifest);
+  const std::vector<Manifest> manifests =
+      read_manifests(options.manifest, JsonInput::read_file, flags.known_ops);
   TensorFile file = read_safetensors(options.in);
   const Problem problem = [&] {
     try {
@@ -108,9 +112,9 @@ void launch_op(const LaunchOptions& options, const Selection& flags, Workbench& 
   }();
   if (const auto excess = too_big_for_memory(problem))
     throw InputError(options.in.string() + ": " + *excess);
-  const Tensor out = open_kernels(options.manifest, manifests, bench.device())
-                         ->run(problem, flags.seed.value_or(1));
-  write_case_file(options.out, problem, out, file.metadata);
+  const Tensors results = open_kernels(options.manifest, manifests, bench.device())
+                              ->run(problem, flags.seed.value_or(1));
+  write_case_file(options.out, problem, results, file.metadata);
 }
 
 void launch_plain(const LaunchOptions& options, const Selection& flags, Workbench& bench) {

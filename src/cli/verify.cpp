@@ -33,7 +33,8 @@ struct Entry {
   std::string complaint;  // Empty for a sound file.
   const Op* op = nullptr;
   DType dtype = DType::f32;
-  bool has_out = false;
+  bool has_results = false;
+  std::vector<std::string> missing_results;
   double bytes = 0;
   bool is_from_folder = false;
   ExportLinks links;
@@ -69,13 +70,14 @@ std::vector<Entry> find_files(const std::vector<fs::path>& arguments, Report& re
   return entries;
 }
 
-void survey(Entry& entry) {
+void survey(Entry& entry, const KnownOps& known) {
   if (!entry.complaint.empty()) return;
   try {
-    const StoredCase stored = read_case_file(entry.path);
+    const StoredCase stored = read_case_file(entry.path, known);
     entry.op = stored.problem.op;
     entry.dtype = stored.problem.dtype;
-    entry.has_out = stored.has_out();
+    entry.has_results = stored.has_results();
+    entry.missing_results = stored.missing_results();
     entry.bytes = stored.problem.byte_count();
     entry.links = ExportLinks::read(stored.metadata);
   } catch (const InputError& error) {
@@ -131,28 +133,34 @@ bool is_designed(const Problem& problem, const std::map<std::string, std::string
          metadata.at("id").starts_with(start);
 }
 
-CaseResult judge_file(const fs::path& path, const Contract& contract) {
-  const auto [problem, out, opaque_out, metadata] = read_case_file(path);
-  if (!opaque_out.empty()) {
-    return {.judgement = Judgement::failure(
-                Cause::wrong_dtype, fmt::format("out is {}, but {} was asked for", opaque_out,
-                                                to_text(problem.output_type())))};
+CaseResult judge_file(const fs::path& path, const Selection& selection) {
+  const Contract& contract = selection.contract;
+  const StoredCase stored = read_case_file(path, selection.known_ops);
+  const auto& [problem, results, opaque_results, metadata] = stored;
+  if (!opaque_results.empty()) {
+    const auto& [name, dtype] = *opaque_results.begin();
+    Judgement judgement = Judgement::failure(
+        Cause::wrong_dtype, fmt::format("{} is {}, but {} was asked for", name, dtype,
+                                        to_text(problem.output_type(name))));
+    judgement.output = name;
+    return {.judgement = judgement};
   }
-  if (!out) throw InputError(path.string() + ": changed while it was read");
+  if (!stored.has_results()) throw InputError(path.string() + ": changed while it was read");
   Judgement judgement =
-      assess(problem, *out, contract,
+      assess(problem, results, contract,
              is_designed(problem, metadata) ? ZerosFail::somewhere : ZerosFail::in_each_row);
-  explain_failure(problem, *out, contract, judgement);
+  explain_failure(problem, results, contract, judgement);
   return {.judgement = judgement,
           .length = summed_length(problem),
-          .error_by_input = error_by_input(problem, *out, contract)};
+          .error_by_input = error_by_input(problem, results, contract)};
 }
 
 // The entries are sorted, and each op and dtype gets a row.
-std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& contract,
+std::vector<Job> add_rows(const std::vector<Entry>& entries, const Selection& selection,
                           Report& report) {
+  const Contract& contract = selection.contract;
   std::vector<Job> jobs;
-  std::vector<std::string> without_out;
+  std::map<std::string, std::vector<std::string>> files_without;
   for (const Entry& entry : entries) {
     if (report.results.empty() || report.results.back().op != entry.op->name ||
         report.results.back().dtype != name_of(entry.dtype)) {
@@ -162,23 +170,24 @@ std::vector<Job> add_rows(const std::vector<Entry>& entries, const Contract& con
                                 .contract = describe_contract(*entry.op, contract)});
     }
     std::vector<CaseResult>& cases = report.results.back().cases;
-    if (entry.has_out) {
+    if (entry.has_results) {
       jobs.push_back({report.results.size() - 1, cases.size(), entry.bytes,
-                      [&] { return judge_file(entry.path, contract); }});
-    } else {
-      without_out.push_back(entry.path.string());
+                      [&] { return judge_file(entry.path, selection); }});
     }
+    for (const std::string& name : entry.missing_results) files_without[name].push_back(entry.path);
     cases.push_back(
         {.id = entry.path.string(),
-         .judgement = Judgement::skipped(entry.has_out ? not_run : "the file has no tensor 'out'"),
+         .judgement = Judgement::skipped(entry.has_results
+                                             ? not_run
+                                             : fmt::format("the file has no tensor '{}'",
+                                                           join(entry.missing_results, "' or '"))),
          .replay = shell_command(joined({report.command.front(), "verify", path_word(entry.path)},
                                         judging_flags(*entry.op, contract)))});
   }
-  if (!without_out.empty()) {
-    report.obstacles.emplace(
-        fmt::format("no 'out' to judge in {}: {}", counted(std::ssize(without_out), "file"),
-                    first_few(without_out)),
-        Exit::nothing_judged);
+  for (const auto& [name, files] : files_without) {
+    report.obstacles.emplace(fmt::format("no '{}' to judge in {}: {}", name,
+                                         counted(std::ssize(files), "file"), first_few(files)),
+                             Exit::nothing_judged);
   }
   return jobs;
 }
@@ -189,7 +198,8 @@ Exit verify_command(const std::vector<fs::path>& paths, const Selection& selecti
                     const ReportOptions& reports) {
   return with_reports(reports, [&](Report& report, Console& console) {
     std::vector<Entry> entries = find_files(paths, report);
-    parallel_for(std::ssize(entries), [&](std::int64_t i) { survey(entries[i]); });
+    parallel_for(std::ssize(entries),
+                 [&](std::int64_t i) { survey(entries[i], selection.known_ops); });
     note_missing_files(entries, selection, report);
     set_aside_bad_files(entries, report);
     std::erase_if(entries, [&](const Entry& entry) {
@@ -197,7 +207,7 @@ Exit verify_command(const std::vector<fs::path>& paths, const Selection& selecti
     });
     std::ranges::stable_sort(entries, {},
                              [](const Entry& entry) { return std::pair(entry.op, entry.dtype); });
-    run_jobs(add_rows(entries, selection.contract, report), report, console);
+    run_jobs(add_rows(entries, selection, report), report, console);
     note_inconclusive_cases(report);
     note_unmet(named_by_flags(selection), report);
     if (report.obstacles.empty()) note_unmet({Demand{}}, report);

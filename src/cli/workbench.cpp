@@ -51,7 +51,8 @@ std::unique_ptr<Device> open_device(const DeviceOptions& options) {
 
 }  // namespace
 
-Workbench::Workbench(DeviceOptions options) : options_(std::move(options)) {
+Workbench::Workbench(DeviceOptions options, KnownOps known_ops)
+    : options_(std::move(options)), known_ops_(std::move(known_ops)) {
   if (options_.backend == "cuda") device();  // A gate that pins the GPU never passes without one.
 }
 
@@ -73,7 +74,7 @@ std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
     return std::make_unique<CommandSubject>(choice.text, limits);
   }
   if (choice.kind == SubjectChoice::Kind::kernel)
-    return make_kernel_subject(choice.text, device(), choice.declared);
+    return make_kernel_subject(choice.text, device(), choice.declared, known_ops_);
   if (choice.text == "cublas") return make_cublas_subject(device(), choice.cublas);
   return choice.text == "host" ? make_host_subject()
                                : make_builtin_subject(device(), choice.declared);

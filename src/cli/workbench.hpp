@@ -12,7 +12,7 @@ namespace halfcheck {
 // A run's device and subjects, each opened when it is first needed.
 class Workbench {
  public:
-  explicit Workbench(DeviceOptions options);
+  explicit Workbench(DeviceOptions options, KnownOps known_ops = {});
 
   Device& device();
   Subject& subject(const SubjectChoice& choice);
@@ -28,6 +28,7 @@ class Workbench {
   bool uses_device() const;
 
   DeviceOptions options_;
+  KnownOps known_ops_;
   std::unique_ptr<Device> device_;
   std::map<SubjectChoice, std::unique_ptr<Subject>> subjects_;
 };

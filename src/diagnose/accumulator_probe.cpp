@@ -48,7 +48,7 @@ std::string lost_end_evidence(const std::string& end, bool is_lost) {
 
 std::optional<Tensor> output_of(Subject& subject, const Problem& problem, std::uint64_t seed) {
   try {
-    Tensor out = subject.run(problem, seed);
+    Tensor out = subject.run(problem, seed)[problem.op->main_output().name];
     if (out.type() == problem.output_type()) return out;
     return std::nullopt;
   } catch (const std::runtime_error&) {

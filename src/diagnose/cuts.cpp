@@ -52,7 +52,7 @@ std::optional<std::string> longest_independent(const Case& recipe) {
     const auto shows_it = [&](const std::string& extent) {
       return extent == name || folded_name(extent) == name;
     };
-    if (std::ranges::none_of(op.output.shape, shows_it)) continue;
+    if (std::ranges::none_of(op.main_output().shape, shows_it)) continue;
     if (name == "q_len" && recipe.flag("is_causal")) continue;
     if (recipe.integer(name) > (longest ? recipe.integer(*longest) : 3)) longest = name;
   }

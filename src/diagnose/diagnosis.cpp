@@ -59,9 +59,9 @@ std::optional<Accumulator> ProbeLog::narrowest(std::optional<Accumulator> other)
   return other;
 }
 
-void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const Contract& contract,
-              std::uint64_t seed, Judgement& judgement, ProbeLog* log) {
-  explain_failure(problem, out, contract, judgement, [&]() -> ProbedSums {
+void diagnose(const Problem& problem, const Tensors& results, Subject& subject,
+              const Contract& contract, std::uint64_t seed, Judgement& judgement, ProbeLog* log) {
+  explain_failure(problem, results, contract, judgement, [&]() -> ProbedSums {
     if (problem.byte_count() > most_bytes_probed) return {};
     ProbeLog own;
     const auto [sums, width] = (log != nullptr ? *log : own).at(problem, subject, seed);

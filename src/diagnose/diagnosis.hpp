@@ -21,8 +21,9 @@ class ProbeLog {
 };
 
 // Names the cause of a wrong output, with the help of probes at the same shape and attributes.
-void diagnose(const Problem& problem, const Tensor& out, Subject& subject, const Contract& contract,
-              std::uint64_t seed, Judgement& judgement, ProbeLog* log = nullptr);
+void diagnose(const Problem& problem, const Tensors& results, Subject& subject,
+              const Contract& contract, std::uint64_t seed, Judgement& judgement,
+              ProbeLog* log = nullptr);
 
 // Makes Cause::unknown of each tentative cause that the rest of the row does not support.
 void withdraw_guesses(OpResult& row);

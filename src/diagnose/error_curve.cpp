@@ -5,8 +5,11 @@
 
 namespace halfcheck {
 
-std::vector<CurvePoint> error_by_input(const Problem& problem, const Tensor& out,
+std::vector<CurvePoint> error_by_input(const Problem& problem, const Tensors& results,
                                        const Contract& contract) {
+  const auto main = results.find(problem.op->main_output().name);
+  if (main == results.end()) return {};
+  const Tensor& out = main->second;
   if (problem.pattern != "every_value" || problem.inputs.size() != 1 || problem.offset_pointers ||
       out.size() > 1 << 16 || !problem.op->declared_in.empty()) {
     return {};

@@ -8,7 +8,7 @@ namespace halfcheck {
 
 // The largest ULP error in each binade of the input, in rising order. Empty unless the case is a
 // unary op's sweep of every value.
-std::vector<CurvePoint> error_by_input(const Problem& problem, const Tensor& out,
+std::vector<CurvePoint> error_by_input(const Problem& problem, const Tensors& results,
                                        const Contract& contract);
 
 }  // namespace halfcheck

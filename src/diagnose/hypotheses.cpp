@@ -303,10 +303,12 @@ std::vector<std::string> declarations_of(Cause cause, DType dtype) {
 
 }  // namespace
 
-void explain_failure(const Problem& problem, const Tensor& out, const Contract& contract,
+void explain_failure(const Problem& problem, const Tensors& results, const Contract& contract,
                      Judgement& judgement, const std::function<ProbedSums()>& probe) {
-  if (judgement.verdict != Verdict::fail || !judgement.errors || !problem.op->reference) return;
-  Failure failure(problem, out, contract, judgement, probe);
+  if (judgement.verdict != Verdict::fail || !judgement.errors || problem.op->judge ||
+      judgement.output != problem.op->main_output().name)
+    return;
+  Failure failure(problem, results.at(judgement.output), contract, judgement, probe);
   Found found;
   for (const auto* next = hypotheses.begin(); !found && next != hypotheses.end(); ++next)
     found = (*next)(failure);

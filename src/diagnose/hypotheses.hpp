@@ -21,7 +21,7 @@ struct ProbedSums {
 
 // Names the cause of a wrong output: the first hypothesis that has evidence, or else
 // Cause::unknown. `probe` is called at most once. A stored output has none.
-void explain_failure(const Problem& problem, const Tensor& out, const Contract& contract,
+void explain_failure(const Problem& problem, const Tensors& results, const Contract& contract,
                      Judgement& judgement, const std::function<ProbedSums()>& probe = {});
 
 }  // namespace halfcheck

@@ -67,18 +67,19 @@ void explain(const Provenance& found, const Contract& contract, CaseResult& resu
 void look_into(const Problem& problem, const Replay& replay, const Contract& contract,
                CaseResult& result) {
   if (result.judgement.verdict != Verdict::fail) {
-    if (const auto chain = replay.provenance(std::nullopt).chain)
+    if (const auto chain = replay.provenance(problem.op->main_output().name, std::nullopt).chain)
       result.trace.push_back(describe(*chain));
     return;
   }
-  const Judgement again = assess(problem, replay.out, contract);
+  const Judgement again = assess(problem, replay.outputs, contract);
   if (again.verdict != Verdict::fail) {
     result.trace.emplace_back("it does not fail when it is replayed on the emulator");
   } else if (again.worst) {
-    explain(replay.provenance(flat_index(again.worst->index, replay.out.shape())), contract,
+    const Shape& shape = replay.outputs.at(again.output).shape();
+    explain(replay.provenance(again.output, flat_index(again.worst->index, shape)), contract,
             result);
   } else {  // The errors are wrong only as a whole.
-    const Provenance any = replay.provenance(std::nullopt);
+    const Provenance any = replay.provenance(again.output, std::nullopt);
     explain({.chain = any.chain, .early_rounding = any.early_rounding}, contract, result);
   }
 }

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "formula/graph.hpp"
 #include "support/value.hpp"
+#include "tensor/tensor.hpp"
 
 namespace halfcheck::formula {
 
+struct Graph;
 struct Line;
 
 // What a formula's names mean in one case.

@@ -36,6 +36,7 @@ struct Counts {
   std::int64_t flushed = 0;    // Zero, where the reference rounds to a subnormal value.
   std::int64_t saturated = 0;  // The largest value, where the reference overflows.
   std::int64_t ties_away = 0;  // An exact tie that went away from zero, to the odd neighbour.
+  std::int64_t at_steps = 0;   // With two right answers, as a step may go either way.
 
   void include(const Counts& other);
 
@@ -47,7 +48,8 @@ struct Counts {
        {"inf", &Counts::inf},
        {"flushed", &Counts::flushed},
        {"saturated", &Counts::saturated},
-       {"ties_away", &Counts::ties_away}});
+       {"ties_away", &Counts::ties_away},
+       {"at_steps", &Counts::at_steps}});
 };
 
 // How many judged elements lie within 0.5, 1, 2, 4, ... ULP. The last bin holds all the rest.
@@ -88,6 +90,15 @@ struct Finding {
   bool is_tentative = false;  // It may be chance, so it needs the support of other cases.
 };
 
+// How one of several outputs fared.
+struct OutputSummary {
+  std::string name;
+  Verdict verdict = Verdict::pass;
+  std::optional<Errors> errors;
+  Counts counts;
+  std::string hash;  // Of its bits.
+};
+
 struct Judgement {
   Verdict verdict = Verdict::pass;
   std::string reason;  // What was seen, for every verdict but a pass. Reports show full_reason().
@@ -97,7 +108,11 @@ struct Judgement {
   Histogram histogram;
   std::optional<WrongElement> worst;
   std::optional<WrongMap> wrong_map;
-  bool was_refused = false;  // Rightly.
+  // The output that all the above is about: the first that failed, or else the main one. Empty for
+  // a fault of conduct, such as a race.
+  std::string output;
+  std::vector<OutputSummary> outputs;  // Of all that were judged, unless that is only "out".
+  bool was_refused = false;            // Rightly.
   bool has_empty_input = false;
 
   std::string evidence;              // What points to the cause.

@@ -287,7 +287,7 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
     return "the kernel requires " + manifest.requirement.text();
   for (const auto& [name, held] : manifest.tensor_dtypes) {
     const Operand* input = recipe.op->find_input(name);
-    const DType own = recipe.type_of(input != nullptr ? *input : recipe.op->output).dtype;
+    const DType own = recipe.type_of(input != nullptr ? *input : recipe.op->main_output()).dtype;
     if (!holds_all_of(held, own)) {
       return fmt::format("the kernel holds '{}' in {}, which is not as wide as {}", name,
                          name_of(held), name_of(own));

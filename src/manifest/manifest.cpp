@@ -382,7 +382,8 @@ std::vector<const Expression*> Manifest::expand(const Expression& expression) co
   return reached;
 }
 
-std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_json) {
+std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_json,
+                                     const KnownOps& known) {
   const std::vector<JsonInput> parts = read_parts(file, read_json);
   if (const auto outputs = parts.front().find("outputs")) {
     outputs->fail("serves only halfcheck launch; a check needs 'op' in its place");
@@ -390,7 +391,7 @@ std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_
   const JsonInput ops = parts.front().at("op");
   std::vector<Manifest> manifests;
   for (const JsonInput& name : listed(ops)) {
-    const Op* op = name.locate([&] { return &find_op(name.text()); });
+    const Op* op = name.locate([&] { return &known.find(name.text()); });
     manifests.push_back(ManifestReader(*op, parts).read(file.parent_path()));
     manifests.back().unheard_of = never_named(manifests.back());
   }

@@ -103,7 +103,8 @@ using ReadJson = std::function<JsonInput(const std::filesystem::path&)>;
 
 // One manifest for each op that the file names. Throws InputError for any mistake.
 std::vector<Manifest> read_manifests(const std::filesystem::path& file,
-                                     const ReadJson& read_json = JsonInput::read_file);
+                                     const ReadJson& read_json = JsonInput::read_file,
+                                     const KnownOps& known = {});
 
 // What a manifest with `outputs` in place of `op` is run on.
 struct GivenTensors {

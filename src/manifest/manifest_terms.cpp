@@ -149,7 +149,7 @@ Field TermReader::field(const JsonInput& input) {
   Pointer pointer{trimmed(text.substr(0, mark))};
   if (mark != std::string::npos) pointer.offset = parse(text.substr(mark + 1), input, true);
   const Operand* tensor = manifest_->op->find_input(pointer.buffer);
-  pointer.holds_indices = tensor != nullptr && tensor->role == Role::index;
+  pointer.holds_indices = tensor != nullptr && tensor->has_role(Role::index);
   std::vector<std::string> known = buffer_names();
   if (std::ranges::count(known, pointer.buffer) > 0) return pointer;
 

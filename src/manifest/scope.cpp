@@ -12,12 +12,7 @@ Value max_exact_integer(const Scope& scope) {
   return static_cast<std::int64_t>(format_of(scope.recipe().dtype).max_exact_integer());
 }
 
-// The output's shape may be past every limit while its dtype is asked for.
-DType output_dtype(const Case& recipe) {
-  Operand scalar = recipe.op->output;
-  scalar.shape.clear();
-  return recipe.type_of(scalar).dtype;
-}
+DType output_dtype(const Case& recipe) { return recipe.dtype_of(recipe.op->main_output()); }
 
 Value allows(const Scope& scope, std::string_view choice) {
   return std::ranges::count(scope.manifest().declared, choice) > 0;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ops/references.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -49,16 +51,16 @@ Contract for_problem(Contract contract, const Problem& problem) {
   return contract;
 }
 
-Reference reference_of(const Problem& problem) {
-  return [&problem](Expectation& expect) { problem.op->reference(problem, expect); };
+Reference reference_of(References& references, std::string_view output) {
+  return [&references, output](Expectation& expect) { references.describe(output, expect); };
 }
 
 // A kernel that flushes may or may not flush its inputs, so each element is held to whichever of
 // the two references it is nearer to.
-Judgement compare_either(const Problem& kept, const Problem& flushed, const Tensor& out,
+Judgement compare_either(const Reference& kept, const Reference& flushed, const Tensor& out,
                          const Contract& contract, ZerosFail zeros) {
-  const Collected first = collect(out.size(), contract, reference_of(kept));
-  const Collected second = collect(out.size(), contract, reference_of(flushed));
+  const Collected first = collect(out.size(), contract, kept);
+  const Collected second = collect(out.size(), contract, flushed);
   return compare(
       out, contract,
       [&](Expectation& expect) {
@@ -78,37 +80,138 @@ Judgement compare_either(const Problem& kept, const Problem& flushed, const Tens
       zeros);
 }
 
+// Indices may come in either width, whichever the inputs have.
+TensorType wanted_type(const Problem& problem, const std::string& output, const Tensor& got) {
+  TensorType wanted = problem.output_type(output);
+  const bool holds_indices = got.dtype() == DType::i32 || got.dtype() == DType::i64;
+  if (holds_indices && problem.op->output(output).has_role(Role::index)) wanted.dtype = got.dtype();
+  return wanted;
+}
+
+// An output of another type than was asked for says nothing of the others.
+Tensors well_formed(Tensors results, const Problem& problem) {
+  std::erase_if(results, [&](const auto& named) {
+    return named.second.type() != wanted_type(problem, named.first, named.second);
+  });
+  return results;
+}
+
+// Judges the outputs of one problem, which share their references.
+class Assessor {
+ public:
+  Assessor(const Problem& problem, const Tensors& results, const Contract& contract,
+           ZerosFail zeros)
+      : problem_(problem),
+        results_(results),
+        contract_(for_problem(contract, problem)),
+        zeros_(zeros),
+        references_(problem, well_formed(results, problem)),
+        flushed_(contract.flush_to_zero ? with_inputs_flushed(problem) : std::nullopt) {
+    if (flushed_) flushed_references_.emplace(*flushed_, well_formed(results, problem));
+  }
+
+  Judgement judge(const std::string& output) {
+    Judgement judgement = verdict_on(output);
+    judgement.output = output;
+    return judgement;
+  }
+
+ private:
+  Judgement verdict_on(const std::string& output) {
+    const Op& op = *problem_.op;
+    const auto given = results_.find(output);
+    if (given == results_.end())
+      return Judgement::skipped("the output '" + output + "' is missing");
+    const Tensor& got = given->second;
+    if (const TensorType wanted = wanted_type(problem_, output, got); got.type() != wanted) {
+      return Judgement::failure(
+          got.dtype() != wanted.dtype ? Cause::wrong_dtype : Cause::wrong_shape,
+          fmt::format("{} is {}, but {} was asked for", output, to_text(got.type()),
+                      to_text(wanted)));
+    }
+    if (op.judge) return op.judge(problem_, got);
+    const Reference reference = reference_of(references_, output);
+    Judgement judgement =
+        flushed_ ? compare_either(reference, reference_of(*flushed_references_, output), got,
+                                  contract_, zeros_)
+                 : compare(got, contract_, reference, zeros_);
+    judgement.counts.at_steps = references_.count_at_steps(output);
+    if (judgement.verdict != Verdict::pass && (results_.size() > 1 || output != "out"))
+      judgement.reason.insert(0, output + ": ");
+    return judgement;
+  }
+
+  const Problem& problem_;
+  const Tensors& results_;
+  Contract contract_;
+  ZerosFail zeros_;
+  References references_;
+  std::optional<Problem> flushed_;
+  std::optional<References> flushed_references_;
+};
+
+Judgement not_refused(const Problem& problem) {
+  return Judgement::failure(Cause::not_refused,
+                            "gave an output, but must refuse (a manifest does so by `requires`): " +
+                                *problem.op->must_refuse(problem));
+}
+
 }  // namespace
+
+Judgement assess(const Problem& problem, const Tensors& results, const Contract& contract,
+                 ZerosFail zeros) {
+  if (problem.must_be_refused()) return not_refused(problem);
+  Assessor assessor(problem, results, contract, zeros);
+  std::vector<Judgement> each;
+  for (const Operand* output : problem.outputs()) {
+    if (!output->optional || results.contains(output->name))
+      each.push_back(assessor.judge(output->name));
+  }
+  Judgement judgement = combined(each);
+  // A user's own inputs are the only case that there is.
+  const auto undecided = std::ranges::find(each, Verdict::inconclusive, &Judgement::verdict);
+  if (zeros == ZerosFail::in_each_row && judgement.verdict == Verdict::pass &&
+      undecided != each.end()) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.reason = undecided->reason;
+  }
+  return judgement;
+}
+
+Judgement assess_output(const Problem& problem, const Tensors& results, std::string_view output,
+                        const Contract& contract, ZerosFail zeros) {
+  if (problem.must_be_refused()) return not_refused(problem);
+  return Assessor(problem, results, contract, zeros).judge(std::string(output));
+}
 
 Judgement assess(const Problem& problem, const Tensor& out, const Contract& contract,
                  ZerosFail zeros) {
-  const Op& op = *problem.op;
-  if (problem.must_be_refused()) {
-    return Judgement::failure(
-        Cause::not_refused, "gave an output, but must refuse (a manifest does so by `requires`): " +
-                                *op.must_refuse(problem));
-  }
-  if (const TensorType wanted = problem.output_type(); out.type() != wanted) {
-    return Judgement::failure(
-        out.dtype() != wanted.dtype ? Cause::wrong_dtype : Cause::wrong_shape,
-        fmt::format("out is {}, but {} was asked for", to_text(out.type()), to_text(wanted)));
-  }
-  if (op.judge) return op.judge(problem, out);
-  const Contract in_force = for_problem(contract, problem);
-  const std::optional<Problem> flushed =
-      contract.flush_to_zero ? with_inputs_flushed(problem) : std::nullopt;
-  return flushed ? compare_either(problem, *flushed, out, in_force, zeros)
-                 : compare(out, in_force, reference_of(problem), zeros);
+  const std::string& main = problem.op->main_output().name;
+  return assess_output(problem, {{main, out}}, main, contract, zeros);
+}
+
+Judgement combined(const std::vector<Judgement>& each) {
+  auto decisive = std::ranges::find(each, Verdict::fail, &Judgement::verdict);
+  if (decisive == each.end())
+    decisive = std::ranges::find(each, Verdict::skip, &Judgement::verdict);
+  Judgement judgement = decisive == each.end() ? each.front() : *decisive;
+  if (each.size() == 1 && judgement.output == "out") return judgement;
+  for (const Judgement& one : each)
+    judgement.outputs.push_back({one.output, one.verdict, one.errors, one.counts});
+  return judgement;
 }
 
 std::string describe_contract(const Op& op, const Contract& contract) {
-  const bool is_estimate = !op.declared_in.empty() && !contract.tolerance.is_given();
+  const bool is_estimate = op.estimated_reference && !contract.tolerance.is_given();
   return contract.describe() + (is_estimate ? "; the bound of " + op.name + " is an estimate" : "");
 }
 
-std::vector<Estimate> estimates(const Problem& problem, const Contract& contract) {
-  return collect(problem.output_type().element_count(), for_problem(contract, problem),
-                 reference_of(problem))
+std::vector<Estimate> estimates(const Problem& problem, const Contract& contract,
+                                std::string_view output) {
+  if (output.empty()) output = problem.op->main_output().name;
+  References references(problem);
+  return collect(problem.output_type(output).element_count(), for_problem(contract, problem),
+                 reference_of(references, output))
       .estimates;
 }
 

@@ -45,12 +45,14 @@ Judgement placed(Judgement judgement, const Shape& sample, const std::vector<std
 // needs no judging. What no repeat has supplied is the rounded reference.
 class Overlay {
  public:
-  Overlay(const Problem& tile, Shape whole, const Contract& contract, Tally& tally)
+  Overlay(const Problem& tile, const std::string& output, Shape whole, const Contract& contract,
+          Tally& tally)
       : tile_(&tile),
+        output_(output),
         contract_(&contract),
         tally_(&tally),
         whole_(std::move(whole)),
-        out_(tile.output_type()),
+        out_(tile.output_type(output)),
         origins_(out_.size()),
         states_(out_.size()),
         missing_(out_.size()) {}
@@ -80,18 +82,20 @@ class Overlay {
     std::ranges::replace(states_, State::waiting, State::judged);
     if (tally_->has_failed()) return;
     if (times_judged_++ == 0 && missing_ > 0) {
-      const std::vector<Estimate> reference = estimates(*tile_, *contract_);
+      const std::vector<Estimate> reference = estimates(*tile_, *contract_, output_);
       for (std::int64_t i = 0; i < out_.size(); ++i) {
         if (states_[i] == State::missing) out_.set(i, reference[i].value);
       }
     }
-    tally_->include(placed(assess(*tile_, out_, *contract_), out_.shape(), origins_, whole_));
+    const Judgement judgement = assess_output(*tile_, {{output_, out_}}, output_, *contract_);
+    tally_->include(placed(judgement, out_.shape(), origins_, whole_));
   }
 
  private:
   enum class State : std::uint8_t { missing, waiting, judged };
 
   const Problem* tile_;
+  std::string output_;
   const Contract* contract_;
   Tally* tally_;
   Shape whole_;
@@ -126,17 +130,17 @@ class FarTest {
   double near_share_ = 0;
 };
 
-Tally judge_by_tile(const PeriodicProblem& problem, const std::vector<OutputPart>& parts,
-                    const Contract& contract) {
+Tally judge_by_tile(const PeriodicProblem& problem, const std::string& output,
+                    const std::vector<OutputPart>& parts, const Contract& contract) {
   // Few kernels round each repeat differently. Of such a kernel's parts, the last will do.
   constexpr int most_judgements = 64;
-  const TensorType type = problem.output_type();
-  const RepeatedTensor layout(Tensor(problem.tile.output_type()), type.shape);
+  const TensorType type = problem.output_type(output);
+  const RepeatedTensor layout(Tensor(problem.tile.output_type(output)), type.shape);
   const FarTest is_far(problem);
   Tally tally;
-  Overlay active(problem.tile, type.shape, contract, tally);
+  Overlay active(problem.tile, output, type.shape, contract, tally);
   std::optional<Overlay> idle;
-  if (problem.idle) idle.emplace(*problem.idle, type.shape, contract, tally);
+  if (problem.idle) idle.emplace(*problem.idle, output, type.shape, contract, tally);
   const std::int64_t first_active = idle ? type.element_count() - layout.tile().size() : 0;
 
   for (const OutputPart& part : std::views::reverse(parts)) {
@@ -226,17 +230,18 @@ Tally judge_without_inputs(const PeriodicProblem& periodic, const std::vector<Ou
 
 }  // namespace
 
-PartJudgement assess_parts(const PeriodicProblem& problem, const std::vector<OutputPart>& parts,
-                           const Contract& contract) {
+PartJudgement assess_parts(const PeriodicProblem& problem, const std::string& output,
+                           const std::vector<OutputPart>& parts, const Contract& contract) {
   Tally tally;
   if (problem.op->inputs.empty()) {
     tally = judge_without_inputs(problem, parts, contract);
-  } else if (problem.output != PeriodicProblem::Output::unrelated) {
-    tally = judge_by_tile(problem, parts, contract);
+  } else if (problem.follows_tile(output)) {
+    tally = judge_by_tile(problem, output, parts, contract);
   }
   Judgement judgement = tally.judgement.value_or(Judgement::skipped("no element could be judged"));
+  judgement.output = output;
   if (judgement.verdict != Verdict::fail) {
-    const std::int64_t elements = problem.output_type().element_count();
+    const std::int64_t elements = problem.output_type(output).element_count();
     judgement.counts = {
         .elements = elements,
         .unjudged = std::min(elements, elements - tally.judged + judgement.counts.unjudged)};

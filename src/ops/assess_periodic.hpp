@@ -15,6 +15,9 @@ struct OutputPart {
   Tensor values;
 };
 
+// By the output's name, each in order.
+using OutputParts = std::map<std::string, std::vector<OutputPart>, std::less<>>;
+
 struct PartJudgement {
   Judgement judgement;  // Its counts are those of the whole output.
   // Whether a judged element lies past 2^31, or follows from inputs that do. In a smaller case,
@@ -23,7 +26,7 @@ struct PartJudgement {
 };
 
 // Judges what there is of an output. The parts are in order.
-PartJudgement assess_parts(const PeriodicProblem& problem, const std::vector<OutputPart>& parts,
-                           const Contract& contract);
+PartJudgement assess_parts(const PeriodicProblem& problem, const std::string& output,
+                           const std::vector<OutputPart>& parts, const Contract& contract);
 
 }  // namespace halfcheck

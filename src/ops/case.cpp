@@ -39,17 +39,8 @@ Value checked_extent(const Value& value) {
   return to_integer(value);
 }
 
-DType dtype_of(const Case& recipe, const Operand& operand) {
-  switch (operand.role) {
-    case Role::index: return recipe.index_dtype;
-    case Role::source: return recipe.source_dtype;
-    case Role::boolean: return DType::boolean;
-    case Role::f32: return DType::f32;
-    default:
-      const bool is_retyped = operand.name == recipe.op->output.name && recipe.has("out_dtype");
-      return is_retyped ? parse_dtype(recipe.choice("out_dtype")) : recipe.dtype;
-  }
-}
+// Its dash keeps it apart from the names in a user's op.
+constexpr std::string_view padded_setting = "padded-views";
 
 }  // namespace
 
@@ -59,13 +50,13 @@ Case::Case(const Op& case_op, DType case_dtype, std::string case_pattern)
   for (const Attribute& attribute : op->attributes) values[attribute.name] = attribute.fallback;
 }
 
-Case Case::parse(std::string_view id) {
+Case Case::parse(std::string_view id, const KnownOps& known) {
   const std::vector<std::string> parts = split(id, '/');
   if (parts.size() != 3 && parts.size() != 4) {
     throw InputError(
         fmt::format("'{}' is not a case id, which reads op/dtype/pattern/settings", id));
   }
-  const Op& named_op = find_op(parts[0]);
+  const Op& named_op = known.find(parts[0]);
   Case parsed(named_op, parse_dtype(parts[1]), named_op.pattern(parts[2]).name);
   if (parts.size() == 4) parsed.apply(parts[3]);
   parsed.validate();
@@ -87,6 +78,7 @@ std::string Case::id() const {
   if (index_dtype != DType::i64) settings.push_back("index=" + name_of(index_dtype));
   if (source_dtype != DType::f32) settings.push_back("from=" + name_of(source_dtype));
   if (offset_pointers) settings.emplace_back("offset=1");
+  if (padded) settings.push_back(fmt::format("{}=1", padded_setting));
   return fmt::format("{}/{}/{}/{}", op->name, name_of(dtype), pattern, join(settings, ","));
 }
 
@@ -114,6 +106,8 @@ void Case::apply(std::string_view settings) {
       source_dtype = parse_dtype(text);
     } else if (name == "offset") {
       offset_pointers = to_integer(parse_value(text)) != 0;
+    } else if (name == padded_setting) {
+      padded = to_integer(parse_value(text)) != 0;
     } else {
       set(name, parse_value(text));
     }
@@ -177,8 +171,24 @@ std::optional<Value> Case::kernel_value(std::string_view name) const {
   return evaluate(attribute->for_kernels);
 }
 
+DType Case::dtype_of(const Operand& operand) const {
+  if (const auto* fixed = std::get_if<DType>(&operand.type)) return *fixed;
+  if (const auto* named = std::get_if<NamedBy>(&operand.type))
+    return has(named->attribute) ? parse_dtype(choice(named->attribute)) : dtype;
+  if (operand.has_role(Role::index)) return index_dtype;
+  return operand.has_role(Role::source) ? source_dtype : dtype;
+}
+
+std::vector<const Operand*> Case::outputs() const {
+  std::vector<const Operand*> present;
+  for (const Operand& output : op->outputs) {
+    if (!op->updates_in_place(output.name) || has(output.name)) present.push_back(&output);
+  }
+  return present;
+}
+
 TensorType Case::type_of(const Operand& operand) const {
-  TensorType type{dtype_of(*this, operand), {}};
+  TensorType type{dtype_of(operand), {}};
   for (const std::string& extent : operand.shape) {
     const std::string folded = folded_name(extent);
     if (const auto leading = unfolded.find(folded); leading != unfolded.end()) {
@@ -192,7 +202,10 @@ TensorType Case::type_of(const Operand& operand) const {
 }
 
 double Case::byte_count() const {
-  auto bytes = static_cast<double>(output_type().byte_count());
+  double bytes = 0;
+  for (const Operand* output : outputs()) {
+    if (!output->optional) bytes += static_cast<double>(type_of(*output).byte_count());
+  }
   for (const Operand& input : op->inputs) {
     if (has(input.name)) bytes += static_cast<double>(type_of(input).byte_count());
   }

@@ -17,7 +17,7 @@ struct Case {
   // Typical dimensions and default attributes.
   Case(const Op& case_op, DType case_dtype, std::string case_pattern);
   // Throws InputError for an id that is malformed or names an invalid case.
-  static Case parse(std::string_view id);
+  static Case parse(std::string_view id, const KnownOps& known = {});
 
   const Op* op;
   DType dtype;
@@ -26,7 +26,10 @@ struct Case {
   std::set<std::string, std::less<>> optional_inputs;
   DType index_dtype = DType::i64;
   DType source_dtype = DType::f32;
-  bool offset_pointers = false;           // Each tensor starts one element past an aligned address.
+  bool offset_pointers = false;  // Each tensor starts one element past an aligned address.
+  // Each tensor whose strides the subject takes has gaps, with NaN in them. Only the subject sees
+  // the gaps: a Tensor is always dense.
+  bool padded = false;
   std::map<std::string, Shape> unfolded;  // The leading extents behind a folded dimension.
 
   std::string id() const;
@@ -51,8 +54,12 @@ struct Case {
   std::optional<Value> kernel_value(std::string_view name) const;
 
   TensorType type_of(const Operand& operand) const;
-  TensorType output_type() const { return type_of(op->output); }
-  // The size of its inputs and output together.
+  DType dtype_of(const Operand& operand) const;
+  // The op's outputs, less any that updates an input which the case leaves out.
+  std::vector<const Operand*> outputs() const;
+  TensorType output_type(std::string_view name) const { return type_of(op->output(name)); }
+  TensorType output_type() const { return type_of(op->main_output()); }
+  // The size of its inputs and outputs together, less the optional outputs.
   double byte_count() const;
 
  private:

@@ -38,20 +38,23 @@ Values read_attrs(const Metadata& metadata, const Op& op) {
   return stated;
 }
 
-StoredCase interpret(TensorFile contents) {
+StoredCase interpret(TensorFile contents, const KnownOps& known) {
   Metadata metadata;
   for (const auto& [key, text] : contents.metadata) metadata[lowercase(key)] = text;
-  const Op& op = find_op(required(metadata, "op"));
+  const Op& op = known.find(required(metadata, "op"));
   const DType dtype = parse_dtype(required(metadata, "dtype"));
-  const auto out = contents.tensors.extract(op.output.name);
-  const auto opaque_out = contents.opaque.extract(op.output.name);
+  Tensors results;
+  std::map<std::string, std::string> opaque_results;
+  for (const Operand& output : op.outputs) {
+    const std::string name = stored_name(op, output.name);
+    if (auto found = contents.tensors.extract(name)) results[output.name] = found.mapped();
+    if (auto found = contents.opaque.extract(name))
+      opaque_results[output.name] = found.mapped().dtype;
+  }
   contents.require_known_dtypes();
-  StoredCase stored{
-      infer_problem(op, dtype, read_attrs(metadata, op), std::move(contents.tensors))};
-  if (out) stored.out = as_codes_of(out.mapped(), stored.problem.output_type());
-  if (opaque_out) stored.opaque_out = opaque_out.mapped().dtype;
-  stored.metadata = std::move(metadata);
-  return stored;
+  Problem problem = infer_problem(op, dtype, read_attrs(metadata, op), std::move(contents.tensors));
+  for (auto& [name, result] : results) result = as_codes_of(result, problem.output_type(name));
+  return {std::move(problem), std::move(results), std::move(opaque_results), std::move(metadata)};
 }
 
 }  // namespace
@@ -76,20 +79,35 @@ std::string case_file_name(const Case& recipe, std::uint64_t seed) {
                      recipe.pattern, hash);
 }
 
+std::string stored_name(const Op& op, const std::string& output) {
+  return op.updates_in_place(output) ? output + ".after" : output;
+}
+
 void write_case_file(const std::filesystem::path& path, const Problem& problem,
-                     const std::optional<Tensor>& out, std::map<std::string, std::string> notes) {
+                     const Tensors& results, std::map<std::string, std::string> notes) {
   TensorFile contents{problem.inputs, std::move(notes)};
-  if (out) contents.tensors[problem.op->output.name] = *out;
+  for (const auto& [name, result] : results)
+    contents.tensors[stored_name(*problem.op, name)] = result;
   contents.metadata["op"] = problem.op->name;
   contents.metadata["dtype"] = name_of(problem.dtype);
   contents.metadata["attrs"] = attrs_json(problem);
   write_safetensors(path, contents);
 }
 
-StoredCase read_case_file(const std::filesystem::path& path) {
+std::vector<std::string> StoredCase::missing_results() const {
+  std::vector<std::string> missing;
+  for (const Operand* output : problem.outputs()) {
+    const std::string& name = output->name;
+    if (!output->optional && !results.contains(name) && !opaque_results.contains(name))
+      missing.push_back(stored_name(*problem.op, name));
+  }
+  return missing;
+}
+
+StoredCase read_case_file(const std::filesystem::path& path, const KnownOps& known) {
   TensorFile contents = read_safetensors(path);
   try {
-    return interpret(std::move(contents));
+    return interpret(std::move(contents), known);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {:.600}", path.string(), error.what()));
   }

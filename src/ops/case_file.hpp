@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "ops/case.hpp"
@@ -15,22 +14,26 @@ std::string attrs_json(const Case& recipe);
 // Safe on any file system, and different for each case and seed.
 std::string case_file_name(const Case& recipe, std::uint64_t seed);
 
-// One safetensors file: the inputs, `out` if there is one, and the metadata op, dtype and attrs
+// An output's name in a case file: its own, or NAME.after where the input has that.
+std::string stored_name(const Op& op, const std::string& output);
+
+// One safetensors file: the inputs, any results, and the metadata op, dtype and attrs
 // beside any `notes`. Throws CannotRun.
 void write_case_file(const std::filesystem::path& path, const Problem& problem,
-                     const std::optional<Tensor>& out = std::nullopt,
-                     std::map<std::string, std::string> notes = {});
+                     const Tensors& results = {}, std::map<std::string, std::string> notes = {});
 
 struct StoredCase {
   Problem problem;
-  std::optional<Tensor> out;  // Of whatever dtype and shape was stored.
-  std::string opaque_out;     // Instead, the dtype of an `out` that halfcheck cannot read.
+  Tensors results;  // By the output's name, of whatever dtype and shape was stored.
+  std::map<std::string, std::string> opaque_results;  // Each dtype that halfcheck cannot read.
   std::map<std::string, std::string> metadata;
 
-  bool has_out() const { return out || !opaque_out.empty(); }
+  bool has_results() const { return !results.empty() || !opaque_results.empty(); }
+  // The required outputs that it lacks, by their stored names.
+  std::vector<std::string> missing_results() const;
 };
 
 // Throws InputError, with the file's name, unless the op defines a result for these inputs.
-StoredCase read_case_file(const std::filesystem::path& path);
+StoredCase read_case_file(const std::filesystem::path& path, const KnownOps& known = {});
 
 }  // namespace halfcheck

@@ -14,7 +14,8 @@ bool is_loosened(const Op& op, DType dtype, const Contract& contract) {
   if (!op.declared_in.empty()) return false;
   if (contract.accumulator_format() != formats::f32) return true;
   const FloatFormat* format = info(dtype).format;
-  const bool has_products = std::ranges::count(op.inputs, Role::value, &Operand::role) > 1;
+  const bool has_products =
+      std::ranges::count(op.inputs, ElementType(Role::value), &Operand::type) > 1;
   return has_products && format != nullptr &&
          format->fraction_bits > contract.operand_format().fraction_bits;
 }

@@ -1,7 +1,6 @@
 #include "ops/op.hpp"
 
 #include <algorithm>
-#include <list>
 
 #include "ops/families/families.hpp"
 #include "ops/periodic.hpp"
@@ -17,11 +16,6 @@ const Item* find_named(const std::vector<Item>& items, std::string_view name) {
   return found == items.end() ? nullptr : &*found;
 }
 
-std::list<Op>& declared_ops() {
-  static std::list<Op> ops;
-  return ops;
-}
-
 }  // namespace
 
 const Attribute* Op::find_attribute(std::string_view attribute_name) const {
@@ -30,6 +24,19 @@ const Attribute* Op::find_attribute(std::string_view attribute_name) const {
 
 const Operand* Op::find_input(std::string_view input_name) const {
   return find_named(inputs, input_name);
+}
+
+const Operand* Op::find_output(std::string_view output_name) const {
+  return find_named(outputs, output_name);
+}
+
+const Operand& Op::output(std::string_view output_name) const {
+  if (const Operand* found = find_output(output_name)) return *found;
+  throw InputError(unknown_name(name + " output", output_name, names_of(outputs)));
+}
+
+bool Op::updates_in_place(std::string_view tensor) const {
+  return find_input(tensor) != nullptr && find_output(tensor) != nullptr;
 }
 
 const Pattern& Op::pattern(std::string_view pattern_name) const {
@@ -41,7 +48,10 @@ bool Op::has_dimension(std::string_view dimension_name) const {
   return find_named(dimensions, dimension_name) != nullptr;
 }
 
-bool Op::has_role(Role role) const { return std::ranges::count(inputs, role, &Operand::role) > 0; }
+bool Op::has_role(Role role) const {
+  const auto has_it = [&](const Operand& operand) { return operand.has_role(role); };
+  return std::ranges::any_of(inputs, has_it) || std::ranges::any_of(outputs, has_it);
+}
 
 bool Op::supports(DType dtype) const { return std::ranges::count(dtypes, dtype) > 0; }
 
@@ -74,26 +84,30 @@ const std::vector<Op>& all_ops() {
   return ops;
 }
 
-const Op& find_op(std::string_view name) {
-  std::vector<std::string> names;
-  const std::string lower = lowercase(name);
-  for (const Op* op : known_ops()) {
-    if (names.emplace_back(op->name) == lower) return *op;
-  }
-  throw InputError(unknown_name("op", name, names));
+const Op& find_op(std::string_view name) { return KnownOps().find(name); }
+
+void KnownOps::declare(Op op) {
+  if (std::ranges::count(declared_, op.name, &Op::name) > 0)
+    throw InputError("there is an op named '" + op.name + "' already");
+  declared_.push_back(std::make_shared<const Op>(std::move(op)));
 }
 
-std::vector<const Op*> known_ops() {
+std::vector<const Op*> KnownOps::all() const {
   std::vector<const Op*> known;
-  for (const Op& op : all_ops()) known.push_back(&op);
-  for (const Op& op : declared_ops()) known.push_back(&op);
+  for (const Op& op : all_ops()) {
+    if (std::ranges::count(declared_, op.name, &Op::name) == 0) known.push_back(&op);
+  }
+  for (const auto& op : declared_) known.push_back(op.get());
   return known;
 }
 
-void declare_op(Op op) {
-  if (std::ranges::count(known_ops(), op.name, &Op::name) > 0)
-    throw InputError("there is an op named '" + op.name + "' already");
-  declared_ops().push_back(std::move(op));
+const Op& KnownOps::find(std::string_view name) const {
+  std::vector<std::string> names;
+  const std::string lower = lowercase(name);
+  for (const Op* op : all()) {
+    if (names.emplace_back(op->name) == lower) return *op;
+  }
+  throw InputError(unknown_name("op", name, names));
 }
 
 }  // namespace halfcheck

@@ -42,7 +42,7 @@ std::int64_t period_along(const Case& recipe, const std::string& dimension) {
   three.values[dimension] = std::int64_t{3};
   std::int64_t slice = 1;
   std::int64_t least = 3;
-  for (const Operand& operand : joined(recipe.op->inputs, {recipe.op->output})) {
+  for (const Operand& operand : joined(recipe.op->inputs, {recipe.op->main_output()})) {
     const TensorType type = three.type_of(operand);
     if (type == two.type_of(operand)) continue;
     slice = std::max(slice, type.element_count() / 3);
@@ -140,6 +140,13 @@ PeriodicProblem::PeriodicProblem(const Case& recipe, std::uint64_t seed)
         tensor = Tensor(tensor.type());
     }
   }
+}
+
+bool PeriodicProblem::follows_tile(std::string_view name) const {
+  if (output == Output::unrelated) return false;
+  if (name == op->main_output().name) return true;
+  const bool is_cut = tile.byte_count() < byte_count();
+  return output == Output::repeats && (!is_cut || tile.output_type(name) != output_type(name));
 }
 
 }  // namespace halfcheck

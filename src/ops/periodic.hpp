@@ -32,7 +32,7 @@ std::int64_t largest_tensor(const Case& recipe);
 std::vector<std::string> repeatable_dimensions(const Op& op);
 
 struct PeriodicProblem : Case {
-  // How the output follows from the tile's.
+  // How the main output follows from the tile's.
   enum class Output : std::uint8_t {
     repeats,      // Or is the same, if it lacks the dimension.
     last_period,  // Only there do indices point. The rest repeats the output of `idle`.
@@ -40,6 +40,9 @@ struct PeriodicProblem : Case {
   };
 
   PeriodicProblem(const Case& recipe, std::uint64_t seed);
+
+  // Whether the tile's reference tells what this output holds.
+  bool follows_tile(std::string_view name) const;
 
   Problem tile;
   std::optional<Problem> idle;  // The tile with nothing to add.

@@ -140,12 +140,12 @@ void take_inputs(Problem& problem) {
   for (const auto& [name, tensor] : problem.inputs) {
     const Operand* input = op.find_input(name);
     if (input == nullptr) {
-      throw InputError(
-          unknown_name(op.name + " tensor", name, joined(names_of(op.inputs), {op.output.name})));
+      throw InputError(unknown_name(op.name + " tensor", name,
+                                    joined(names_of(op.inputs), names_of(op.outputs))));
     }
     if (input->optional) problem.optional_inputs.insert(name);
-    if (input->role == Role::source) problem.source_dtype = tensor.dtype();
-    if (input->role == Role::index && tensor.dtype() == DType::i32)
+    if (input->has_role(Role::source)) problem.source_dtype = tensor.dtype();
+    if (input->has_role(Role::index) && tensor.dtype() == DType::i32)
       problem.index_dtype = DType::i32;
   }
   for (const Operand& input : op.inputs) {
@@ -157,7 +157,7 @@ void take_inputs(Problem& problem) {
 
 void check_type(const Problem& problem, const Operand& input, const Tensor& tensor) {
   TensorType wanted = problem.type_of(input);
-  if (input.role == Role::index && tensor.dtype() == DType::i64) wanted.dtype = DType::i64;
+  if (input.has_role(Role::index) && tensor.dtype() == DType::i64) wanted.dtype = DType::i64;
   if (tensor.type() == wanted) return;
   throw InputError(fmt::format("{} is {}, but in this {} {} case {} must be {}", input.name,
                                to_text(tensor.type()), name_of(problem.dtype), problem.op->name,
@@ -199,7 +199,8 @@ Problem infer_problem(const Op& op, DType dtype, const Values& stated, Tensors i
   problem.validate();
   for (const auto& [name, tensor] : problem.inputs)
     check_type(problem, *op.find_input(name), tensor);
-  check_if_empty(op.output.name, problem.output_type());
+  for (const Operand* output : problem.outputs())
+    check_if_empty(output->name, problem.type_of(*output));
   if (op.check_inputs) op.check_inputs(problem);
   return problem;
 }

@@ -34,7 +34,7 @@ std::int64_t summed_length(const Case& recipe) {
     const auto shows_it = [&](const std::string& extent) {
       return extent == name || folded_name(extent) == name;
     };
-    if (op.has_dimension(name) && std::ranges::none_of(op.output.shape, shows_it))
+    if (op.has_dimension(name) && std::ranges::none_of(op.main_output().shape, shows_it))
       return recipe.integer(name);
   }
   return op.has_dimension("cols") && !op.has_dimension("n") ? recipe.integer("cols") : 0;

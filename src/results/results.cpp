@@ -106,6 +106,25 @@ Histogram OpResult::histogram() const {
   return all;
 }
 
+std::vector<OutputSummary> OpResult::outputs() const {
+  constexpr std::array by_weight = {Verdict::fail, Verdict::pass, Verdict::inconclusive,
+                                    Verdict::skip};
+  std::vector<OutputSummary> all;
+  for (const CaseResult& result : cases) {
+    if (result.is_empty_pass()) continue;
+    for (const OutputSummary& each : result.judgement.outputs) {
+      auto slot = std::ranges::find(all, each.name, &OutputSummary::name);
+      if (slot == all.end()) slot = all.insert(slot, {each.name, Verdict::skip});
+      slot->verdict =
+          *std::ranges::find_first_of(by_weight, std::array{slot->verdict, each.verdict});
+      slot->counts.include(each.counts);
+      if (each.errors)
+        (slot->errors ? *slot->errors : slot->errors.emplace()).include(*each.errors);
+    }
+  }
+  return all;
+}
+
 std::int64_t OpResult::known_failures() const {
   return count(Verdict::fail) - std::ranges::count_if(cases, &CaseResult::is_new_failure);
 }

@@ -31,9 +31,9 @@ struct CaseResult {
   std::string id;
   Judgement judgement;
   std::optional<bool> deterministic;  // Known for a case that ran twice.
-  std::string output_hash;
-  std::string replay;            // A shell command.
-  std::string smallest_failing;  // The id that shrinking led to.
+  std::string output_hash;            // Of the main output.
+  std::string replay;                 // A shell command.
+  std::string smallest_failing;       // The id that shrinking led to.
   std::string saved_as;
   std::vector<std::string> trace;  // What the emulator saw, a line each.
   std::string known_failure;       // The reason, if it failed as its spec said that it would.
@@ -82,10 +82,11 @@ struct OpResult {
   std::string why_no_cases;
   std::int64_t replaced = 0;
   std::optional<Accumulator> accumulator;
-  std::string known_failure;             // The reason, if its spec expects it to fail.
-  std::optional<std::int64_t> position;  // In a shard: among all shards' results.
-  std::int64_t cases_elsewhere = 0;      // In other shards.
-  double min_judged = 0;                 // The share of its cases that must pass or fail.
+  std::string known_failure;               // The reason, if its spec expects it to fail.
+  std::optional<std::int64_t> position;    // In a shard: among all shards' results.
+  std::int64_t cases_elsewhere = 0;        // In other shards.
+  double min_judged = 0;                   // The share of its cases that must pass or fail.
+  std::set<std::string> unjudged_scratch;  // What a kernel wrote, and nothing read.
 
   Verdict verdict() const;
   std::string reason() const;
@@ -97,6 +98,8 @@ struct OpResult {
   std::optional<Errors> errors() const;
   Counts counts() const;
   Histogram histogram() const;
+  // Each output over all cases, unless there is only "out".
+  std::vector<OutputSummary> outputs() const;
   std::optional<bool> deterministic() const;
   std::int64_t known_failures() const;
   // A shard cannot tell, since the failures may be another's.

@@ -78,6 +78,8 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
   }
   row.accumulator = probes.narrowest(measure_accumulator(completed, *group.subject, group.seed));
   withdraw_guesses(row);
+  for (const std::string& name : group.subject->unjudged_scratch(*group.op))
+    row.unjudged_scratch.insert(name);
   const Traced unless_all = options.names_cases ? Traced::failures : Traced::first_failures;
   RowRun run{group.subject, group.contract, group.seed};
   for (const PlannedCase& planned : group.cases) run.cases.push_back(&planned.recipe);

@@ -14,12 +14,21 @@ namespace {
 Judgement try_whole(const PeriodicProblem& periodic, Subject& subject, const Contract& contract,
                     std::uint64_t seed) {
   const Problem problem = generate(periodic, seed);
-  const Tensor out = subject.run(problem, seed);
-  // The statistics of a whole output would count each repeated error as fresh evidence.
-  const bool repeats = periodic.output != PeriodicProblem::Output::unrelated && out.size() > 0 &&
-                       !problem.inputs.empty() && out.type() == problem.output_type();
-  Judgement judgement = repeats ? assess_parts(periodic, {{0, out}}, contract).judgement
-                                : assess(problem, out, contract);
+  const Tensors results = subject.run(problem, seed);
+  if (problem.must_be_refused()) return assess(problem, results, contract);
+  std::vector<Judgement> each;
+  for (const Operand* output : problem.outputs()) {
+    const std::string& name = output->name;
+    const auto given = results.find(name);
+    if (given == results.end() && output->optional) continue;
+    // The statistics of a whole output would count each repeated error as fresh evidence.
+    const bool repeats = given != results.end() && periodic.follows_tile(name) &&
+                         given->second.size() > 0 && !problem.inputs.empty() &&
+                         given->second.type() == problem.type_of(*output);
+    each.push_back(repeats ? assess_parts(periodic, name, {{0, given->second}}, contract).judgement
+                           : assess_output(problem, results, name, contract));
+  }
+  Judgement judgement = combined(each);
   judgement.has_empty_input = std::ranges::any_of(
       problem.inputs, [](const auto& input) { return input.second.size() == 0; });
   return judgement;
@@ -28,7 +37,21 @@ Judgement try_whole(const PeriodicProblem& periodic, Subject& subject, const Con
 Judgement try_in_part(const PeriodicProblem& problem, PartlyRunnable& subject,
                       const Contract& contract, std::uint64_t seed) {
   const PartialOutput output = subject.run_in_part(problem, seed);
-  auto [judgement, reaches_far] = assess_parts(problem, output.parts, contract);
+  std::vector<Judgement> each;
+  bool reaches_far = false;
+  for (const Operand* operand : problem.outputs()) {
+    const auto parts = output.parts.find(operand->name);
+    const bool is_main = operand == &problem.op->main_output();
+    if (parts == output.parts.end() && !is_main) continue;
+    PartJudgement found = assess_parts(
+        problem, operand->name,
+        parts == output.parts.end() ? std::vector<OutputPart>() : parts->second, contract);
+    if (is_main) reaches_far = found.reaches_far;
+    // These cases are about offsets, and the blocks that ran may have left a further output open.
+    if (is_main || found.judgement.verdict != Verdict::skip)
+      each.push_back(std::move(found.judgement));
+  }
+  Judgement judgement = combined(each);
   const std::string ran = fmt::format("the emulator ran {} of {}",
                                       grouped(static_cast<std::int64_t>(output.blocks_run)),
                                       counted(static_cast<std::int64_t>(output.blocks), "block"));

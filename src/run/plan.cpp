@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/periodic.hpp"
 #include "run/memory.hpp"
 #include "spec/expand.hpp"
 #include "support/errors.hpp"
@@ -15,6 +16,8 @@ namespace {
 PlannedCase fitted(const WantedCase& wanted, const Subject& subject) {
   const Case& recipe = wanted.recipe;
   if (recipe.must_be_refused()) return {recipe, ""};
+  if (recipe.padded && !subject.takes_strides(*recipe.op))
+    return {recipe, fmt::format("the {} takes no strides", subject.name())};
   subject.check_pinned(recipe, wanted.pinned);
   try {
     Case nearest = subject.fit(recipe);
@@ -47,6 +50,34 @@ std::string describe(const Check& check, const Values& pinned) {
   std::vector<std::string> settings;
   for (const auto& [name, value] : pinned) settings.push_back(name + "=" + to_text(value));
   return check.place + (settings.empty() ? "" : " at " + join(settings, ","));
+}
+
+// A padded twin of the first few cases of each kind, for a subject that takes strides. A stride
+// matters only where a tensor has several rows, so cases with an extent of 1 do not count.
+std::vector<WantedCase> with_padded_twins(std::vector<WantedCase> cases) {
+  constexpr int twins_of_a_kind = 3;
+  constexpr double most_bytes = 1 << 20;
+  std::map<std::pair<std::string, Values>, int> twins;
+  std::vector<WantedCase> added;
+  for (const WantedCase& wanted : cases) {
+    const Case& recipe = wanted.recipe;
+    if (recipe.must_be_refused() || is_periodic(recipe)) continue;
+    Case kind = recipe;
+    bool is_thin = false;
+    for (const Dimension& dimension : recipe.op->dimensions) {
+      is_thin |= recipe.integer(dimension.name) < 2 && dimension.typical > 1;
+      kind.values.at(dimension.name) = dimension.typical;
+    }
+    if (wanted.pinned.empty() && is_thin) continue;
+    int& count = twins[{kind.id(), wanted.pinned}];
+    // At a user's shape, all cases may be large.
+    const bool is_due = recipe.byte_count() <= most_bytes ? count < twins_of_a_kind
+                                                          : count == 0 && !wanted.pinned.empty();
+    if (!is_due) continue;
+    ++count;
+    added.emplace_back(wanted).recipe.padded = true;
+  }
+  return joined(std::move(cases), added);
 }
 
 class Planner {
@@ -127,7 +158,9 @@ class Planner {
     Group& row = plan_.groups[group];
     check.contract = row.contract;  // With what the subject declares.
     std::map<Values, std::set<std::string>> ids_by_shape;
-    for (const WantedCase& wanted : expand(check, row.dtype)) {
+    std::vector<WantedCase> cases = expand(check, row.dtype);
+    if (row.subject->takes_strides(*check.op)) cases = with_padded_twins(std::move(cases));
+    for (const WantedCase& wanted : cases) {
       PlannedCase planned = fitted(wanted, *row.subject);
       row.replaced += planned.recipe.values != wanted.recipe.values ? 1 : 0;
       ids_by_shape[wanted.pinned].insert(planned.recipe.id());

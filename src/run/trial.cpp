@@ -22,23 +22,37 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};
 }
 
+std::string hash_of(const Tensors& results, const std::string& output) {
+  const auto found = results.find(output);
+  if (found == results.end()) return "";
+  return fmt::format("{:016x}", std::hash<std::string_view>()(bytes_of(found->second)));
+}
+
+bool have_same_bits(const Tensors& first, const Tensors& second) {
+  return std::ranges::equal(first, second, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.type() == b.second.type() &&
+           bytes_of(a.second) == bytes_of(b.second);
+  });
+}
+
 void run_and_judge(const Problem& problem, Subject& subject, const Contract& contract,
                    std::uint64_t seed, const TrialOptions& options, CaseResult& result,
-                   std::optional<Tensor>& last_output) {
+                   Tensors& last_outputs) {
   const Case& recipe = problem;
   const bool demands_determinism = options.demands_determinism;
-  const Tensor out = last_output.emplace(subject.run(problem, seed));
-  result.judgement = assess(problem, out, contract);
-  result.error_by_input = error_by_input(problem, out, contract);
-  result.output_hash = fmt::format("{:016x}", std::hash<std::string_view>()(bytes_of(out)));
+  const Tensors outputs = last_outputs = subject.run(problem, seed);
+  result.judgement = assess(problem, outputs, contract);
+  result.error_by_input = error_by_input(problem, outputs, contract);
+  result.output_hash = hash_of(outputs, recipe.op->main_output().name);
+  for (OutputSummary& each : result.judgement.outputs) each.hash = hash_of(outputs, each.name);
   if (result.judgement.verdict == Verdict::fail) {
-    return diagnose(problem, out, subject, contract, seed, result.judgement, options.probes);
+    return diagnose(problem, outputs, subject, contract, seed, result.judgement, options.probes);
   }
 
   const int repeats = demands_determinism ? 3 : recipe.byte_count() <= most_bytes_repeated ? 1 : 0;
   for (int repeat = 1; repeat <= repeats && result.deterministic.value_or(true); ++repeat) {
-    const Tensor& again = last_output.emplace(subject.run(problem, seed + repeat));
-    result.deterministic = again.type() == out.type() && bytes_of(again) == bytes_of(out);
+    const Tensors& again = last_outputs = subject.run(problem, seed + repeat);
+    result.deterministic = have_same_bits(again, outputs);
     if (*result.deterministic) continue;
     Judgement second = assess(problem, again, contract);
     if (second.verdict == Verdict::fail) {
@@ -54,7 +68,7 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
   const Op& op = *recipe.op;
   if (!op.must_differ_from) return;
   for (const Case& other : op.must_differ_from(recipe)) {
-    if (bytes_of(subject.run(generate(other, seed), seed)) != bytes_of(out)) continue;
+    if (!have_same_bits(subject.run(generate(other, seed), seed), outputs)) continue;
     result.judgement =
         Judgement::failure(Cause::seed_ignored, "the output is the same as for " + other.id());
     return;
@@ -77,13 +91,13 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
   CaseResult result{.id = recipe.id(), .length = summed_length(recipe)};
   // A periodic case may be too large to hold, to repeat or to save.
   const Problem problem = is_periodic(recipe) ? Problem{recipe, {}} : generate(recipe, seed);
-  std::optional<Tensor> out;
+  Tensors outputs;
   try {
     if (is_periodic(recipe)) {
       result.judgement = try_periodic(recipe, subject, contract, seed);
       return result;
     }
-    run_and_judge(problem, subject, contract, seed, options, result, out);
+    run_and_judge(problem, subject, contract, seed, options, result, outputs);
     result.judgement.has_empty_input = std::ranges::any_of(
         problem.inputs, [](const auto& input) { return input.second.size() == 0; });
     if (options.is_timed) result.timing = time_case(problem, subject);
@@ -102,7 +116,7 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
   if (result.judgement.verdict == Verdict::fail && !options.failure_folder.empty() &&
       !is_periodic(recipe)) {
     result.saved_as = options.failure_folder / case_file_name(recipe, seed);
-    write_case_file(result.saved_as, problem, out,
+    write_case_file(result.saved_as, problem, outputs,
                     {{"id", result.id}, {"seed", std::to_string(seed)}});
   }
   return result;

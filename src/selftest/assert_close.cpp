@@ -54,7 +54,7 @@ AssertClose::AssertClose(const Case& like, std::uint64_t seed)
 }
 
 bool AssertClose::passes(const Variant& variant) const {
-  const Tensor out = VariantSubject(variant).run(problem_, 0);
+  const Tensor out = VariantSubject(variant).run(problem_, 0).at("out");
   return std::ranges::equal(out.values(), wanted_, [&](double got, double want) {
     return is_close(got, want, out.dtype());
   });

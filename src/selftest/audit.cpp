@@ -24,10 +24,10 @@ class SharedCase {
       return try_case(problem_, subject, {}, seed_).judgement;
     }
     try {
-      const Tensor out = subject.run(problem_, seed_);
-      Judgement judgement = judge(out);
+      const Tensors results = subject.run(problem_, seed_);
+      Judgement judgement = judge(results.at("out"));
       if (judgement.verdict == Verdict::fail && wants_cause)
-        diagnose(problem_, out, subject, {}, seed_, judgement);
+        diagnose(problem_, results, subject, {}, seed_, judgement);
       return judgement;
     } catch (const Unsupported& why) {
       return Judgement::skipped(why.what());

@@ -121,8 +121,8 @@ class VariantSubject : public Subject {
 
   std::string name() const override { return variant_.name; }
   std::vector<DType> dtypes(const Op& op) const override;
-  Tensor run(const Problem& problem, std::uint64_t /*schedule_seed*/) override {
-    return variant_.routine(problem, variant_.acts_in(problem));
+  Tensors run(const Problem& problem, std::uint64_t /*schedule_seed*/) override {
+    return {{problem.op->main_output().name, variant_.routine(problem, variant_.acts_in(problem))}};
   }
 
  private:

@@ -28,7 +28,7 @@ class ReferenceCommand {
     });
     const std::string whose = "the reference of " + problem.op->name;
     try {
-      Tensor out = subject_->run(problem, 0);
+      Tensor out = subject_->run(problem, 0).at("out");
       if (out.type() == problem.output_type()) return out;
       throw Refusal(fmt::format("out is {}, but {} was asked for", to_text(out.type()),
                                 to_text(problem.output_type())));
@@ -89,8 +89,8 @@ Operand read_operand(const std::string& name, const JsonInput& json, const Op& o
     operand.shape.push_back(read_expression(extent, op));
   if (json.is_array()) return operand;
   if (const std::optional<JsonInput> type = json.find("type")) {
-    constexpr std::array roles = {Role::value, Role::f32, Role::index};
-    operand.role = type->locate(
+    const std::array<ElementType, 3> roles = {Role::value, DType::f32, Role::index};
+    operand.type = type->locate(
         [&] { return roles.at(index_among("type", type->text(), {"dtype", "f32", "index"})); });
   }
   return operand;
@@ -110,8 +110,10 @@ void read_signature(const JsonInput& json, Op& op) {
   }
   const JsonInput out = json.at("out");
   if (out.is_object()) out.allow_keys({"shape", "type"});
-  op.output = read_operand("out", out, op);
-  if (op.output.role == Role::index) out.fail("the output must be of a float type");
+  op.outputs = {read_operand("out", out, op)};
+  if (op.main_output().has_role(Role::value) && op.find_attribute("out_dtype") != nullptr)
+    op.outputs.front().type = NamedBy{"out_dtype"};
+  if (op.main_output().has_role(Role::index)) out.fail("the output must be of a float type");
 
   std::set<std::string> taken = {"out", "with", "index", "from", "offset", "op", "dtype", "arch"};
   for (const std::string& name :
@@ -131,7 +133,7 @@ Distribution read_values(const std::string& input, const JsonInput& json, const 
   const Distribution values = Distribution::read(json, op);
   const bool is_whole =
       values.kind == Distribution::Kind::integers || values.kind == Distribution::Kind::constant;
-  if (op.find_input(input)->role == Role::index && !is_whole)
+  if (op.find_input(input)->has_role(Role::index) && !is_whole)
     json.fail("an index takes the kind 'integers' or 'constant'");
   return values;
 }
@@ -139,7 +141,7 @@ Distribution read_values(const std::string& input, const JsonInput& json, const 
 void read_patterns(const JsonInput& json, Op& op) {
   Distributions usual;
   for (const auto& [name, input] : named_members(json, "inputs")) {
-    if (input.is_object() && (input.find("values") || op.find_input(name)->role == Role::index))
+    if (input.is_object() && (input.find("values") || op.find_input(name)->has_role(Role::index)))
       usual[name] = read_values(name, input.at("values"), op);
   }
   std::vector<NamedDistributions> declared;
@@ -164,15 +166,17 @@ void read_reference(const JsonInput& json, const std::filesystem::path& folder, 
 
   // To the reference, every float tensor has the case's dtype.
   auto plain = std::make_shared<Op>(op);
-  plain->output.role = Role::value;
+  plain->outputs.front().type = Role::value;
   const auto command = std::make_shared<ReferenceCommand>(
       text.locate([&] { return command_in(folder, text.text()); }));
-  op.reference = [=](const Problem& problem, Expectation& expect) {
-    const auto evaluate = [&](Problem wide) {
-      wide.op = plain.get();
-      return command->evaluate(wide);
+  op.estimated_reference = [=](const Problem& problem) -> DescribeOutput {
+    return [=, &problem](std::string_view /*output*/, Expectation& expect) {
+      const auto evaluate = [&](Problem wide) {
+        wide.op = plain.get();
+        return command->evaluate(wide);
+      };
+      expect_by_experiment(problem, evaluate, static_cast<double>(roundings), expect);
     };
-    expect_by_experiment(problem, evaluate, static_cast<double>(roundings), expect);
   };
 }
 
@@ -197,14 +201,14 @@ Op read_op(const JsonInput& json, const std::filesystem::path& file) {
 
 }  // namespace
 
-void declare_ops(const JsonInput& root, const std::filesystem::path& file) {
+void declare_ops(const JsonInput& root, const std::filesystem::path& file, KnownOps& known) {
   const auto is_from_here = [&](const Op* op) {
     std::error_code not_a_file;
     return std::filesystem::equivalent(op->declared_in, file, not_a_file);
   };
-  if (std::ranges::any_of(known_ops(), is_from_here)) return;
+  if (std::ranges::any_of(known.all(), is_from_here)) return;
   for (const JsonInput& item : root.at("ops").items()) {
-    item.locate([&] { declare_op(read_op(item, file)); });
+    item.locate([&] { known.declare(read_op(item, file)); });
   }
 }
 

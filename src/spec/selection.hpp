@@ -21,6 +21,7 @@ struct Selection {
   bool deterministic = false;
   Values cublas;
   std::optional<double> min_judged;
+  KnownOps known_ops;  // With those of the specs and of --ops.
 };
 
 // An empty filter admits everything.

@@ -105,13 +105,14 @@ void refuse_idle_options(const JsonInput& object, const std::vector<Check>& chec
   });
 }
 
-Check read_check(const JsonInput& object, const std::filesystem::path& folder, Check check) {
+Check read_check(const JsonInput& object, const std::filesystem::path& folder,
+                 const KnownOps& known, Check check) {
   object.allow_keys(joined({"op", "dtypes", "shapes", "attrs", "known_failure"}, shared_keys));
   read_shared(object, folder, check);
   refuse_idle_options(object, {check});
   check.place = object.place();
   const JsonInput op = object.at("op");
-  check.op = op.locate([&] { return &find_op(op.text()); });
+  check.op = op.locate([&] { return &known.find(op.text()); });
   if_given(object, "dtypes", [&](const JsonInput& list) {
     for (const JsonInput& item : nonempty_items(list)) {
       check.dtypes.push_back(item.locate([&] { return parse_tested_dtype(item.text()); }));
@@ -130,12 +131,12 @@ Check read_check(const JsonInput& object, const std::filesystem::path& folder, C
 
 }  // namespace
 
-Spec read_spec(const std::filesystem::path& path) {
+Spec read_spec(const std::filesystem::path& path, KnownOps& known) {
   const JsonInput root = JsonInput::read_file(path);
   if (root.find("source"))
     root.fail("this is a kernel manifest, not a spec; pass it with --kernel");
   root.allow_keys(joined({"checks", "ops", "backend", "arch", "$schema"}, shared_keys));
-  if (root.find("ops")) declare_ops(root, path);
+  if (root.find("ops")) declare_ops(root, path, known);
   Spec spec{.path = path};
   if_given(root, "backend", [&](const JsonInput& v) { spec.backend = parse_backend(v.text()); });
   if_given(root, "arch", [&](const JsonInput& v) { spec.arch = parse_arch(to_text(v.scalar())); });
@@ -143,7 +144,7 @@ Spec read_spec(const std::filesystem::path& path) {
   read_shared(root, path.parent_path(), defaults);
   std::size_t shapes = 0;  // Each becomes tens of cases, which are all planned before any runs.
   for (const JsonInput& item : nonempty_items(root.at("checks"))) {
-    spec.checks.push_back(read_check(item, path.parent_path(), defaults));
+    spec.checks.push_back(read_check(item, path.parent_path(), known, defaults));
     shapes += std::max<std::size_t>(spec.checks.back().shapes.size(), 1);
     if (shapes > 10'000) root.fail("past the limit of 10,000 checks and shapes; split the spec");
   }

@@ -51,9 +51,9 @@ struct Spec {
 
 bool uses_cublas(const std::vector<Check>& checks);
 
-// Reading a spec also declares its ops.
+// Reading a spec adds its ops to `known`.
 // Each of these takes any letter case, and throws InputError that names the nearest valid value.
-Spec read_spec(const std::filesystem::path& path);
+Spec read_spec(const std::filesystem::path& path, KnownOps& known);
 DType parse_tested_dtype(std::string_view text);
 Size parse_size(std::string_view text);
 std::string parse_backend(std::string_view text);

@@ -41,13 +41,19 @@ struct CaseFiles {
 };
 
 std::string request_line(const Problem& problem, const CaseFiles& files) {
-  const TensorType out = problem.output_type();
-  const Json request = {{"op", problem.op->name},
-                        {"dtype", name_of(problem.dtype)},
-                        {"attrs", Json::parse(attrs_json(problem))},
-                        {"input", files.input.string()},
-                        {"output", files.output.string()},
-                        {"out", {{"dtype", name_of(out.dtype)}, {"shape", out.shape}}}};
+  Json request = {{"op", problem.op->name},
+                  {"dtype", name_of(problem.dtype)},
+                  {"attrs", Json::parse(attrs_json(problem))},
+                  {"input", files.input.string()},
+                  {"output", files.output.string()}};
+  Json outputs;
+  for (const Operand* output : problem.outputs()) {
+    const TensorType type = problem.type_of(*output);
+    Json& entry = outputs[output->name] = {{"dtype", name_of(type.dtype)}, {"shape", type.shape}};
+    if (output->optional) entry["optional"] = true;
+  }
+  if (outputs.contains("out")) request["out"] = outputs["out"];
+  request["outputs"] = std::move(outputs);
   return request.dump() + "\n";
 }
 
@@ -87,18 +93,26 @@ std::string log_of(Process& process, const std::string& printed) {
   return log.empty() ? "" : "\nits log:\n" + log;
 }
 
-// A copy, since the command could still change a mapped file.
-Tensor read_output(const fs::path& path, const TensorType& wanted) {
+// Copies, since the command could still change a mapped file.
+Tensors read_outputs(const fs::path& path, const Problem& problem) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) {
     throw InputError("it wrote no file at the request's 'output'");
   }
   const Tensors tensors = read_safetensors(path).tensors;
-  const auto found = tensors.find("out");
-  if (found == tensors.end()) throw InputError("its file has no tensor named 'out'");
-  const Tensor mapped = as_codes_of(found->second, wanted);
-  Tensor out(mapped.type());
-  std::ranges::copy(mapped.bytes(), out.bytes().begin());
-  return out;
+  Tensors results;
+  for (const Operand* output : problem.outputs()) {
+    // A command may answer with a whole case file, where the plain name is the input's.
+    auto found = tensors.find(stored_name(*problem.op, output->name));
+    if (found == tensors.end()) found = tensors.find(output->name);
+    if (found == tensors.end()) {
+      if (output->optional) continue;
+      throw InputError("its file has no tensor named '" + output->name + "'");
+    }
+    const Tensor mapped = as_codes_of(found->second, problem.type_of(*output));
+    Tensor& copy = results[output->name] = Tensor(mapped.type());
+    std::ranges::copy(mapped.bytes(), copy.bytes().begin());
+  }
+  return results;
 }
 
 // Other files that a command names may be its logs and results, which differ from run to run.
@@ -143,14 +157,14 @@ Case CommandSubject::fit(const Case& wanted) const {
   return aligned;
 }
 
-Tensor CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed*/) {
+Tensors CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed*/) {
   const CaseFiles files(folder_.path(), ++requests_);
   // Not in the request, whose readers may refuse a key that they do not know.
-  write_case_file(files.input, problem, std::nullopt,
+  write_case_file(files.input, problem, {},
                   {{"op_inputs", join(names_of(problem.op->inputs), ",")}});
   const std::string log = ask(problem, request_line(problem, files));
   try {
-    return read_output(files.output, problem.output_type());
+    return read_outputs(files.output, problem);
   } catch (const InputError& error) {
     const std::scoped_lock lock(mutex_);
     count_loss(problem, start_time_);

@@ -44,7 +44,7 @@ class CommandSubject : public Subject {
   std::string name() const override { return "exec"; }
   std::vector<DType> dtypes(const Op& op) const override { return op.dtypes; }
   Case fit(const Case& wanted) const override;
-  Tensor run(const Problem& problem, std::uint64_t schedule_seed) override;
+  Tensors run(const Problem& problem, std::uint64_t schedule_seed) override;
   // Of the scripts and programs that the command names by a path, as they are now.
   std::string code_digest() const override;
 

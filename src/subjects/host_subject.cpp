@@ -30,7 +30,7 @@ class HostSubject : public Subject {
     return op.name == "randperm" ? op.dtypes : std::vector<DType>();
   }
 
-  Tensor run(const Problem& problem, std::uint64_t /*schedule_seed*/) override {
+  Tensors run(const Problem& problem, std::uint64_t /*schedule_seed*/) override {
     if (dtypes(*problem.op).empty()) throw Unsupported("the host has no " + problem.op->name);
     const std::int64_t n = problem.integer("n");
     const auto longest =
@@ -49,7 +49,7 @@ class HostSubject : public Subject {
         out.set(place, static_cast<double>(step));
       }
     }
-    return out;
+    return {{"out", out}};
   }
 };
 

@@ -9,8 +9,8 @@
 namespace halfcheck {
 
 struct PartialOutput {
-  std::vector<OutputPart> parts;  // Only what a whole run would have left there too.
-  std::uint64_t blocks = 0;       // Of all launches.
+  OutputParts parts;         // Only what a whole run would have left there too.
+  std::uint64_t blocks = 0;  // Of all launches.
   std::uint64_t blocks_run = 0;
   // Why more of the output is not known, if it is not just the blocks left out.
   std::string obstacle;

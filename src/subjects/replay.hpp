@@ -11,9 +11,10 @@ namespace halfcheck {
 
 // A case as the emulator ran it, with its values traced.
 struct Replay {
-  Tensor out;
-  // Of one element of `out`, or of them all.
-  std::function<Provenance(std::optional<std::int64_t> element)> provenance;
+  Tensors outputs;
+  // Of one element of an output, or of them all.
+  std::function<Provenance(std::string_view output, std::optional<std::int64_t> element)>
+      provenance;
 };
 
 // A Subject that has PTX, whichever device runs it.

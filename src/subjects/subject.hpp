@@ -32,9 +32,16 @@ class Subject {
   // Throws Unsupported, with the reason, if there is none.
   virtual Case fit(const Case& wanted) const { return wanted; }
 
-  // Returns `out`. Throws Unsupported, Refusal, KernelFault or CannotRun. A case that the op says
-  // must be refused comes here without passing through fit().
-  virtual Tensor run(const Problem& problem, std::uint64_t schedule_seed) = 0;
+  // Whether it should get padded cases too.
+  virtual bool takes_strides(const Op& /*op*/) const { return false; }
+
+  // Returns the outputs by name, less any optional ones that it lacks. Throws Unsupported, Refusal,
+  // KernelFault or CannotRun. A case that the op says must be refused comes here without passing
+  // through fit().
+  virtual Tensors run(const Problem& problem, std::uint64_t schedule_seed) = 0;
+
+  // The scratch buffers that a kernel wrote and nothing read, over all its runs so far.
+  virtual std::vector<std::string> unjudged_scratch(const Op& /*op*/) const { return {}; }
 
   // Of a user's kernel on the emulator, over all its runs so far.
   virtual std::optional<Coverage> coverage() const { return std::nullopt; }

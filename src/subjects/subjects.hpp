@@ -15,7 +15,8 @@ std::unique_ptr<Subject> make_builtin_subject(Device& device,
 
 // A user's kernel. Throws InputError for a mistake in the manifest or the source.
 std::unique_ptr<Subject> make_kernel_subject(const std::filesystem::path& manifest, Device& device,
-                                             const std::vector<std::string>& declared = {});
+                                             const std::vector<std::string>& declared = {},
+                                             const KnownOps& known = {});
 
 // randperm on the CPU.
 std::unique_ptr<Subject> make_host_subject();

@@ -31,9 +31,9 @@ class InputFile {
 
   const fs::path& path() const { return path_; }
 
+ private:
   static inline std::uint64_t count = 0;
 
- private:
   static const fs::path& folder() {
     static const TemporaryFolder shared;
     return shared.path();
@@ -42,12 +42,10 @@ class InputFile {
   fs::path path_ = folder() / std::to_string(++count);
 };
 
-// A declared op stays declared, so the seed's gets a new name. Its command is never started.
-void try_spec(std::string text) {
-  const std::string name = "add_rms_norm";
-  for (auto at = text.find(name); at != std::string::npos; at = text.find(name, at + 1))
-    text.insert(at + name.size(), std::to_string(InputFile::count));
-  read_spec(InputFile(text).path());
+// A reference command is never started.
+void try_spec(const std::string& text) {
+  KnownOps known;
+  read_spec(InputFile(text).path(), known);
 }
 
 // NULs part a manifest from its imports, which are handed out in turn.

@@ -61,7 +61,7 @@ TEST_P(SmallPeriodicCase, IsJudgedByItsTileAsByItsOwnReference) {
   const auto judged = [&](std::int64_t first) {
     Tensor part({out.dtype(), {out.size() - first}});
     for (std::int64_t i = 0; i < part.size(); ++i) part.set_bits(i, out.bits(first + i));
-    return assess_parts(periodic, {{first, part}}, {}).judgement;
+    return assess_parts(periodic, "out", {{first, part}}, {}).judgement;
   };
   EXPECT_EQ(judged(0).verdict, Verdict::pass) << judged(0).reason;
   EXPECT_EQ(judged(out.size() / 3).verdict, Verdict::pass);

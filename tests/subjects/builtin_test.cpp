@@ -12,7 +12,7 @@ namespace halfcheck {
 namespace {
 
 std::vector<double> run(Subject& subject, const std::string& id, std::uint64_t schedule_seed = 0) {
-  return subject.run(generate(Case::parse(id), 1), schedule_seed).values();
+  return subject.run(generate(Case::parse(id), 1), schedule_seed).at("out").values();
 }
 
 class Builtin : public testing::Test {
@@ -61,7 +61,7 @@ TEST(BuiltinKernels, RunOnEachArchitectureOrSayWhyNot) {
     const auto builtin = make_builtin_subject(*device);
     try {
       builtin->fit(problem);
-      EXPECT_EQ(builtin->run(problem, 0).at(0), 300 * problem.input("x").at(0));
+      EXPECT_EQ(builtin->run(problem, 0).at("out").at(0), 300 * problem.input("x").at(0));
     } catch (const Unsupported& why) {
       EXPECT_THAT(why.what(), testing::HasSubstr("need sm_80 or newer"));
       refused.push_back(architecture.number);

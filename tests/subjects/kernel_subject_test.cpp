@@ -104,7 +104,7 @@ TEST_F(UserKernel, MayHoldTensorsInAWiderDtypeAndSpoilACopy) {
               ThrowsMessage<InputError>(HasSubstr("'out', in bf16, but k takes float* there")));
 
   keys["tensor_dtypes"] = R"({"out": "f32", "x": "f32"})";
-  const Tensor out = subject(keys)->run(problem, 0);
+  const Tensor out = subject(keys)->run(problem, 0).at("out");
   EXPECT_EQ(out.type(), problem.output_type());
   EXPECT_EQ(out.at(0), 1 + 4.0 / 256);
   EXPECT_EQ(out.at(1), problem.input("x").at(1));

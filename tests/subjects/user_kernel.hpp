@@ -23,7 +23,7 @@ class UserKernel : public testing::Test {
   }
 
   std::vector<double> run(const JsonKeys& keys, const std::string& id = "sigmoid/f32/normal/n=3") {
-    return subject(keys)->run(generate(Case::parse(id), 1), 0).values();
+    return subject(keys)->run(generate(Case::parse(id), 1), 0).at("out").values();
   }
 
   void expect_mistake(const JsonKeys& keys, const std::string& message) {

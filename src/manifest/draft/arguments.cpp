@@ -70,7 +70,7 @@ class Matcher {
     for (const int pass : {0, 1, 2}) {
       for (const Operand& input : op_.inputs) {
         assign(input.name, [&](const Parameter& p) {
-          if (!p.is_pointer || holds_integers(p) != (input.role == Role::index)) return false;
+          if (!p.is_pointer || holds_integers(p) != (input.has_role(Role::index))) return false;
           if (pass == 2)
             return !is_also_called(p, "statistic") &&
                    (p.is_const || !kernel_.assigns_through(p.name));
@@ -91,7 +91,7 @@ class Matcher {
   void match_host_sizes(const LaunchSite& site, HostScope& host) {
     for (std::size_t i = 0; i < site.arguments.size(); ++i) {
       const Operand* tensor =
-          result_.values[i] == "out" ? &op_.output : op_.find_input(result_.values[i]);
+          result_.values[i] == "out" ? &op_.main_output() : op_.find_input(result_.values[i]);
       const std::size_t dot = cuda_text::find(site.arguments[i], ".");
       if (tensor == nullptr || dot == 0 || dot == site.arguments[i].size()) continue;
       host.shapes[std::string(site.arguments[i][dot - 1])] = plain_shape(*tensor);
@@ -168,7 +168,8 @@ class Matcher {
                                             input.name, kernel_.parameters[place].name));
     }
     if (input.optional || is_taken(input.name)) return;
-    const bool is_in_place = input.shape == op_.output.shape && result_.out_starts_as.empty();
+    const bool is_in_place =
+        input.shape == op_.main_output().shape && result_.out_starts_as.empty();
     if (is_in_place) result_.out_starts_as = input.name;
     result_.guesses.push_back(
         fmt::format("no parameter is left for {}{}", input.name,
@@ -187,7 +188,7 @@ class Matcher {
     result_.values[i] = p.name + "_buffer";
     result_.scratch[result_.values[i]] =
         fmt::format("{}:{}", p.is_generic || !p.dtype ? "T" : name_of(*p.dtype),
-                    is_per_row ? "rows" : product(plain_shape(op_.output)));
+                    is_per_row ? "rows" : product(plain_shape(op_.main_output())));
   }
 
   void match_numbers_of(const LaunchSite& site, HostScope& host,
@@ -205,7 +206,7 @@ class Matcher {
     const auto is_called = [](const char* name) {
       return [=](const Parameter& p) { return !p.is_pointer && p.name == name; };
     };
-    const std::vector<std::string> shape = plain_shape(op_.output);
+    const std::vector<std::string> shape = plain_shape(op_.main_output());
     if (shape.empty() || shape.size() > 2 ||
         std::ranges::none_of(kernel_.parameters, is_called("T")))
       return;
@@ -215,7 +216,7 @@ class Matcher {
 
   void match_strides() {
     const std::vector<std::string> shape =
-        plain_shape(op_.inputs.empty() ? op_.output : op_.inputs.front());
+        plain_shape(op_.inputs.empty() ? op_.main_output() : op_.inputs.front());
     for (std::size_t i = 0; i < result_.values.size(); ++i) {
       const std::string name = plain_name(kernel_.parameters[i]);
       if (!result_.values[i].empty() || !(name.starts_with("ld") || suggests(name, "stride")))

@@ -222,8 +222,9 @@ class Drafter {
         kernel_.says("__shfl") && !kernel_.says("blockDim") && !kernel_.says("__syncthreads");
     const bool spans_blocks =
         kernel_.says("blockIdx.x*blockDim.x") || kernel_.says("blockDim.x*blockIdx.x");
-    Texts shape = plain_shape(
-        op_.output.shape.empty() || op_.has_dimension("cols") ? op_.inputs.front() : op_.output);
+    Texts shape = plain_shape(op_.main_output().shape.empty() || op_.has_dimension("cols")
+                                  ? op_.inputs.front()
+                                  : op_.main_output());
     const std::string threads = known_threads.value_or(is_one_warp ? "32" : "256");
     Call call{"", entry, {}, {threads}};
     std::string share = "a thread for each element";
@@ -331,20 +332,20 @@ class Drafter {
           fmt::format("{} = {}", p.name.empty() ? spelled(p.tokens) : p.name, value));
       const std::string type = p.is_generic ? "T" : name_of(p.dtype.value_or(DType::i32));
       args_.push_back(p.is_pointer ? value : fmt::format("{}:{}", type, value));
-      const Operand* tensor = value == "out" ? &op_.output : op_.find_input(value);
+      const Operand* tensor = value == "out" ? &op_.main_output() : op_.find_input(value);
       if (!p.is_pointer || tensor == nullptr || p.is_generic || !p.dtype) continue;
       if (p.lanes > 1 && value == "out")
         guess(fmt::format("sizes count elements, though {} points to vectors of {}", p.name,
                           p.lanes));
-      if (tensor->role == Role::value && dtypes_.empty() && value != "out" &&
+      if (tensor->has_role(Role::value) && dtypes_.empty() && value != "out" &&
           op_.supports(*p.dtype))
         dtypes_ = {*p.dtype};
-      if (tensor->role == Role::index && p.dtype == DType::i32)
+      if (tensor->has_role(Role::index) && p.dtype == DType::i32)
         other_keys_["index_dtypes"] = R"(["i32"])";
-      if (tensor->role == Role::source)
+      if (tensor->has_role(Role::source))
         other_keys_["source_dtypes"] = json_list({name_of(*p.dtype)});
       if (value == "out" && op_.supports(*p.dtype)) out_dtype_ = p.dtype;
-      if (tensor->role == Role::value && is_float(*p.dtype)) fixed[value] = *p.dtype;
+      if (tensor->has_role(Role::value) && is_float(*p.dtype)) fixed[value] = *p.dtype;
     }
     if (dtypes_.empty() && !out_dtype_)
       guess("the pointers do not show a dtype of " + op_.name + "; --dtype gives it");

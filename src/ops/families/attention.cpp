@@ -370,7 +370,7 @@ std::vector<Op> attention_ops() {
       .attributes =
           {{"is_causal", Attribute::Kind::flag, false},
            {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
-      .output = {"out", {"*batch", "heads", "q_len", "dim"}},
+      .outputs = {{"out", {"*batch", "heads", "q_len", "dim"}}},
       .patterns =
           joined(joined(patterns(), {{"stairs", fill_stairs}}), contract_attention_patterns()),
       .cases = cases,

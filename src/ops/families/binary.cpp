@@ -66,7 +66,7 @@ Op binary(Op op, const std::string& x = "x", const std::string& y = "y") {
   op.dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2};
   op.dimensions = {{"n", 4096}};
   op.inputs = {{x, {"*n"}}, {y, {"*n"}}};
-  op.output = {"out", {"*n"}};
+  op.outputs = {{"out", {"*n"}}};
   op.patterns =
       joined({pattern("special_pairs", fill_special_pairs), pattern("near_pairs", fill_near_pairs),
               pattern("any_pairs", fill_any_pairs), pattern("tie_pairs", fill_tie_pairs),
@@ -83,7 +83,7 @@ Op comparison(std::string name, std::string_view symbol) {
               .meaning = fmt::format(
                   "x {} y for each pair. NaN is unordered, and the two zeros are equal.", symbol),
               .baseline = "Exact."});
-  op.output.role = Role::boolean;
+  op.outputs.front().type = DType::boolean;
   op.reference = [](const Problem& problem, Expectation& expect) {
     expect_each(problem.input("x"), problem.input("y"), expect,
                 [](double x, double y) { return exact(Compare()(x, y) ? 1 : 0); });

@@ -110,7 +110,7 @@ std::vector<Op> cast_ops() {
       .dimensions = {{"n", 4096}},
       .inputs = {{"x", {"*n"}, Role::source}},
       .attributes = {{"saturate", Attribute::Kind::flag, false}},
-      .output = {"out", {"*n"}},
+      .outputs = {{"out", {"*n"}}},
       .patterns = {{"midpoints", fill_midpoints},
                    {"specials", fill_specials},
                    {"tail_probes", fill_tail_probes},

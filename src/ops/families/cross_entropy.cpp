@@ -195,7 +195,7 @@ std::vector<Op> cross_entropy_ops() {
       .dimensions = {{"rows", 8}, {"cols", 1024}},
       .inputs = {{"x", {"*rows", "cols"}}, {"target", {"*rows"}, Role::index}},
       .attributes = {{"reduction", Attribute::Kind::choice, "mean", {"none", "mean", "sum"}}},
-      .output = {"out", {"reduction == 'none' ? rows : null"}},
+      .outputs = {{"out", {"reduction == 'none' ? rows : null"}}},
       .patterns =
           joined(logit_patterns(fill_targets),
                  {losses("exact_losses", exact_loss), losses("last_loss", last_loss),

@@ -63,7 +63,7 @@ std::vector<Op> dot_ops() {
       .attributes = {{"incx", Attribute::Kind::integer, 1},
                      {"incy", Attribute::Kind::integer, 1},
                      {"out_dtype", Attribute::Kind::choice, {}, {"f32", "f16", "bf16"}}},
-      .output = {"out", {}},
+      .outputs = {{"out", {}, NamedBy{"out_dtype"}}},
       .patterns = summing_patterns(fill),
       .cases = cases,
       .check_case =

@@ -113,7 +113,7 @@ std::vector<Op> embedding_bag_ops() {
       "first round a finite sum to the dtype. A max is exact, and unjudged over a NaN.";
   op.inputs.push_back(sample_weights_input());
   op.attributes.insert(op.attributes.begin(), mode_attribute());
-  op.output = {"out", {"bags", "dim"}};
+  op.outputs = {{"out", {"bags", "dim"}}};
   op.patterns = joined(summing_patterns(fill_sums), bag_patterns());
   op.cases = cases;
   op.reference = reference;

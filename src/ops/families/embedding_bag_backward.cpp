@@ -150,7 +150,7 @@ Op table_gradient() {
   op.inputs.push_back(sample_weights_input());
   op.attributes.insert(op.attributes.begin(), mode_attribute());
   op.attributes.push_back({"scale_grad_by_freq", Attribute::Kind::flag, false});
-  op.output = {"out", {"vocab", "dim"}};
+  op.outputs = {{"out", {"vocab", "dim"}}};
   op.patterns = joined(summing_patterns(fill_table_sums), bag_patterns());
   op.cases = table_gradient_cases;
   op.reference = expect_table_gradient;
@@ -200,7 +200,7 @@ Op weights_gradient() {
       "with its bag's grad, or 0 for padding.";
   op.baseline = "Products formed and added in f32.";
   op.inputs.insert(op.inputs.begin(), {"grad", {"bags", "dim"}});
-  op.output = {"out", {"n"}};
+  op.outputs = {{"out", {"n"}}};
   op.patterns = joined(summing_patterns(fill_row_products), bag_patterns());
   op.cases = [](CaseList& list) {
     add_bag_cases(list, "");

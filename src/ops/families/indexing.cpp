@@ -57,7 +57,7 @@ Op gather(std::string name, const std::string& source, const Table& table) {
   op.meaning = fmt::format("Row i is row indices[i] of {}.", source);
   op.baseline = "A copy: every bit is kept, but for a NaN's payload.";
   op.inputs = {{source, {table.rows, table.cols}}, {"indices", {"n"}, Role::index}};
-  op.output = {"out", {"n", table.cols}};
+  op.outputs = {{"out", {"n", table.cols}}};
   const auto pattern = [&](std::string pattern_name,
                            void (*fill)(InputBuilder&, const std::string&)) {
     return Pattern{std::move(pattern_name), [=](InputBuilder& in) {
@@ -99,7 +99,7 @@ Op gather(std::string name, const std::string& source, const Table& table) {
 Op scatter(std::string name, const std::string& source, const Table& table,
            const std::string& large_option) {
   Op op = indexed_op(std::move(name), table);
-  op.output = {"out", {table.rows, table.cols}};
+  op.outputs = {{"out", {table.rows, table.cols}}};
   op.patterns = summing_patterns([=](InputBuilder& in, const SumInputs& sums) {
     const HotRows hot(in, table.rows);
     sums.terms(source, [&](const Cell& cell) { return hot.place(cell.row, cell.col, cell.cols); });

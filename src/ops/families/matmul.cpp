@@ -161,7 +161,7 @@ Op matmul() {
       .inputs = {{"a", {"batch?", "trans_a ? k : m", "trans_a ? m : k"}},
                  {"b", {"batch?", "trans_b ? n : k", "trans_b ? k : n"}}},
       .attributes = {flag("trans_a"), flag("trans_b"), out_dtype()},
-      .output = {"out", {"batch?", "m", "n"}},
+      .outputs = {{"out", {"batch?", "m", "n"}, NamedBy{"out_dtype"}}},
       .patterns = product_patterns([](InputBuilder& in, const SumInputs& sums) {
         sums.terms("a", lines_of(in["k"], in.problem().flag("trans_a")));
         sums.factors("b", lines_of(in["k"], !in.problem().flag("trans_b")));
@@ -213,7 +213,7 @@ Op gemv() {
       .dimensions = {{"m", 256}, {"k", 1024}},
       .inputs = {{"a", {"trans_a ? k : m", "trans_a ? m : k"}}, {"x", {"k"}}},
       .attributes = {flag("trans_a"), out_dtype()},
-      .output = {"out", {"m"}},
+      .outputs = {{"out", {"m"}, NamedBy{"out_dtype"}}},
       .patterns = product_patterns([](InputBuilder& in, const SumInputs& sums) {
         sums.terms("a", lines_of(in["k"], in.problem().flag("trans_a")));
         sums.factors("x", along_row);
@@ -283,10 +283,10 @@ Op scaled_matmul() {
       .dimensions = {{"m", 64}, {"k", 256}, {"n", 64}},
       .inputs = {{"a", {"m", "k"}},
                  {"b", {"n", "k"}},
-                 {"scale_a", {"rowwise ? m : 1"}, Role::f32},
-                 {"scale_b", {"rowwise ? n : 1"}, Role::f32}},
+                 {"scale_a", {"rowwise ? m : 1"}, DType::f32},
+                 {"scale_b", {"rowwise ? n : 1"}, DType::f32}},
       .attributes = {flag("rowwise"), out_dtype(std::string("bf16"))},
-      .output = {"out", {"m", "n"}},
+      .outputs = {{"out", {"m", "n"}, NamedBy{"out_dtype"}}},
       .patterns = product_patterns(fill_scaled),
       .cases = scaled_cases,
       .reference =

@@ -203,7 +203,7 @@ void NormRows::backward(std::int64_t row, Results& results) {
 Op norm_op(Norm norm, void (NormRows::*push_row)(std::int64_t, Results&), Op op) {
   op.dimensions = {{"rows", 8}, {"cols", 1024}};
   op.attributes = {{"eps", Attribute::Kind::real, 1e-5}};
-  op.output = {"out", {"*rows", "cols"}};
+  op.outputs = {{"out", {"*rows", "cols"}}};
   op.patterns = joined(norm_patterns(), contract_norm_patterns());
   std::vector<std::string_view> options = {"with=weight", ""};
   if (op.find_input("bias") != nullptr)

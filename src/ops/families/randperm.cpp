@@ -70,7 +70,7 @@ std::vector<Op> randperm_ops() {
                       .kind = Attribute::Kind::integer,
                       .fallback = 0,
                       .always_varied = true}},
-      .output = {"out", {"count", "n"}},
+      .outputs = {{"out", {"count", "n"}}},
       .patterns = {{"valid", no_inputs},
                    {"limit", no_inputs},
                    {"all_orders", no_inputs},

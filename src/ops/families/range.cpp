@@ -98,7 +98,7 @@ Op range(Op op, std::string second_attribute) {
   op.dimensions = {{"n", 4096}};
   op.attributes = {{"start", Attribute::Kind::real, 0.0},
                    {std::move(second_attribute), Attribute::Kind::real, 1.0}};
-  op.output = {"out", {"n"}};
+  op.outputs = {{"out", {"n"}}};
   op.patterns = {{"steps", [](InputBuilder&) {}}};
   return op;
 }

@@ -226,7 +226,7 @@ Op over_rows(Op op, double spike_power = 0) {
   op.dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2};
   op.dimensions = {{"rows", 16}, {"cols", 1024}};
   op.inputs = {{"x", {"*rows", "cols"}}};
-  if (op.output.name.empty()) op.output = {"out", {"*rows"}};
+  if (op.outputs.empty()) op.outputs = {{"out", {"*rows"}}};
   op.patterns = reduction_patterns(spike_power);
   return op;
 }
@@ -267,7 +267,7 @@ std::vector<Op> reduction_ops() {
       over_rows({.name = "cumsum",
                  .meaning = "The sum of each element and those before it in its row.",
                  .baseline = "Each output's own terms added in f32.",
-                 .output = {"out", {"*rows", "cols"}},
+                 .outputs = {{"out", {"*rows", "cols"}}},
                  .cases = add_row_sum_cases,
                  .reference = cumsum_reference}),
   };

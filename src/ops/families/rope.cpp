@@ -215,7 +215,7 @@ std::vector<Op> rope_ops() {
       .inputs = {{"x", {"*batch", "heads", "len", "dim"}}, {"positions", {"len"}, Role::index}},
       .attributes = {{"base", Attribute::Kind::real, 10000.0},
                      {"interleaved", Attribute::Kind::flag, false}},
-      .output = {"out", {"*batch", "heads", "len", "dim"}},
+      .outputs = {{"out", {"*batch", "heads", "len", "dim"}}},
       .patterns = patterns(),
       .cases = cases,
       .check_case =

@@ -41,7 +41,7 @@ Op unary(std::string name, std::string meaning, std::string baseline, Formula fo
       .dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2},
       .dimensions = {{"n", 4096}},
       .inputs = {{"x", {"*n"}}},
-      .output = {"out", {"*n"}},
+      .outputs = {{"out", {"*n"}}},
       .patterns = {{"every_value", [](InputBuilder& in) { fill_every_value(in, "x"); }},
                    {"normal",
                     [](InputBuilder& in) {

@@ -41,13 +41,13 @@ class BuiltinSubject : public Subject, public Replayable, public PartlyRunnable,
   std::string name() const override { return "builtin"; }
 
   std::vector<DType> dtypes(const Op& op) const override {
-    if (record(bundle::op_record(op.name)).empty()) return {};
+    if (!op.declared_in.empty() || record(bundle::op_record(op.name)).empty()) return {};
     return library_for(op).dtypes(op);
   }
 
   Case fit(const Case& wanted) const override { return runnable_library(*wanted.op).fit(wanted); }
 
-  Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
+  Tensors run(const Problem& problem, std::uint64_t schedule_seed) override {
     return runnable_library(*problem.op).run(problem, schedule_seed);
   }
 

@@ -196,13 +196,13 @@ class CublasSubject : public Subject, public Timeable {
     return recipe;
   }
 
-  Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
+  Tensors run(const Problem& problem, std::uint64_t schedule_seed) override {
     routine_for(*problem.op);
     check_types(problem);
     if (const std::string nearest = fit(problem).id(); nearest != problem.id())
       throw Unsupported("the nearest case that cuBLAS takes is " + nearest);
     const std::unique_ptr<Session> session = device_.open(schedule_seed);
-    return call(*session, problem).finish();
+    return {{"out", call(*session, problem).finish()}};
   }
 
   std::optional<double> seconds(const Problem& problem) override {

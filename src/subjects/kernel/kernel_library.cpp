@@ -138,9 +138,9 @@ Case KernelLibrary::fit(const Case& wanted) const {
   return nearest_case(manifest_for(*wanted.op), wanted, arch_);
 }
 
-Tensor KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
-  return converted(solve(problem, schedule_seed, std::nullopt).outputs.at("out"),
-                   problem.output_type().dtype);
+Tensors KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
+  return {{"out", converted(solve(problem, schedule_seed, std::nullopt).outputs.at("out"),
+                            problem.output_type().dtype)}};
 }
 
 std::optional<Coverage> KernelLibrary::coverage() const {
@@ -170,10 +170,11 @@ Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed
   const auto finished = std::make_shared<Finished>(
       solve(problem, schedule_seed, Inspection{.watches_all = true, .traced_steps = steps}));
   const Tensor& out = finished->outputs.at("out");
-  return {converted(out, problem.output_type().dtype),
-          [finished, bytes = size_of(out.dtype()), count = out.size()](auto element) {
+  return {Tensors{{"out", converted(out, problem.output_type().dtype)}},
+          [finished, bytes = size_of(out.dtype()), count = out.size()](std::string_view output,
+                                                                       auto element) {
             return finished->inspected()->provenance(
-                finished->buffers.address("out") + element.value_or(0) * bytes, bytes,
+                finished->buffers.address(output) + element.value_or(0) * bytes, bytes,
                 element ? 1 : count);
           }};
 }

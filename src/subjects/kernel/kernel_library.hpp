@@ -35,7 +35,7 @@ class KernelLibrary {
   // As in Subject.
   std::vector<DType> dtypes(const Op& op) const;
   Case fit(const Case& wanted) const;
-  Tensor run(const Problem& problem, std::uint64_t schedule_seed);
+  Tensors run(const Problem& problem, std::uint64_t schedule_seed);
   std::optional<Coverage> coverage() const;
 
   // As in Replayable.

@@ -30,11 +30,13 @@ std::string spelled_out(const JsonInput& json) {
 
 class KernelSubject : public Subject, public Replayable, public PartlyRunnable, public Timeable {
  public:
-  KernelSubject(const fs::path& file, Device& device, const std::vector<std::string>& declared)
+  KernelSubject(const fs::path& file, Device& device, const std::vector<std::string>& declared,
+                const KnownOps& known)
       : is_emulated_(device.info().kind == "emulator") {
     std::vector<JsonInput> parts;
     std::vector<Manifest> manifests = read_manifests(
-        file, [&](const fs::path& path) { return parts.emplace_back(JsonInput::read_file(path)); });
+        file, [&](const fs::path& path) { return parts.emplace_back(JsonInput::read_file(path)); },
+        known);
     for (Manifest& each : manifests) each.declared = declared;
     const auto source = std::make_shared<UserSource>(file, manifests.front().source, device.info());
     library_ = open_library(source, std::move(manifests), device);
@@ -50,7 +52,7 @@ class KernelSubject : public Subject, public Replayable, public PartlyRunnable, 
   std::string name() const override { return "kernel"; }
   std::vector<DType> dtypes(const Op& op) const override { return library_->dtypes(op); }
   Case fit(const Case& wanted) const override { return library_->fit(wanted); }
-  Tensor run(const Problem& problem, std::uint64_t schedule_seed) override {
+  Tensors run(const Problem& problem, std::uint64_t schedule_seed) override {
     return library_->run(problem, schedule_seed);
   }
 
@@ -82,8 +84,9 @@ std::unique_ptr<KernelLibrary> open_kernels(const fs::path& file, std::vector<Ma
 }
 
 std::unique_ptr<Subject> make_kernel_subject(const fs::path& manifest, Device& device,
-                                             const std::vector<std::string>& declared) {
-  return std::make_unique<KernelSubject>(manifest, device, declared);
+                                             const std::vector<std::string>& declared,
+                                             const KnownOps& known) {
+  return std::make_unique<KernelSubject>(manifest, device, declared, known);
 }
 
 }  // namespace halfcheck

@@ -64,7 +64,7 @@ PartialOutput SparseBuffers::output() const {
     if (end <= first) continue;
     Tensor values({held_dtype_, {end - first}});
     std::copy_n(&bytes[first * size - offset], values.bytes().size(), values.bytes().begin());
-    output.parts.push_back({first, converted(values, dtype_)});
+    output.parts["out"].push_back({first, converted(values, dtype_)});
     bytes = {};
   }
   return output;

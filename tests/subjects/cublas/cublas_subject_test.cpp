@@ -32,7 +32,7 @@ class CublasSubject : public WithDoubles {
     subject_ = make_cublas_subject(*device_);
   }
 
-  double run() { return subject_->run(strided_dot(DType::f16), 0).at(0); }
+  double run() { return subject_->run(strided_dot(DType::f16), 0).at("out").at(0); }
 
   std::unique_ptr<Device> device_ = make_emulator();
   std::unique_ptr<Subject> subject_ = make_cublas_subject(*device_);
@@ -48,7 +48,7 @@ TEST_F(CublasSubject, PassesTypesStridesAndPointers) {
   open();
   for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
     for (const char* settings : {"", ",offset=1"}) {
-      const Tensor out = subject_->run(strided_dot(dtype, settings), 0);
+      const Tensor out = subject_->run(strided_dot(dtype, settings), 0).at("out");
       EXPECT_EQ(out.type(), (TensorType{dtype, {}}));
       EXPECT_EQ(out.at(0), 32);
     }
@@ -66,7 +66,7 @@ TEST_F(CublasSubject, HandsRowMajorMatricesToAColumnMajorLibrary) {
                               ? Tensor({DType::f16, {3, 2}}, std::vector<double>{1, 4, 2, 5, 3, 6})
                               : Tensor({DType::f16, {2, 3}}, std::vector<double>{1, 2, 3, 4, 5, 6});
     problem.inputs["b"] = Tensor({DType::f16, {3, 1}}, std::vector<double>{7, 8, 9});
-    const Tensor out = subject_->run(problem, 0);
+    const Tensor out = subject_->run(problem, 0).at("out");
     EXPECT_EQ(out.at(0), 50);
     EXPECT_EQ(out.at(1), 122);
   }
