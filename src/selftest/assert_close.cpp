@@ -3,6 +3,7 @@
 #include "judge/comparison.hpp"
 #include "ops/case_list.hpp"
 #include "ops/input_builder.hpp"
+#include "ops/references.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -41,22 +42,28 @@ Case AssertClose::typical(const Case& like) {
 }
 
 AssertClose::AssertClose(const Case& like, std::uint64_t seed)
-    : problem_(with_normal_values(typical(like), seed)) {
-  const TensorType type = problem_.output_type();
-  const Collected reference = collect(type.element_count(), {}, [&](Expectation& expect) {
-    problem_.op->reference(problem_, expect);
-  });
+    : problem_(with_normal_values(typical(like), seed)) {}
+
+const std::vector<Estimate>& AssertClose::wanted(const std::string& output) {
+  if (const auto known = wanted_.find(output); known != wanted_.end()) return known->second;
+  const TensorType type = problem_.output_type(output);
+  References references(problem_);
+  Collected reference = collect(type.element_count(), {},
+                                [&](Expectation& expect) { references.describe(output, expect); });
   const FloatFormat* format = info(type.dtype).format;
   const RoundingRule rule = reference.exact_rule.value_or(RoundingRule{});
-  for (const Estimate& x : reference.estimates) {
-    wanted_.push_back(format != nullptr ? round_to(x.value, *format, rule) : x.value);
-  }
+  for (Estimate& x : reference.estimates)
+    x.value = format != nullptr ? round_to(x.value, *format, rule) : round_to(x.value, type.dtype);
+  return wanted_[output] = std::move(reference.estimates);
 }
 
-bool AssertClose::passes(const Variant& variant) const {
-  const Tensor out = VariantSubject(variant).run(problem_, 0).at("out");
-  return std::ranges::equal(out.values(), wanted_, [&](double got, double want) {
-    return is_close(got, want, out.dtype());
+bool AssertClose::passes(const Variant& variant) {
+  return std::ranges::all_of(VariantSubject(variant).run(problem_, 0), [&](const auto& named) {
+    const Tensor& out = named.second;
+    return std::ranges::equal(out.values(), wanted(named.first),
+                              [&](double got, const Estimate& want) {
+                                return want.is_unjudged() || is_close(got, want.value, out.dtype());
+                              });
   });
 }
 

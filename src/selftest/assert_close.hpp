@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bounds/estimate.hpp"
 #include "selftest/variant.hpp"
 
 namespace halfcheck {
@@ -14,11 +15,14 @@ class AssertClose {
   // The case that it runs for `like`.
   static Case typical(const Case& like);
 
-  bool passes(const Variant& variant) const;
+  // In each output that the variant gives.
+  bool passes(const Variant& variant);
 
  private:
+  const std::vector<Estimate>& wanted(const std::string& output);
+
   Problem problem_;
-  std::vector<double> wanted_;
+  std::map<std::string, std::vector<Estimate>> wanted_;
 };
 
 // |got - want| <= atol + rtol * |want|, and with equal_nan. Other dtypes must be equal.

@@ -12,6 +12,13 @@
 namespace halfcheck {
 namespace {
 
+bool have_same_bits(const Tensors& some, const Tensors& others) {
+  return std::ranges::equal(some, others, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.type() == b.second.type() &&
+           std::ranges::equal(a.second.bytes(), b.second.bytes());
+  });
+}
+
 // One case's inputs, made once for all variants. Many give the same bits, which are judged once.
 class SharedCase {
  public:
@@ -20,12 +27,12 @@ class SharedCase {
 
   Judgement judge(const Variant& variant, bool wants_cause) {
     VariantSubject subject(variant);
-    if (!problem_.op->reference || problem_.must_be_refused()) {
+    if (problem_.op->judge || problem_.must_be_refused()) {
       return try_case(problem_, subject, {}, seed_).judgement;
     }
     try {
       const Tensors results = subject.run(problem_, seed_);
-      Judgement judgement = judge(results.at("out"));
+      Judgement judgement = judge(results, variant.traits.output);
       if (judgement.verdict == Verdict::fail && wants_cause)
         diagnose(problem_, results, subject, {}, seed_, judgement);
       return judgement;
@@ -35,18 +42,26 @@ class SharedCase {
   }
 
  private:
-  Judgement judge(const Tensor& out) {
-    for (const auto& [earlier, judgement] : judged_) {
-      if (earlier.type() == out.type() && std::ranges::equal(earlier.bytes(), out.bytes())) {
-        return judgement;
-      }
+  struct Judged {
+    Tensors results;
+    std::string output;
+    Judgement judgement;
+  };
+
+  Judgement judge(const Tensors& results, const std::string& output) {
+    for (const Judged& earlier : judged_) {
+      if (earlier.output == output && have_same_bits(earlier.results, results))
+        return earlier.judgement;
     }
-    return judged_.emplace_back(out, assess(problem_, out, {})).second;
+    Judgement judgement = output.empty() ? assess(problem_, results, {})
+                                         : assess_output(problem_, results, output, {});
+    judged_.push_back({results, output, judgement});
+    return judgement;
   }
 
   Problem problem_;
   std::uint64_t seed_;
-  std::vector<std::pair<Tensor, Judgement>> judged_;
+  std::vector<Judged> judged_;
 };
 
 bool names_a_cause(const Judgement& failure) {
@@ -77,7 +92,7 @@ void try_assert_close(const Case& plain, std::uint64_t seed, std::vector<Outcome
   std::map<std::string, AssertClose> tests;
   for (Outcome& outcome : outcomes) {
     const Case like = AssertClose::typical(outcome.failed_case.value_or(plain));
-    const AssertClose& test = tests.try_emplace(like.id(), like, seed).first->second;
+    AssertClose& test = tests.try_emplace(like.id(), like, seed).first->second;
     try {
       outcome.fails_assert_close = !test.passes(*outcome.variant);
     } catch (const Unsupported&) {
@@ -101,7 +116,7 @@ std::vector<Outcome> audit(const Op& op, DType dtype, const std::vector<const Va
     by_size.emplace(recipe.byte_count(), recipe);
   }
   for (const auto& entry : by_size) try_on(entry.second, seed, outcomes);
-  if (op.reference) try_assert_close(Case(op, dtype, ""), seed, outcomes);
+  if (!op.judge) try_assert_close(Case(op, dtype, ""), seed, outcomes);
   return outcomes;
 }
 

@@ -46,11 +46,12 @@ std::vector<std::int64_t> Machine::load_indices(std::string_view input) const {
   return indices;
 }
 
-Tensor Machine::store(FloatSpan values) const {
-  Tensor out = Tensor::poisoned(problem_.output_type());
-  if (std::ssize(values) != out.size()) throw std::invalid_argument("values do not fill `out`");
+Tensor Machine::store(std::string_view output, FloatSpan values) const {
+  Tensor out = Tensor::poisoned(problem_.output_type(output));
+  if (std::ssize(values) != out.size())
+    throw std::invalid_argument("values do not fill the output");
   const FloatFormat* format = info(out.dtype()).format;
-  if (format != nullptr && math_.store == Store::nearest) {
+  if (math_.store == Store::nearest) {
     std::array<double, 1024> wide;
     for (std::size_t first = 0; first < values.size(); first += wide.size()) {
       const FloatSpan part = values.subspan(first, std::min(wide.size(), values.size() - first));
@@ -61,7 +62,11 @@ Tensor Machine::store(FloatSpan values) const {
   }
   for (std::int64_t i = 0; i < out.size(); ++i) {
     if (!writes(i, out)) continue;
-    out.set_bits(i, format != nullptr ? stored_bits(values[i], *format) : values[i] != 0 ? 1 : 0);
+    if (format != nullptr) {
+      out.set_bits(i, stored_bits(values[i], *format));
+    } else {
+      out.set(i, is_integer(out.dtype()) ? stored_integer(values[i]) : values[i]);
+    }
   }
   return out;
 }
@@ -94,6 +99,11 @@ std::uint32_t Machine::stored_bits(double value, const FloatFormat& format) cons
     case Store::unsigned_zero: return encode(value == 0 ? 0 : value, format);
     default: return encode(value, format);
   }
+}
+
+double Machine::stored_integer(double value) const {
+  if (math_.store == Store::truncating) return std::trunc(value);
+  return math_.store == Store::ties_away ? std::round(value) : value;
 }
 
 float Machine::narrowed(float x, Narrow to) const {

@@ -101,8 +101,9 @@ class Machine {
   // Empty for an optional input that the case leaves out.
   Floats load(std::string_view input) const;
   std::vector<std::int64_t> load_indices(std::string_view input) const;
-  // The case's output.
-  Tensor store(FloatSpan values) const;
+  // One of the case's outputs, by default the main one, in its own type.
+  Tensor store(std::string_view output, FloatSpan values) const;
+  Tensor store(FloatSpan values) const { return store(problem_.op->main_output().name, values); }
   // The two steps of that, for one element.
   bool writes(std::int64_t index, const Tensor& out) const;
   std::uint32_t stored_bits(double value, const FloatFormat& format) const;
@@ -128,6 +129,7 @@ class Machine {
 
  private:
   float narrowed(float x, Narrow to) const;
+  double stored_integer(double value) const;
   int direction(float result) const;
   template <class T>
   T with_terms_read(FloatSpan a, std::span<const T> b) const;

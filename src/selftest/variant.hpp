@@ -35,13 +35,14 @@ struct Traits {
   // op's dimensions, attributes and inputs, and `offset`, `index` and `from` as an id spells them.
   std::string when;
   Cause cause = Cause::none;  // What a report should name, if only one answer is right.
+  std::string output;         // Where the fault must be caught. Empty for any output.
 };
 
 struct Variant {
   std::string name;
   Fault fault;
   Traits traits;
-  std::function<Tensor(const Problem&, bool switches_act)> routine;
+  std::function<Tensors(const Problem&, bool switches_act)> routine;
 
   bool is_sound() const { return fault == Fault::none; }
   bool applies_to(DType dtype) const;
@@ -69,15 +70,22 @@ struct SharedSwitches {
 // "(a) && (b)". Either may be empty.
 std::string both(const std::string& a, const std::string& b);
 
+// A routine gives its outputs by name, or just the main one.
+inline Tensors by_name(const Problem& /*problem*/, Tensors results) { return results; }
+inline Tensors by_name(const Problem& problem, const Tensor& main) {
+  return {{problem.op->main_output().name, main}};
+}
+
 // Lists the variants of one op's routine. `Switches` has a member `Arithmetic math`, and its
 // defaults are sound.
 template <class Switches = SharedSwitches>
 class VariantList {
  public:
-  using Routine = std::function<Tensor(const Problem&, const Switches&)>;
-
+  template <class Routine>
   VariantList(std::string_view op, Routine routine)
-      : listed_{&find_op(op), {}}, routine_(std::move(routine)) {}
+      : listed_{&find_op(op), {}}, routine_([routine](const Problem& problem, const Switches& on) {
+          return by_name(problem, routine(problem, on));
+        }) {}
 
   void sound(std::string name, const Switches& switches, Traits traits = {}) {
     faulty(std::move(name), Fault::none, switches, std::move(traits));
@@ -108,7 +116,7 @@ class VariantList {
 
  private:
   OpVariants listed_;
-  Routine routine_;
+  std::function<Tensors(const Problem&, const Switches&)> routine_;
 };
 
 // In the order of all_ops().
@@ -122,7 +130,7 @@ class VariantSubject : public Subject {
   std::string name() const override { return variant_.name; }
   std::vector<DType> dtypes(const Op& op) const override;
   Tensors run(const Problem& problem, std::uint64_t /*schedule_seed*/) override {
-    return {{problem.op->main_output().name, variant_.routine(problem, variant_.acts_in(problem))}};
+    return variant_.routine(problem, variant_.acts_in(problem));
   }
 
  private:

@@ -229,7 +229,8 @@ void add_row_faults(VariantList<Switches>& list, const std::string& when) {
               {half_dtypes, when});
 }
 
-VariantList<Switches> logit_variants(std::string_view op, VariantList<Switches>::Routine routine) {
+VariantList<Switches> logit_variants(std::string_view op,
+                                     Tensor (*routine)(const Problem&, const Switches&)) {
   VariantList<Switches> list(op, std::move(routine));
   add_sound_forms(list);
   for (const std::string& band : joined(length_bands("cols"), {"offset"}))
