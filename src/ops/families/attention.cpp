@@ -1,4 +1,4 @@
-#include "ops/families/attention.hpp"
+#include "bounds/attention/attention.hpp"
 
 #include "bounds/estimate.hpp"
 #include "inputs/values.hpp"
@@ -339,6 +339,39 @@ void cases(CaseList& list) {
   list.standard("normal", "{}", shape(2, 2, 3, 0, 8));
   list.full("needles", "{}", shape(8, 2, 1, 131072, 128));
   for (const int dim : {64, 128, 256}) add_large_attention_cases(list, dim);
+}
+
+// The formula gives the same, but has to read its mask from every score.
+void expect_attention(const Problem& problem, Expectation& expect) {
+  const std::int64_t q_len = problem.integer("q_len");
+  const std::int64_t kv_len = problem.integer("kv_len");
+  const std::int64_t dim = problem.integer("dim");
+  if (problem.input("q").size() == 0) return;
+  const auto reader = [&](std::string_view name, std::int64_t step) -> attention::Read<double> {
+    return [tensor = problem.input(name), step](std::int64_t index, std::span<double> values) {
+      tensor.read(index * step, values);
+    };
+  };
+  const FloatFormat& format = format_of(problem.dtype);
+  attention::Operands operands{
+      .kv_len = kv_len,
+      .value_dim = dim,
+      .format = format,
+      .scale = to_real(problem.kernel_value("scale").value_or(Value())),
+      .scores = attention::ProductScores{dim, format, reader("q", dim), reader("k", kv_len * dim)},
+      .values = reader("v", kv_len * dim)};
+  const std::int64_t group_rows = problem.integer("heads") / problem.integer("kv_heads") * q_len;
+  for (std::int64_t row = 0; row <= problem.input("q").size() / dim; row += group_rows) {
+    operands.group_starts.push_back(row);
+  }
+  std::vector<attention::Run> runs(q_len, {0, kv_len});
+  for (std::int64_t i = 0; problem.flag("is_causal") && i < std::min(q_len, kv_len); ++i) {
+    runs[i].end = i + 1;
+  }
+  operands.seen = [runs = std::move(runs)](std::int64_t row) {
+    return std::span(runs).subspan(row % runs.size(), 1);
+  };
+  attention::expect_output(std::move(operands), expect);
 }
 
 void check_case(const Case& recipe) {

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "ops/families/attention_memory.hpp"
+#include "bounds/attention/memory.hpp"
 
 // An output is o = sum(p v), over the n keys that its query sees. Let u be the accumulator's
 // epsilon, and h half the dtype's.
@@ -11,7 +11,8 @@
 // off by at most (sum(w |v|) + |o| sum(w)), over the least that the denominator can shrink to.
 // As a share of p, w is the sum of:
 //   (dim + 8) u m    the score, where m = |scale| sum|q k|: its sum, a scale that is rounded and
-//                    applied to q, k or the score (5), and a base-2 exponent taken from it (3);
+//                    applied to q, k or the score (5), and a base-2 exponent taken from it (3).
+//                    A score that is no plain product has its own error, plus 8 u of itself;
 //   3 u max(m)       the same for the maximum, which tiles need not agree on;
 //   (2.5 + 2.2 |x|)  ulp for exp(x), x being the score less the maximum, and for that subtraction;
 //   n u              the sum; 3.5 n ulp for rescaling it at every key; 3.5 ulp for the division;
@@ -64,7 +65,7 @@ struct QueryBounds {
   double growth;        // Of the worst case, as a wrong score also shrinks the denominator.
   double weight_error;  // sum(w)
   double flushed;
-  double lost;          // The weights that may underflow.
+  double lost;          // The weights that may underflow, and their scores' further drift.
   double shared;        // The error of the denominator, as a share of it.
   double rounds_alike;  // 1 or 0, as a loop with a bool in it does not vectorise.
   double truncation;    // n u / 2
