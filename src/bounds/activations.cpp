@@ -24,15 +24,15 @@ Estimate half_gated(double x, const Estimate& one_plus_odd, double gate) {
 }  // namespace
 
 // Those who declare tanh.approx use it for this too.
-Estimate logistic(double x, const Contract& contract) {
-  const Estimate plain = sigmoid(exact(x));
+Estimate logistic(const Estimate& x, const Contract& contract) {
+  const Estimate plain = sigmoid(x);
   if (!contract.tanh_approx) return plain;
-  return either(plain, exact(0.5) + exact(0.5) * tanh(exact(x / 2), contract));
+  return either(plain, exact(0.5) + exact(0.5) * tanh({x.value / 2, x.error / 2}, contract));
 }
 
 // x / (1 + exp(-x)) errs more only where the result is subnormal.
 Estimate silu(double x, const Contract& contract) {
-  const Estimate product = gated(x, logistic(x, contract));
+  const Estimate product = gated(x, logistic(exact(x), contract));
   return std::abs(x) < 1 ? either(product, exact(x) / (exact(1) + exp(exact(-x)))) : product;
 }
 
@@ -50,16 +50,19 @@ Estimate gelu_by_erf(double x) {
   return half_gated(x, exact(1) + erf(scaled), std::erfc(-scaled.value) / 2);
 }
 
-// 1 + tanh(u) is also written 2 sigmoid(2u), and 2 - 2 sigmoid(-2u). Past |x| = 32 it is 0 or 2 in
-// f32, even once the cube has overflowed.
+// It is also written 2 sigmoid(2x), which does not cancel, and 2 - 2 sigmoid(-2x).
+Estimate one_plus_tanh(const Estimate& x, const Contract& contract) {
+  const Estimate by_exp = exact(1) - exact(2) * sigmoid(exact(-2) * x);
+  return either(exact(2) * sigmoid(exact(2) * x), exact(1) + either(tanh(x, contract), by_exp));
+}
+
+// Past |x| = 32 the gate is 0 or 1 in f32, even once the cube has overflowed.
 Estimate gelu_by_tanh(double x, const Contract& contract) {
   const Estimate near = exact(std::clamp(x, -32.0, 32.0));
   const Estimate u = constant(std::numbers::sqrt2 * std::numbers::inv_sqrtpi) *
                      (near + constant(0.044715) * near * near * near);
-  const Estimate gate = sigmoid(exact(2) * u);
-  const Estimate by_exp = exact(1) - exact(2) * sigmoid(exact(-2) * u);
-  return half_gated(x, either(exact(1) + either(tanh(u, contract), by_exp), exact(2) * gate),
-                    gate.value);
+  const Estimate doubled = one_plus_tanh(u, contract);
+  return half_gated(x, doubled, doubled.value / 2);
 }
 
 }  // namespace halfcheck

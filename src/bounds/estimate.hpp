@@ -46,9 +46,19 @@ inline double nearest_integer(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
 
 inline bool fits_f32(double x) { return static_cast<double>(static_cast<float>(x)) == x; }
 
+// The arithmetic below selects between doubles and never branches, so that loops over it vectorise.
+inline double one_if(bool is_true) { return is_true ? 1 : 0; }
+
+// `x`, or where `is_excused` is positive, any result.
+inline Estimate unless_excused(const Estimate& x, double is_excused) {
+  return {x.value, is_excused > 0 ? infinity : x.error, is_excused > 0 ? infinity : x.drift,
+          is_excused > 0 ? 0 : x.noise};
+}
+
 // Past f32's range, the baseline formula itself has overflowed.
 inline bool overflows_f32(const Estimate& x) {
-  return x.largest() > formats::f32.max() && (x.is_unjudged() || std::isfinite(x.value));
+  const double size = std::abs(x.value);
+  return (size < infinity ? size : 0) + x.error > formats::f32.max();
 }
 
 // An operand, and the most that the result changes for each unit of its error.
@@ -56,26 +66,32 @@ struct Influence {
   const Estimate& operand;
   double slope;
 
-  double of(double operand_error) const { return operand.error == 0 ? 0 : slope * operand_error; }
+  double of(double operand_error) const {
+    const double change = slope * operand_error;
+    return operand_error == 0 ? 0 : change;
+  }
 };
 
 // The result of one f32 operation that is accurate to `ulps`. NaN and infinity are exact.
 template <std::same_as<Influence>... Inputs>
 Estimate computed(double value, double ulps, const Inputs&... inputs) {
-  if ((overflows_f32(inputs.operand) || ...)) return unjudged(value);
-  if (!std::isfinite(value)) return exact(value);
-  const Estimate inherited = {value, (0.0 + ... + inputs.of(inputs.operand.error)),
-                              (0.0 + ... + inputs.of(inputs.operand.drift)),
-                              (0.0 + ... + inputs.of(inputs.operand.noise))};
-  const double largest = inherited.largest();
-  if (largest == 0) return exact(value);
-  if (!(largest < infinity)) return unjudged(value);
-  return widened(inherited, ulps * std::max(largest * f32_ulp, formats::f32.min_subnormal()));
+  const double size = std::abs(value);
+  const auto if_finite = [size](double error) { return size < infinity ? error : 0; };
+  const double inherited = (0.0 + ... + inputs.of(inputs.operand.error));
+  const double largest = size + inherited;
+  const double rounding = ulps * std::max(largest * f32_ulp, formats::f32.min_subnormal());
+  const double own = largest == 0 ? 0 : rounding;
+  return unless_excused(
+      {value, if_finite(inherited + own),
+       if_finite((0.0 + ... + inputs.of(inputs.operand.drift)) + own),
+       if_finite((0.0 + ... + inputs.of(inputs.operand.noise)))},
+      (if_finite(largest < infinity ? 0 : 1) + ... + one_if(overflows_f32(inputs.operand))));
 }
 
 // IEEE add and multiply are exact when their operands are, and their result fits.
 inline double basic_ulps(double value, const Estimate& a, const Estimate& b) {
-  return a.error + b.error == 0 && fits_f32(value) ? 0 : 1;
+  const double lost = std::abs(static_cast<double>(static_cast<float>(value)) - value);
+  return a.error + b.error + lost == 0 ? 0 : 1;
 }
 
 // An attribute or a count, as a kernel holds it.
@@ -96,22 +112,35 @@ inline Estimate operator-(const Estimate& a, const Estimate& b) { return a + -b;
 inline Estimate operator*(const Estimate& a, const Estimate& b) {
   const double value = a.value * b.value;
   // Infinity times a value that may be zero, or of either sign, may be anything.
-  if (std::isinf(value) && (a.smallest() == 0 || b.smallest() == 0)) return unjudged(value);
-  return computed(value, basic_ulps(value, a, b), Influence{a, b.largest()},
-                  Influence{b, std::abs(a.value)});
+  const double may_be_zero =
+      one_if(std::abs(a.value) <= a.error) + one_if(std::abs(b.value) <= b.error);
+  const double is_open = std::abs(value) < infinity ? 0 : may_be_zero * (a.error + b.error);
+  return unless_excused(computed(value, basic_ulps(value, a, b), Influence{a, b.largest()},
+                                 Influence{b, std::abs(a.value)}),
+                        is_open);
 }
 
 // The approximate divide is within 2 ulp of the rounded quotient, so 2.5 of the exact one, and is
 // exact for a power of two. It returns 0 for a finite divisor past 2^126.
 inline Estimate operator/(const Estimate& a, const Estimate& b) {
   const double value = a.value / b.value;
-  if (b.error > 0 && b.smallest() == 0) return unjudged(value);
-  const bool only_scales = b.error == 0 && is_power_of_two(b.value);
-  const double slope = 1 / b.smallest();
-  const Estimate quotient = computed(value, only_scales ? basic_ulps(value, a, b) : 2.5,
-                                     Influence{a, slope}, Influence{b, std::abs(value) * slope});
-  return b.largest() > 0x1p126 && std::isfinite(value) ? widened(quotient, std::abs(value))
-                                                       : quotient;
+  const double size = std::abs(value);
+  const double least = std::abs(b.value) - b.error;
+  const double slope = 1 / least;
+  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(b.value) & 0xFFFULL << 52);
+  const double if_scaling = basic_ulps(value, a, b);
+  const double ulps = std::abs(b.value - binade) + b.error == 0 ? if_scaling : 2.5;
+  const Estimate quotient = computed(value, ulps, Influence{a, slope}, Influence{b, size * slope});
+  const double lost = size < infinity ? size : 0;
+  return unless_excused(widened(quotient, b.largest() > 0x1p126 ? lost : 0),
+                        least <= 0 ? b.error : 0);
+}
+
+// A statistic whose error many outputs share. Its noise does not average out over them, so three
+// deviations of it count as drift.
+inline Estimate shared_by_row(const Estimate& x) {
+  const double drift = x.drift + 3 * x.noise;
+  return {x.value, x.error, drift < x.error ? drift : x.error};
 }
 
 // Admits both of two ways to compute one value.

@@ -12,6 +12,25 @@
 
 namespace halfcheck {
 
+// Consecutive estimates, with an array for each field.
+struct EstimateSpan {
+  double* value;
+  double* error;
+  double* drift;
+  double* noise;
+
+  Estimate operator[](std::int64_t i) const { return {value[i], error[i], drift[i], noise[i]}; }
+  EstimateSpan operator+(std::int64_t i) const {
+    return {value + i, error + i, drift + i, noise + i};
+  }
+  void set(std::int64_t i, const Estimate& estimate) const {
+    value[i] = estimate.value;
+    error[i] = estimate.error;
+    drift[i] = estimate.drift;
+    noise[i] = estimate.noise;
+  }
+};
+
 // Estimates of consecutive output elements, small enough to stay in cache.
 struct Batch {
   static constexpr int capacity = 512;
@@ -30,6 +49,7 @@ struct Batch {
     drift[i] = estimate.drift;
     noise[i] = estimate.noise;
   }
+  EstimateSpan span() { return {value.data(), error.data(), drift.data(), noise.data()}; }
 };
 
 using BatchValues = AlignedArray<double, Batch::capacity>;
@@ -45,19 +65,27 @@ class Results {
     if (++batch_.size == Batch::capacity) flush();
   }
 
-  // Pushes estimate_at(0) to estimate_at(count - 1), in a loop that vectorises if they do.
-  template <class EstimateAt>
-  void push_each(std::int64_t count, EstimateAt estimate_at) {
+  // Pushes `count` estimates, which fill(done, size, span) writes in place, a piece at a time.
+  template <class Fill>
+  void push_pieces(std::int64_t count, Fill fill) {
     for (std::int64_t done = 0; done < count;) {
-      const int start = batch_.size;
       const int room =
-          static_cast<int>(std::min<std::int64_t>(count - done, Batch::capacity - start));
-#pragma omp simd
-      for (int i = 0; i < room; ++i) batch_.set(start + i, estimate_at(done + i));
+          static_cast<int>(std::min<std::int64_t>(count - done, Batch::capacity - batch_.size));
+      fill(done, room, batch_.span() + batch_.size);
       done += room;
       batch_.size += room;
       if (batch_.size == Batch::capacity) flush();
     }
+  }
+
+  // Pushes estimate_at(0) to estimate_at(count - 1), in a loop that vectorises if they do.
+  template <class EstimateAt>
+  void push_each(std::int64_t count, EstimateAt estimate_at) {
+    push_pieces(count, [&](std::int64_t done, int size, EstimateSpan) {
+      const int start = batch_.size;
+#pragma omp simd
+      for (int i = 0; i < size; ++i) batch_.set(start + i, estimate_at(done + i));
+    });
   }
 
   void push_exact(std::span<const double> values);
@@ -92,6 +120,8 @@ class Expectation {
   const Contract& contract() const { return contract_; }
   // The output being judged, if any. A reference may skip a costly bound where that cannot matter.
   virtual const Tensor* output() const { return nullptr; }
+  // Whether the estimates only feed further arithmetic, so that a cheap upper bound will do.
+  virtual bool is_intermediate() const { return false; }
 
   // Asks for the very bits that `rule` gives, but for a NaN's payload, wherever the error is 0.
   void require_exact_bits(RoundingRule rule = {}) { exact_rule_ = rule; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numbers>
+
 #include "bounds/contract.hpp"
 #include "bounds/estimate.hpp"
 
@@ -20,6 +22,20 @@ inline Estimate exp(const Estimate& x) {
   return may_flush ? widened(result, value - result.error) : result;
 }
 
+// ex2.approx: 2 ulp, and exact for an integer. A kernel may instead take exp(x ln 2).
+inline Estimate exp2(const Estimate& x) {
+  const double value = std::exp2(x.value);
+  if (x.error == 0 && x.value == std::floor(x.value) && fits_f32(value)) return exact(value);
+  Estimate result = exp(x * constant(std::numbers::ln2));
+  result.value = value;
+  return result;
+}
+
+// expm1f: 1 ulp. It has no fast form.
+inline Estimate expm1(const Estimate& x) {
+  return computed(std::expm1(x.value), 1.5, Influence{x, std::exp(x.value + x.error)});
+}
+
 // log1pf: 1 ulp. It has no fast form.
 inline Estimate log1p(const Estimate& x) {
   const double lowest = 1 + x.value - x.error;
@@ -35,6 +51,36 @@ inline Estimate log(const Estimate& x) {
   const bool is_near_one = x.value > 0 && x.largest() >= 0.5 && x.smallest() <= 2;
   return is_near_one ? widened(result, 3.59e-7) : result;
 }
+
+// As log(x) / ln 2, which covers lg2.approx, and exact for a power of two.
+inline Estimate log2(const Estimate& x) {
+  if (x.error == 0 && is_power_of_two(x.value)) return exact(std::log2(x.value));
+  Estimate result = log(x) / constant(std::numbers::ln2);
+  result.value = std::log2(x.value);
+  return result;
+}
+
+// __powf is exp(y log x). A negative power may also be the reciprocal of a positive one.
+inline Estimate pow(const Estimate& x, const Estimate& y) {
+  const double value = std::pow(x.value, y.value);
+  const bool is_plain = x.value != 0 && std::isfinite(x.value + y.value) && !std::isnan(value);
+  if (!is_plain) return x.error + y.error == 0 ? exact(value) : unjudged(value);
+  Estimate result = exp(log(x.value < 0 ? -x : x) * y);
+  result.value = value;
+  return y.value < 0 ? computed(value, 2.5, Influence{result, 1}) : result;
+}
+
+// __sinf and __cosf first scale the angle to turns, which costs 1.5 ulp of it, and are then within
+// 2^-21.19. An angle that is off by d moves the result by at most d (|slope| + d / 2).
+inline Estimate sinusoid(const Estimate& angle, double value, double slope) {
+  if (overflows_f32(angle)) return unjudged(value);
+  if (std::isnan(value)) return exact(value);
+  const double off = angle.error + 1.5 * f32_ulp * angle.largest();
+  return {value, std::min(off * (std::abs(slope) + off / 2), 2.0) + 4.18e-7};
+}
+
+inline Estimate sin(const Estimate& x) { return sinusoid(x, std::sin(x.value), std::cos(x.value)); }
+inline Estimate cos(const Estimate& x) { return sinusoid(x, std::cos(x.value), std::sin(x.value)); }
 
 // sqrt.approx is within 2^-23 relative, and x * rsqrtf(x), its usual stand-in, 3 ulp.
 inline Estimate sqrt(const Estimate& x) {

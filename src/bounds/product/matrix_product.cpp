@@ -13,6 +13,14 @@ namespace {
 
 constexpr double most_terms_of_small_product = 0x1p23;
 
+// Of two narrow formats, the one whose subnormal factors lose more to alignment.
+const FloatFormat& common_format(const Factors& a, const Factors& b) {
+  const FloatFormat& left = format_of(a.tensor.dtype());
+  const FloatFormat& right = format_of(b.tensor.dtype());
+  if (left == formats::f32 || right == formats::f32) return formats::f32;
+  return left.min_normal() < right.min_normal() ? right : left;
+}
+
 // An output, by its place in a tile.
 struct Spot {
   std::int64_t row;
@@ -24,11 +32,12 @@ class Product {
   Product(std::int64_t batches, const Factors& a, const Factors& b, const Expectation& expect)
       : a_(a),
         b_(b),
-        format_(format_of(a.tensor.dtype())),
+        format_(common_format(a, b)),
         rules_(expect.contract()),
         output_(expect.output()) {
     const double terms = static_cast<double>(a.lines) * static_cast<double>(b.tensor.size());
-    is_large_ = output_ != nullptr && terms > most_terms_of_small_product;
+    is_large_ =
+        (output_ != nullptr || expect.is_intermediate()) && terms > most_terms_of_small_product;
     if (!is_large_) return;
     a_facts_ = facts_of(batches, a);
     b_facts_ = facts_of(batches, b);
@@ -46,6 +55,7 @@ class Product {
     std::optional<ProductTile> sums;
     std::optional<ProductTile> magnitudes;
     if (is_large_) sums.emplace(rows, cols, Of::values);
+    if (is_large_ && output_ == nullptr) magnitudes.emplace(rows, cols, Of::magnitudes);
     std::vector<Estimate> found(std::min(band_rows, rows.count) * cols.count);
     for (std::int64_t top = 0; top < rows.count; top += band_rows) {
       const Lines band = rows.piece(top, band_rows);
@@ -169,6 +179,13 @@ class Product {
       least[i] *= std::abs(a_scale * b_scales[i]);
     }
 
+    for (int i = 0; i < size; ++i) found[i] = loosest[i];
+    if (output_ == nullptr || !is_float(output_->dtype())) {
+      for (int i = 0; i < size; ++i)
+        is_open[i] = one_if(!(loosest[i].largest() < formats::f32.max()));
+      return;
+    }
+
     const FloatFormat format = format_of(output_->dtype());
     const double largest = format.max();
     RowValues gots;
@@ -181,7 +198,6 @@ class Product {
       const double is_between = beyond <= least[i] ? 0 : may_pass;
       is_open[i] = std::abs(value) + loosest.error[i] < largest ? is_between : 1;
     }
-    for (int i = 0; i < size; ++i) found[i] = loosest[i];
   }
 
   const Factors& a_;

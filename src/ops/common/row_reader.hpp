@@ -3,6 +3,7 @@
 #include <span>
 
 #include "bounds/estimate.hpp"
+#include "bounds/row_chunks.hpp"
 #include "ops/case.hpp"
 #include "support/aligned.hpp"
 
@@ -13,7 +14,7 @@ namespace halfcheck {
 // once, however many passes are made over it.
 class RowReader {
  public:
-  static constexpr std::int64_t chunk_size = 2048;
+  static constexpr std::int64_t chunk_size = RowChunks::chunk_size;
   static constexpr std::int64_t window_size = 16 * chunk_size;
 
   // An optional input that the problem leaves out reads as `absent`.
@@ -40,18 +41,16 @@ class RowReader {
       visit(first, chunk(row, first));
   }
 
+  RowChunks chunks(std::int64_t row) {
+    return {cols_, [this, row](std::int64_t first) { return chunk(row, first); }};
+  }
+
  private:
   const Tensor* tensor_;
   std::int64_t cols_;
   AlignedValues values_;
   std::int64_t held_ = -1;
 };
-
-// A statistic whose error all of a row's outputs share. Its noise does not average out over them,
-// so three deviations of it count as drift.
-inline Estimate shared_by_row(const Estimate& x) {
-  return {x.value, x.error, std::min(x.error, x.drift + 3 * x.noise)};
-}
 
 // For loops that vectorise, where NaN would otherwise spread into the errors.
 inline Estimate exact_if_nan(double value, double error, double drift) {

@@ -83,7 +83,8 @@ Op gelu() {
 
 std::vector<Op> unary_ops() {
   return {
-      unary("sigmoid", "1 / (1 + e^-x) for each element.", "1 / (1 + exp(-x)) in f32.", logistic),
+      unary("sigmoid", "1 / (1 + e^-x) for each element.", "1 / (1 + exp(-x)) in f32.",
+            [](double x, const Contract& contract) { return logistic(exact(x), contract); }),
       unary("exp", "e^x for each element.", "__expf, whose error grows with |x|.", of_exact<exp>),
       unary("log", "The natural logarithm of each element.",
             "__logf, whose error near 1 is absolute.", of_exact<log>, "positive"),

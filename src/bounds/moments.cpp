@@ -1,5 +1,6 @@
-#include "ops/common/moments.hpp"
+#include "bounds/moments.hpp"
 
+#include "support/aligned.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck {
@@ -15,7 +16,7 @@ struct Deviations {
 
 HALFCHECK_VECTORISED
 void add_deviations(Deviations& row, std::span<const double> x, double mean, std::size_t run) {
-  AlignedArray<double, RowReader::chunk_size> squares;
+  AlignedArray<double, RowChunks::chunk_size> squares;
   for (std::size_t first = 0; first < x.size(); first += run) {
     const std::size_t end = std::min(first + run, x.size());
     double distance = 0;
@@ -34,11 +35,10 @@ void add_deviations(Deviations& row, std::span<const double> x, double mean, std
   row.squares.add_all({squares.data(), x.size()});
 }
 
-Deviations deviations(RowReader& x, std::int64_t row, double mean) {
-  const std::int64_t run = std::max<std::int64_t>(x.cols() / 32 * 8, 64);
+Deviations deviations(const RowChunks& x, double mean) {
+  const std::int64_t run = std::max<std::int64_t>(x.size / 32 * 8, 64);
   Deviations found;
-  x.for_each_chunk(row,
-                   [&](std::int64_t, auto values) { add_deviations(found, values, mean, run); });
+  x.for_each([&](std::int64_t, auto values) { add_deviations(found, values, mean, run); });
   return found;
 }
 
@@ -103,19 +103,25 @@ Estimate inverse_root(const Estimate& variance, double eps) {
 
 }  // namespace
 
-Moments row_moments(Norm norm, RowReader& x, std::int64_t row, double eps, const SumRules& rules) {
-  const auto n = static_cast<double>(x.cols());
-  if (norm == Norm::rms) {
-    return {exact(0), inverse_root(mean_square(deviations(x, row, 0).squares, 1, n, rules), eps)};
-  }
+MeanAndVariance mean_and_variance(const RowChunks& x, const SumRules& rules) {
+  const auto n = static_cast<double>(x.size);
   Sum sum;
-  x.for_each_chunk(row, [&](std::int64_t, auto values) { sum.add_all(values); });
-  if (!std::isfinite(sum.value)) return {exact(NAN), exact(NAN)};
+  x.for_each([&](std::int64_t, auto values) { sum.add_all(values); });
+  if (x.size == 0 || !std::isfinite(sum.value)) return {exact(NAN), exact(NAN)};
 
-  const Deviations spread = deviations(x, row, sum.value / n);
+  const Deviations spread = deviations(x, sum.value / n);
   const Estimate welford = welford_mean(sum.value / n, spread, n, rules);
   const Estimate mean = either(shared_by_row(sum.total(rules)) / constant(n), welford);
-  return {mean, inverse_root(variance(spread, mean, welford, n, rules), eps)};
+  return {mean, variance(spread, mean, welford, n, rules)};
+}
+
+Moments row_moments(Norm norm, const RowChunks& x, double eps, const SumRules& rules) {
+  if (norm == Norm::rms) {
+    const auto n = static_cast<double>(x.size);
+    return {exact(0), inverse_root(mean_square(deviations(x, 0).squares, 1, n, rules), eps)};
+  }
+  const auto [mean, variance] = mean_and_variance(x, rules);
+  return {mean, inverse_root(variance, eps)};
 }
 
 }  // namespace halfcheck
