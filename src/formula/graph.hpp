@@ -17,7 +17,7 @@ using NodeId = int;
 
 enum class Kind : std::uint8_t {
   input,     // `name`, of type `dtype`.
-  constant,  // `value`, with no axes.
+  constant,  // `value`, with no axes. If it has a `name`, it is `unspecified`: any value is right.
   arange,    // Each element's row-major index.
 
   // Elementwise. Each operand has the node's shape.
@@ -53,14 +53,17 @@ enum class Kind : std::uint8_t {
   squared_deviations,  // sum((x - mean(x))^2)
   amax,
   logsumexp,
+  // These are always along the last axis.
   cumsum,
   softmax,
   log_softmax,
   topk_values,  // Largest first.
   topk_indices,
 
-  matmul,     // [batch..., m, k] and [batch..., k, n]. The second may have no batch axes.
-  attention,  // softmax(scores, -1) @ v, from scores and v, shaped as matmul's operands.
+  matmul,  // [batch..., m, k] and [batch..., k, n]. The second may have no batch axes.
+  // softmax(scores, -1) @ v, from scores and v, shaped as matmul's operands. The weights may be
+  // rounded to `dtype`.
+  attention,
 
   view,    // Element i of the operand, where i = offset + sum(coordinate * stride).
   gather,  // out[i] = x[starts[i / n] + i % n], from x and starts, where n = size / starts' size.
