@@ -21,7 +21,7 @@ class Evaluation {
 
   // Where a step may go either way, the answer is the one nearer to expect.output().
   void describe(std::string_view output, Expectation& expect);
-  // How many elements of the output had two answers, when it was last described.
+  // How many elements of the output had two answers, when it was first described.
   std::int64_t count_at_steps(std::string_view output) const;
 
   // Any node's exact values, for small nodes and for those that depend only on indices.

@@ -1,0 +1,293 @@
+#include <algorithm>
+#include <map>
+
+#include "bounds/functions.hpp"
+#include "formula/nodes.hpp"
+#include "formula/steps.hpp"
+#include "support/vectorised.hpp"
+
+namespace halfcheck::formula {
+namespace {
+
+using Operands = std::array<EstimateSpan, 3>;
+
+template <class Rule>
+HALFCHECK_VECTORISED void each(const Operands in, std::int64_t count, const EstimateSpan out,
+                               Rule rule) {
+  const auto compute = [&](std::int64_t i) { out.set(i, rule(in[0][i], in[1][i], in[2][i])); };
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) compute(i);
+}
+
+// For rules that call the maths library, which would gain nothing from three copies.
+template <class Rule>
+void one_by_one(const Operands& in, std::int64_t count, EstimateSpan out, Rule rule) {
+  for (std::int64_t i = 0; i < count; ++i) out.set(i, rule(in[0][i], in[1][i]));
+}
+
+double larger(double a, double b) { return a < b ? b : a; }
+
+Estimate selected(bool takes_first, const Estimate& a, const Estimate& b) {
+  return {takes_first ? a.value : b.value, takes_first ? a.error : b.error,
+          takes_first ? a.drift : b.drift, takes_first ? a.noise : b.noise};
+}
+
+// The smaller operand counts only as far as its error reaches past the larger one. The larger one's
+// error is cut off where it reaches below the other, and that is a bias, which it may keep.
+Estimate maximum(const Estimate& a, const Estimate& b) {
+  const double excess = a.value - b.value;
+  const Estimate winner = selected(a.value < b.value, b, a);
+  const Estimate loser = selected(a.value < b.value, a, b);
+  const double gap = a.value == b.value ? 0 : std::abs(excess);
+  const double error = larger(winner.error, loser.error - gap);
+  const double has_nan = one_if(a.value != a.value) + one_if(b.value != b.value);
+  const Estimate either = {winner.value, error, error};
+  const Estimate plain = selected(gap >= a.error + b.error, winner, either);
+  return unless_excused(selected(has_nan > 0, exact(NAN), plain),
+                        one_if(a.error + b.error == infinity));
+}
+
+// A condition with an error may be either.
+Estimate chosen(const Estimate& condition, const Estimate& a, const Estimate& b) {
+  const Estimate taken = selected(condition.value != 0, a, b);
+  const Estimate other = selected(condition.value != 0, b, a);
+  const double gap = a.value == b.value ? 0 : std::abs(a.value - b.value);
+  const double reach = gap < infinity ? larger(taken.error, gap + other.error) : infinity;
+  return selected(condition.error > 0, {taken.value, reach, reach}, taken);
+}
+
+Estimate both(const Estimate& a, const Estimate& b) {
+  const double may_hold = (a.value + one_if(a.error > 0)) * (b.value + one_if(b.error > 0));
+  const double error = may_hold > 0 ? larger(a.error, b.error) : 0;
+  return {a.value * b.value, error, error};
+}
+
+Estimate opposite(const Estimate& x) { return {1 - x.value, x.error, x.drift}; }
+
+// The rounding may be made or not, so the error grows to the farthest value that it can give. Where
+// it overflows, the formula has, and a more accurate kernel has not.
+template <Casts Mode>
+Estimate cast(const Estimate& x, const FloatFormat& format) {
+  const auto rounded = [&](double value) {
+    const double shift = 0x1.8p52 * format.ulp(value);
+    return (value + shift) - shift;
+  };
+  const auto grown = [&](double error) {
+    const double moved =
+        larger(x.value - rounded(x.value - error), rounded(x.value + error) - x.value);
+    return larger(error, moved);
+  };
+  const double size = std::abs(x.value);
+  const double error = grown(x.error);
+  Estimate result = {x.value, error, grown(shared_by_row(x).drift)};
+  if (Mode == Casts::as_noise) {
+    const double half_ulp = format.ulp(size + x.error) / 2;
+    result = {x.value, error, x.drift, x.noise + (error < half_ulp ? error : half_ulp)};
+  }
+  if (Mode == Casts::made) result.value = rounded(x.value);
+  const double reach = size < infinity ? size + x.error : x.error;
+  return unless_excused(selected(size < infinity, result, x),
+                        one_if(reach >= format.max() + format.ulp(format.max()) / 2));
+}
+
+// Integer arithmetic has no rounding, but its operands may be steps with two answers.
+Estimate whole_product(const Estimate& a, const Estimate& b) {
+  const double error = a.largest() * b.largest() - std::abs(a.value * b.value);
+  return unless_excused({a.value * b.value, error, error}, one_if(a.error + b.error == infinity));
+}
+
+Estimate checked_index(const Estimate& index, double extent) {
+  const double wrapped = index.value < 0 ? index.value + extent : index.value;
+  return wrapped >= 0 && wrapped < extent && index.error == 0 ? exact(wrapped) : unjudged(NAN);
+}
+
+// A chain of n terms may be added in any order. Each add then errs by up to half an ulp of the sum
+// of their magnitudes, unless every partial sum is exact, as in Sum::total().
+HALFCHECK_VECTORISED
+void allow_any_order(const std::vector<EstimateSpan>& terms, std::int64_t count,
+                     const EstimateSpan out) {
+  BatchValues magnitude{};
+  BatchValues quantum;
+  quantum.fill(infinity);
+  for (const EstimateSpan term : terms) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) {
+      const double size = std::abs(term.value[i]);
+      const double bit = size > 0 ? lowest_bit(size) : infinity;
+      const double finest = term.error[i] > 0 ? 0 : bit;
+      magnitude[i] += size;
+      quantum[i] = finest < quantum[i] ? finest : quantum[i];
+    }
+  }
+  const double adds = static_cast<double>(terms.size()) - 1;
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double half_ulp = (magnitude[i] < infinity ? magnitude[i] : 0) * (f32_ulp / 2);
+    out.set(i, widened(out[i], half_ulp < quantum[i] ? 0 : adds * half_ulp));
+  }
+}
+
+Estimate maybe_flushed(const Estimate& x) {
+  return widened(
+      x, x.smallest() < formats::f32.min_normal() ? larger(std::abs(x.value) - x.error, 0) : 0);
+}
+
+// The elementwise nodes behind one, which share its shape. Each batch passes through all of them
+// while it is in cache.
+class FusedStream : public Stream {
+ public:
+  FusedStream(Engine& engine, NodeId root, Reading& reading, Engine::Access access)
+      : contract_(engine.contract()), graph_(engine.graph()), reading_(reading) {
+    std::map<NodeId, bool, std::greater<>> is_fused = {{root, true}};
+    for (const auto& [id, fused] : is_fused) {
+      if (!fused) continue;
+      for (const NodeId each : graph_[id].operands)
+        is_fused.emplace(each, engine.is_fused(each, reading));
+    }
+    batches_.reset(new Batch[is_fused.size() - 1]);
+    std::map<NodeId, std::size_t> places;
+    for (auto member = is_fused.rbegin(); member != is_fused.rend(); ++member) {
+      const auto [id, fused] = *member;
+      Member& made = members_.emplace_back(Member{id});
+      if (id != root) made.result = batches_[places.size()].span();
+      places[id] = members_.size() - 1;
+      if (!fused) {
+        made.source = engine.open(id, reading, access);
+        made.is_uniform = graph_[graph_.behind_views(id)].size() == 1;
+        continue;
+      }
+      const std::vector<NodeId>& operands = graph_[id].operands;
+      for (std::size_t i = 0; i < made.operands.size(); ++i)
+        made.operands[i] = members_[places[operands[std::min(i, operands.size() - 1)]]].result;
+      made.is_only_stored = engine.is_only_stored(id, reading);
+      if (is_sum(graph_[id])) join_terms(made, places);
+    }
+  }
+
+  void read(Run run, EstimateSpan out) override {
+    members_.back().result = out;
+    for (Member& member : members_) {
+      if (!member.source) {
+        compute(member, run.count);
+      } else if (run.count > member.filled) {
+        member.source->read(run, member.result);
+        if (member.is_uniform && reading_.steps.empty()) member.filled = run.count;
+      }
+    }
+  }
+
+ private:
+  struct Member {
+    NodeId id;
+    StreamPointer source;
+    bool is_uniform = false;  // A broadcast scalar, which is read only once.
+    std::int64_t filled = 0;
+    bool is_only_stored = false;
+    Operands operands{};  // The last one fills the places left.
+    EstimateSpan result{};
+    std::vector<EstimateSpan> terms;  // Of the chain of adds that ends here.
+  };
+
+  static bool is_sum(const Node& node) {
+    return (node.kind == Kind::add || node.kind == Kind::subtract) && node.domain == Domain::real;
+  }
+
+  void join_terms(Member& sum, std::map<NodeId, std::size_t>& places) {
+    for (const NodeId id : graph_[sum.id].operands) {
+      Member& operand = members_[places[id]];
+      if (operand.terms.empty()) sum.terms.push_back(operand.result);
+      sum.terms.insert(sum.terms.end(), operand.terms.begin(), operand.terms.end());
+      operand.terms.clear();
+    }
+  }
+
+  void compute(const Member& member, std::int64_t count) {
+    const Node& node = graph_[member.id];
+    const Operands& in = member.operands;
+    if (member.is_only_stored) return leave_to_judge(node, reading_, in[0], count, member.result);
+    if (is_step(node.kind))
+      return take_step(node, member.id, reading_, in[0], in[1], count, member.result);
+    if (!move_or_choose(node, in, count, member.result)) calculate(node, in, count, member.result);
+    if (member.terms.size() > 2) allow_any_order(member.terms, count, member.result);
+  }
+
+  // The kinds that never round.
+  static bool move_or_choose(const Node& node, const Operands& in, std::int64_t count,
+                             EstimateSpan out) {
+    const auto apply = [&](auto rule) {
+      each(in, count, out, rule);
+      return true;
+    };
+    using X = const Estimate&;
+    switch (node.kind) {
+      case Kind::negate: return apply([](X x, X, X) { return -x; });
+      case Kind::abs:
+        return apply(
+            [](X x, X, X) { return Estimate{std::abs(x.value), x.error, x.drift, x.noise}; });
+      case Kind::maximum: return apply([](X a, X b, X) { return maximum(a, b); });
+      case Kind::minimum: return apply([](X a, X b, X) { return -maximum(-a, -b); });
+      case Kind::where: return apply([](X c, X a, X b) { return chosen(c, a, b); });
+      case Kind::logical_and: return apply([](X a, X b, X) { return both(a, b); });
+      case Kind::logical_or:
+        return apply([](X a, X b, X) { return opposite(both(opposite(a), opposite(b))); });
+      case Kind::logical_not: return apply([](X x, X, X) { return opposite(x); });
+      case Kind::is_nan:
+        return apply([](X x, X, X) {
+          return unless_excused(exact(one_if(x.value != x.value)), one_if(x.error == infinity));
+        });
+      case Kind::checked_index:
+        one_by_one(in, count, out, [&](X x, X) { return checked_index(x, node.value); });
+        return true;
+      default: break;
+    }
+    if (node.domain == Domain::real) return false;
+    if (node.kind == Kind::multiply) return apply([](X a, X b, X) { return whole_product(a, b); });
+    return apply([sign = node.kind == Kind::add ? 1.0 : -1.0](X a, X b, X) {
+      return Estimate{a.value + sign * b.value, a.error + b.error};
+    });
+  }
+
+  void calculate(const Node& node, const Operands& in, std::int64_t count, EstimateSpan out) const {
+    using X = const Estimate&;
+    switch (node.kind) {
+      case Kind::add: each(in, count, out, [](X a, X b, X) { return a + b; }); break;
+      case Kind::subtract: each(in, count, out, [](X a, X b, X) { return a - b; }); break;
+      case Kind::multiply: each(in, count, out, [](X a, X b, X) { return a * b; }); break;
+      case Kind::divide: each(in, count, out, [](X a, X b, X) { return a / b; }); break;
+      case Kind::power: one_by_one(in, count, out, [](X a, X b) { return pow(a, b); }); break;
+      case Kind::may_round: round(format_of(node.dtype), in, count, out); break;
+      default:
+        one_by_one(in, count, out, [&](X x, X) {
+          const Estimate y = node.function->estimate(x, contract_);
+          return x.is_unjudged() ? unjudged(y.value) : y;
+        });
+    }
+    if (contract_.flush_to_zero)
+      each({out, out, out}, count, out, [](X x, X, X) { return maybe_flushed(x); });
+  }
+
+  void round(const FloatFormat format, const Operands& in, std::int64_t count,
+             EstimateSpan out) const {
+    using X = const Estimate&;
+    if (reading_.casts == Casts::as_drift)
+      return each(in, count, out, [format](X x, X, X) { return cast<Casts::as_drift>(x, format); });
+    if (reading_.casts == Casts::as_noise)
+      return each(in, count, out, [format](X x, X, X) { return cast<Casts::as_noise>(x, format); });
+    each(in, count, out, [format](X x, X, X) { return cast<Casts::made>(x, format); });
+  }
+
+  const Contract& contract_;
+  const Graph& graph_;
+  Reading& reading_;
+  std::unique_ptr<Batch[]>
+      batches_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear them.
+  std::vector<Member> members_;
+};
+
+}  // namespace
+
+StreamPointer open_elementwise(Engine& engine, NodeId id, Reading& reading, Engine::Access access) {
+  return std::make_unique<FusedStream>(engine, id, reading, access);
+}
+
+}  // namespace halfcheck::formula

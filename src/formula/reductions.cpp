@@ -1,0 +1,274 @@
+#include <algorithm>
+
+#include "bounds/functions.hpp"
+#include "bounds/moments.hpp"
+#include "formula/line_reader.hpp"
+#include "formula/nodes.hpp"
+#include "support/vectorised.hpp"
+
+namespace halfcheck::formula {
+namespace {
+
+// Consecutive lines that are read together.
+struct Block {
+  std::int64_t first;
+  std::int64_t lines;
+};
+
+// Makes a reducer for each thread, and has it push the result of each line of each block.
+template <class MakeReducer>
+void for_each_block(const AroundAxis& around, Expectation& expect, MakeReducer make_reducer) {
+  constexpr std::int64_t work_per_part = 1 << 15;
+  const std::int64_t width = LineReader::lines_per_block(around);
+  const std::int64_t group = around.inner > 1 ? around.inner : around.outer;
+  const std::int64_t per_group = (group + width - 1) / width;
+  const std::int64_t blocks = around.outer * around.inner / group * per_group;
+  const std::int64_t work = around.outer * around.extent * around.inner;
+  const std::int64_t parts =
+      std::clamp<std::int64_t>(work / work_per_part, 1, std::min<std::int64_t>(blocks, 256));
+  if (parts > 1) make_reducer();
+  expect.parts(parts, [&](std::int64_t part, Results& results) {
+    auto reducer = make_reducer();
+    for (std::int64_t i = blocks * part / parts; i < blocks * (part + 1) / parts; ++i) {
+      const std::int64_t start = i % per_group * width;
+      const Block block{i / per_group * group + start, std::min(width, group - start)};
+      results.seek(block.first);
+      reducer(block, results);
+    }
+  });
+}
+
+// For a rule that needs a whole line at once.
+template <class Reduce>
+void describe_lines(Engine& engine, const Node& node, Expectation& expect, Reduce reduce) {
+  const AroundAxis around(engine.graph().operand(node, 0).shape, node.axis);
+  for_each_block(around, expect, [&] {
+    return [&, reader = std::make_shared<LineReader>(engine, node.operands[0], node.axis)](
+               Block block, Results& results) {
+      const EstimateSpan all = reader->read(block.first, block.lines, 0, around.extent);
+      for (std::int64_t line = 0; line < block.lines; ++line)
+        results.push(reduce(all + line * around.extent, around.extent));
+    };
+  });
+}
+
+// The terms of a sum. Products of exact factors are kept as such, since a tensor core may form
+// them.
+class Terms {
+ public:
+  Terms(Engine& engine, const Node& sum) : extent_(engine.graph().operand(sum, 0).shape[sum.axis]) {
+    const Graph& graph = engine.graph();
+    const Node& term = graph.operand(sum, 0);
+    const bool is_product = term.kind == Kind::multiply && term.domain == Domain::real &&
+                            engine.is_exact(term.operands[0]) && engine.is_exact(term.operands[1]);
+    first_ = std::make_unique<LineReader>(engine, is_product ? term.operands[0] : sum.operands[0],
+                                          sum.axis);
+    if (!is_product) return;
+    if (term.operands[0] != term.operands[1])
+      second_ = std::make_unique<LineReader>(engine, term.operands[1], sum.axis);
+    const Node& source = graph[graph.behind_views(term.operands[0])];
+    const FloatFormat* const format =
+        source.kind == Kind::input ? info(source.dtype).format : nullptr;
+    factors_ = format != nullptr ? format : &formats::f32;
+  }
+
+  std::vector<Sum> sums(Block block) {
+    std::vector<Sum> sums(block.lines);
+    for_each_chunk(block,
+                   [&](std::int64_t line, EstimateSpan a, EstimateSpan b, std::size_t count) {
+                     if (factors_ == nullptr)
+                       return add_estimates(sums[line], a, static_cast<std::int64_t>(count));
+                     sums[line].add_products({a.value, count}, {b.value, count}, *factors_);
+                   });
+    return sums;
+  }
+
+  Addends addends(std::int64_t line) {
+    Addends all;
+    for_each_chunk({line, 1}, [&](std::int64_t, EstimateSpan a, EstimateSpan b, std::size_t count) {
+      for (std::size_t i = 0; i < count; ++i)
+        factors_ == nullptr ? all.add(a.value[i])
+                            : all.add_product(a.value[i], b.value[i], *factors_);
+    });
+    return all;
+  }
+
+ private:
+  template <class Visit>
+  void for_each_chunk(Block block, Visit visit) {
+    const std::int64_t chunk = std::max<std::int64_t>(RowChunks::chunk_size / block.lines, 256);
+    const std::int64_t most = block.lines * extent_ <= Batch::capacity ? Batch::capacity : chunk;
+    for (std::int64_t first = 0; first < extent_; first += most) {
+      const std::int64_t count = std::min(most, extent_ - first);
+      const EstimateSpan a = first_->read(block.first, block.lines, first, count);
+      const EstimateSpan b = second_ ? second_->read(block.first, block.lines, first, count) : a;
+      for (std::int64_t line = 0; line < block.lines; ++line)
+        visit(line, a + line * count, b + line * count, count);
+    }
+  }
+
+  std::int64_t extent_;
+  std::unique_ptr<LineReader> first_;
+  std::unique_ptr<LineReader> second_;
+  const FloatFormat* factors_ = nullptr;
+};
+
+Estimate total_of(const Sum& sum, const Node& node, const SumRules& rules) {
+  return node.domain == Domain::real ? sum.total(rules) : Estimate{sum.value, sum.inherited.error};
+}
+
+void describe_sum(Engine& engine, const Node& node, Expectation& expect) {
+  const AroundAxis around(engine.graph().operand(node, 0).shape, node.axis);
+  // Blocks that share a column usually join their sums by atomic adds.
+  const SumRules rules(engine.contract(), around.inner > 1 ? Adds::maybe_atomic : Adds::ordinary);
+  const bool is_mean = node.kind == Kind::mean;
+  const auto count = static_cast<double>(around.extent);
+  if (node.domain == Domain::real) {
+    expect.offer_addends([&engine, &node, factor = is_mean ? 1 / count : 1](std::int64_t line) {
+      return Terms(engine, node).addends(line).times(factor);
+    });
+  }
+  for_each_block(around, expect, [&] {
+    return [&, terms = Terms(engine, node)](Block block, Results& results) mutable {
+      for (const Sum& sum : terms.sums(block)) {
+        const Estimate total = total_of(sum, node, rules);
+        results.push(is_mean ? total / constant(count) : total);
+      }
+    };
+  });
+}
+
+// Errors e in x move the mean by mean(e), and the squared deviations by 2 sum(|x - mean| e) +
+// sum(e^2).
+HALFCHECK_VECTORISED
+Estimate inherit_moment(const EstimateSpan x, std::int64_t size, const Estimate& own, double mean,
+                        double is_square) {
+  double error = 0;
+  double drift = 0;
+  const double share = 1 / static_cast<double>(size);
+#pragma omp simd reduction(+ : error, drift)
+  for (std::int64_t i = 0; i < size; ++i) {
+    const auto moved = [&](double by) {
+      const double of_square = by * (2 * std::abs(x.value[i] - mean) + by);
+      return is_square > 0 ? of_square : by * share;
+    };
+    error += overflows_f32(x[i]) ? infinity : x.error[i] == 0 ? 0 : moved(x.error[i]);
+    drift += moved(shared_by_row(x[i]).drift);
+  }
+  if (error == infinity) return unjudged(own.value);
+  return std::isfinite(own.value) ? Estimate{own.value, own.error + error, own.drift + drift} : own;
+}
+
+Estimate moment(Kind kind, EstimateSpan x, std::int64_t size, const SumRules& rules) {
+  const auto [mean, variance] = mean_and_variance(RowChunks::of(x.value, size), rules);
+  const auto n = static_cast<double>(size);
+  const Estimate squares = {variance.value * n, variance.error * n, variance.drift * n};
+  const Estimate own = kind == Kind::mean ? mean : squares;
+  if (kind == Kind::mean && std::isnan(mean.value)) {
+    // Where the plain mean is infinite, Welford's is NaN.
+    Sum sum;
+    add_estimates(sum, x, size);
+    if (std::isinf(sum.value)) return unjudged(sum.value);
+  }
+  return is_exact(x, size) ? own
+                           : inherit_moment(x, size, own, mean.value, one_if(kind != Kind::mean));
+}
+
+HALFCHECK_VECTORISED
+Estimate largest(const EstimateSpan x, std::int64_t size) {
+  double value = -infinity;
+  double high = -infinity;
+  double low = -infinity;
+  double nans = 0;
+  double errors = 0;
+#pragma omp simd reduction(max : value, high, low) reduction(+ : nans, errors)
+  for (std::int64_t i = 0; i < size; ++i) {
+    const double top = x.value[i] + x.error[i];
+    const double bottom = x.value[i] - x.error[i];
+    value = x.value[i] > value ? x.value[i] : value;
+    high = top > high ? top : high;
+    low = bottom > low ? bottom : low;
+    nans += one_if(x.value[i] != x.value[i]);
+    errors += x.error[i];
+  }
+  if (errors == infinity) return unjudged(value);
+  if (nans > 0 || !std::isfinite(value)) return exact(nans > 0 ? NAN : value);
+  return {value, std::max(high - value, value - low)};
+}
+
+// max + log(sum). A kernel that works in base 2 rounds the maximum three more times. Where the
+// maximum is infinite, kernels give either infinity or NaN.
+Estimate log_sum_exp(EstimateSpan x, std::int64_t size, const SumRules& rules) {
+  const LogitRow row = sum_exponentials(RowChunks::of(x.value, size), rules);
+  const LogitErrors inherited(x, size, row);
+  const bool has_nan =
+      std::any_of(x.value, x.value + size, [](double each) { return std::isnan(each); });
+  if (inherited.error == infinity || (std::isinf(row.max) && !has_nan)) return unjudged(row.max);
+  if (has_nan) return exact(NAN);
+  const Estimate own = widened(exact(row.max) + log(row.sum), 2 * f32_ulp * std::abs(row.max));
+  return {own.value, own.error + inherited.error, own.drift + inherited.drift};
+}
+
+// The mean beside a variance may be Welford's.
+bool has_variance(const Graph& graph, const Node& mean) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& other) {
+    return other.kind == Kind::squared_deviations && other.operands == mean.operands &&
+           other.axis == mean.axis;
+  });
+}
+
+}  // namespace
+
+void describe_reduction(Engine& engine, NodeId id, Expectation& expect) {
+  const Node& node = engine.graph()[id];
+  const SumRules rules(engine.contract());
+  if (node.kind == Kind::sum || (node.kind == Kind::mean && !has_variance(engine.graph(), node)))
+    return describe_sum(engine, node, expect);
+  describe_lines(engine, node, expect, [&](EstimateSpan x, std::int64_t size) {
+    if (node.kind == Kind::amax) return largest(x, size);
+    return node.kind == Kind::logsumexp ? log_sum_exp(x, size, rules)
+                                        : moment(node.kind, x, size, rules);
+  });
+}
+
+void describe_index_add(Engine& engine, NodeId id, Expectation& expect) {
+  const Node& node = engine.graph()[id];
+  const AroundAxis around(node.shape, node.axis);
+  const SumRules rules(engine.contract(), Adds::maybe_atomic);
+  const std::optional<std::vector<std::int64_t>> goals = destinations(engine, node);
+  const std::int64_t slices = engine.graph().operand(node, 1).size();
+  std::vector<std::vector<std::int64_t>> origins(around.extent);
+  for (std::int64_t slice = 0; goals && slice < slices; ++slice) {
+    if ((*goals)[slice] >= 0) origins[(*goals)[slice]].push_back(slice);
+  }
+  const auto describe = [&](std::int64_t first, std::int64_t end, Results& results) {
+    Reading reading;
+    const StreamPointer before = engine.open(node.operands[0], reading);
+    const StreamPointer source = engine.open(node.operands[2], reading);
+    std::vector<Sum> sums;
+    Batch terms;
+    for (std::int64_t line = first; line < end; ++line) {
+      for (std::int64_t place = 0; place < around.inner; place += Batch::capacity) {
+        sums.assign(std::min<std::int64_t>(Batch::capacity, around.inner - place), {});
+        const auto add = [&](Stream& stream, std::int64_t its_line) {
+          stream.read({its_line * around.inner + place, std::ssize(sums)}, terms.span());
+          for (int i = 0; i < std::ssize(sums); ++i) sums[i].add(terms[i]);
+        };
+        add(*before, line);
+        for (const std::int64_t slice : origins[line % around.extent])
+          add(*source, line / around.extent * slices + slice);
+        for (Sum& sum : sums) {
+          if (sum.inherited.error > 0)
+            sum.quantum = std::min(sum.quantum, formats::f32.min_normal());
+          results.push(goals ? total_of(sum, node, rules) : unjudged(sum.value));
+        }
+      }
+    }
+  };
+  Reading reading;
+  for (const NodeId each : node.operands) engine.open(each, reading);
+  expect.ranges(around.outer * around.extent, around.inner, engine.graph().operand(node, 2).size(),
+                describe);
+}
+
+}  // namespace halfcheck::formula
