@@ -1,11 +1,14 @@
+#include <utility>
+
 #include "cli/commands.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
 
+constexpr std::size_t margin = 12;
+
 void print_entry(std::string_view label, const std::string& text) {
-  constexpr std::size_t margin = 12;
   constexpr std::size_t width = 100;
   if (text.empty()) return;
   std::string line = fmt::format("{:<{}}", label, margin);
@@ -17,6 +20,17 @@ void print_entry(std::string_view label, const std::string& text) {
     line += " " + word;
   }
   fmt::print("{}\n", line);
+}
+
+// Its lines are never wrapped, so that they can be copied into a spec.
+void print_formula(const Op& op) {
+  if (!op.formula) {
+    return print_entry("formula", op.judge ? "None, as there is no one right answer."
+                                           : "None: a reference command defines the op.");
+  }
+  std::string_view label = "formula";
+  for (const std::string& line : op.formula->text())
+    fmt::print("{:<{}} {}\n", std::exchange(label, ""), margin, single_line(line));
 }
 
 std::string describe(const ElementType& type) {
@@ -57,6 +71,7 @@ Exit explain_command(const Op& op) {
   print_entry("inputs", describe_all(op.inputs));
   print_entry("attributes", describe_all(op.attributes));
   print_entry(op.outputs.size() > 1 ? "outputs" : "output", describe_all(op.outputs));
+  print_formula(op);
   print_entry("baseline", op.baseline);
   print_entry("contract", Contract{}.describe());
   print_entry("patterns", join(names_of(op.patterns)));

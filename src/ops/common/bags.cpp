@@ -61,6 +61,19 @@ Attribute mode_attribute() {
   return {"mode", Attribute::Kind::choice, "mean", {"sum", "mean", "max"}};
 }
 
+formula::Formula bag_formula(const std::vector<std::string>& lines) {
+  return formula::Formula(joined(
+      {unpadded_line, "bag = cumsum(index_add(zeros(n + 1), 0, offsets[:bags], 1), 0)[:n] - 1",
+       "rows = weight[indices]"},
+      lines));
+}
+
+std::vector<std::string> bag_mode_lines() {
+  return {"slot = where(counts, bag, -1)", "size = index_add(zeros(bags, 1), 0, slot, 1)",
+          "member = (slot == arange(bags)[:, None])[..., None] if mode == 'max' else None",
+          "largest = amax(where(member, rows, -inf), 1)[:, 0] if mode == 'max' else None"};
+}
+
 Bags::Bags(const Problem& problem)
     : indices_(problem.input("indices")),
       weights_(problem.has("per_sample_weights") ? &problem.input("per_sample_weights") : nullptr),

@@ -12,6 +12,13 @@ Op bag_op(std::string name);
 Attribute mode_attribute();
 inline Operand sample_weights_input() { return {"per_sample_weights", {"n"}, Role::value, true}; }
 
+// The given lines, after ones that define `counts` (see unpadded_line), each entry's `bag`, and its
+// `rows` of weight.
+formula::Formula bag_formula(const std::vector<std::string>& lines);
+// Lines that define `slot`, which is `bag` or else -1 for padding; each bag's `size`; and for
+// mode=max, `member` and each bag's `largest` values.
+std::vector<std::string> bag_mode_lines();
+
 // Random values in ragged bags, and values that trip a max: negative, tied, NaN in the padding row.
 std::vector<Pattern> bag_patterns();
 // Cases of those patterns: every width, index type, attribute and limit, with the given settings.

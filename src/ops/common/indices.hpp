@@ -14,6 +14,9 @@ inline constexpr std::int64_t no_padding = -1;
 
 Attribute padding_attribute();
 std::int64_t padding_row(const Case& recipe);
+// For a formula: which entries are not padding.
+inline constexpr const char* unpadded_line =
+    "counts = indices != (-1 if padding_idx is None else padding_idx % vocab)";
 
 // Each throws InputError. `rows` names the dimension that the indices point into.
 void check_table(const Case& recipe, std::string_view rows);

@@ -84,6 +84,7 @@ Op comparison(std::string name, std::string_view symbol) {
                   "x {} y for each pair. NaN is unordered, and the two zeros are equal.", symbol),
               .baseline = "Exact."});
   op.outputs.front().type = DType::boolean;
+  op.formula = formula::Formula({fmt::format("out = x {} y", symbol)});
   op.reference = [](const Problem& problem, Expectation& expect) {
     expect_each(problem.input("x"), problem.input("y"), expect,
                 [](double x, double y) { return exact(Compare()(x, y) ? 1 : 0); });
@@ -100,16 +101,18 @@ Op correctly_rounded(std::string_view name, std::string_view symbol) {
       {.name = std::string(name),
        .meaning = fmt::format("x {} y for each pair.", symbol),
        .baseline = "One rounding to nearest, ties to even, bit for bit but for a NaN's payload.",
-       .reference = [](const Problem& problem, Expectation& expect) {
-         const FloatFormat& format = format_of(problem.dtype);
-         const double largest = format.max();
-         const double leeway = format.bits() > 8 ? 0 : formats::f32.min_normal();
-         expect.require_exact_bits();
-         expect_each(problem.input("x"), problem.input("y"), expect, [=](double x, double y) {
-           const double value = Operation()(x, y);
-           return Estimate{value, std::abs(value) > largest ? leeway : 0};
-         });
-       }});
+       .reference =
+           [](const Problem& problem, Expectation& expect) {
+             const FloatFormat& format = format_of(problem.dtype);
+             const double largest = format.max();
+             const double leeway = format.bits() > 8 ? 0 : formats::f32.min_normal();
+             expect.require_exact_bits();
+             expect_each(problem.input("x"), problem.input("y"), expect, [=](double x, double y) {
+               const double value = Operation()(x, y);
+               return Estimate{value, std::abs(value) > largest ? leeway : 0};
+             });
+           },
+       .formula = formula::Formula({fmt::format("out = x {} y", symbol)})});
 }
 
 bool leaves_f32(double x) {
@@ -236,7 +239,8 @@ std::vector<Op> binary_ops() {
                     add_cases(list);
                     list.smoke("probabilities", "n=16384");
                   },
-              .reference = sigmoid_backward_reference},
+              .reference = sigmoid_backward_reference,
+              .formula = formula::Formula({"out = grad * (1 - y) * y"})},
              "grad"),
       comparison<std::equal_to<>>("eq", "=="),
       comparison<std::not_equal_to<>>("ne", "!="),
@@ -249,7 +253,8 @@ std::vector<Op> binary_ops() {
       binary({.name = "div",
               .meaning = "x / y for each pair.",
               .baseline = "The approximate divide in f32, which gives 0 for a divisor past 2^126.",
-              .reference = div_reference}),
+              .reference = div_reference,
+              .formula = formula::Formula({"out = x / y"})}),
       binary({.name = "swiglu",
               .meaning = "silu(x) * y for each pair.",
               .baseline = "x * sigmoid(x) * y in f32, multiplied in any order. silu(x) may be "
@@ -260,14 +265,18 @@ std::vector<Op> binary_ops() {
                     add_cases(list);
                     list.standard("every_value", "n=65536");
                   },
-              .reference = swiglu_reference}),
+              .reference = swiglu_reference,
+              .formula = formula::Formula(
+                  {"gate = silu(x)",
+                   "out = (cast(gate, dtype) if dtype == f16 or dtype == bf16 else gate) * y"})}),
       binary({.name = "axpy",
               .meaning = "alpha * x + y for each pair.",
               .baseline = "alpha * x + y in f32, fused or not, with alpha held in f32.",
               .attributes = {{"alpha", Attribute::Kind::real, 1.0}},
               .patterns = {{"cancelling_pairs", fill_cancelling_pairs}},
               .cases = axpy_cases,
-              .reference = axpy_reference}),
+              .reference = axpy_reference,
+              .formula = formula::Formula({"out = alpha * x + y"})}),
   };
 }
 

@@ -209,6 +209,12 @@ std::vector<Op> cross_entropy_ops() {
           },
       .check_inputs = check_targets,
       .reference = reference,
+      .formula = formula::Formula(
+          {"counts = target != -100",
+           "loss = where(counts, -log_softmax(x, -1)[arange(rows), where(counts, target, 0)], 0)",
+           "total = sum(cast(loss, dtype), 0)",
+           "out = loss if reduction == 'none' else total if reduction == 'sum' else total / "
+           "sum(counts, 0)"}),
   }};
 }
 

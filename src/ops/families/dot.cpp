@@ -73,6 +73,7 @@ std::vector<Op> dot_ops() {
             }
           },
       .reference = reference,
+      .formula = formula::Formula({"out = sum(x[::incx] * y[::incy], 0)"}),
   }};
 }
 

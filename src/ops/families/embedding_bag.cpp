@@ -117,6 +117,13 @@ std::vector<Op> embedding_bag_ops() {
   op.patterns = joined(summing_patterns(fill_sums), bag_patterns());
   op.cases = cases;
   op.reference = reference;
+  op.formula = bag_formula(
+      joined(bag_mode_lines(),
+             {"terms = rows if per_sample_weights is None else rows * per_sample_weights[:, None]",
+              "total = index_add(zeros(bags, dim), 0, slot, terms)",
+              "average = cast(total, dtype) / maximum(size, 1)",
+              "out = total if mode == 'sum' else average if mode == 'mean' else where(size > 0, "
+              "largest, 0)"}));
   return {op};
 }
 

@@ -154,6 +154,18 @@ Op table_gradient() {
   op.patterns = joined(summing_patterns(fill_table_sums), bag_patterns());
   op.cases = table_gradient_cases;
   op.reference = expect_table_gradient;
+  op.formula = bag_formula(
+      joined(bag_mode_lines(),
+             {"entry = arange(n)[:, None]",
+              "is_top = member & (rows == largest[bag]) if mode == 'max' else None",
+              "wins = amin(where(is_top, entry, n), 1)[bag, 0] == entry if mode == 'max' else None",
+              "share = grad[bag] if per_sample_weights is None else grad[bag] * "
+              "per_sample_weights[:, None]",
+              "share = share if mode == 'sum' else share / size[bag] if mode == 'mean' else "
+              "where(wins, share, 0)",
+              "uses = index_add(zeros(vocab, 1), 0, indices, 1)[indices]",
+              "share = share / uses if scale_grad_by_freq else share",
+              "out = index_add(zeros(vocab, dim), 0, where(counts, indices, -1), share)"}));
   return op;
 }
 
@@ -209,6 +221,7 @@ Op weights_gradient() {
     add_essential_sum_cases(list, rows_of(other_bag_layout));
   };
   op.reference = expect_weights_gradient;
+  op.formula = bag_formula({"out = where(counts, sum(grad[bag] * rows, -1)[:, 0], 0)"});
   return op;
 }
 

@@ -58,6 +58,7 @@ Op gather(std::string name, const std::string& source, const Table& table) {
   op.baseline = "A copy: every bit is kept, but for a NaN's payload.";
   op.inputs = {{source, {table.rows, table.cols}}, {"indices", {"n"}, Role::index}};
   op.outputs = {{"out", {"n", table.cols}}};
+  op.formula = formula::Formula({"out = " + source + "[indices]"});
   const auto pattern = [&](std::string pattern_name,
                            void (*fill)(InputBuilder&, const std::string&)) {
     return Pattern{std::move(pattern_name), [=](InputBuilder& in) {
@@ -153,6 +154,8 @@ Op embedding_backward() {
   op.baseline = "Each row's gradients added in f32.";
   op.inputs = {{"grad", {"n", "dim"}}, {"indices", {"n"}, Role::index}};
   op.attributes = {padding_attribute()};
+  op.formula = formula::Formula(
+      {unpadded_line, "out = index_add(zeros(vocab, dim), 0, where(counts, indices, -1), grad)"});
   op.cases = [table, shared = op.cases](CaseList& list) {
     shared(list);
     for (const int padding : {0, 5, -1}) {
@@ -171,6 +174,7 @@ Op index_add() {
   op.baseline = "alpha and its products in f32, added to x in f32.";
   op.inputs = {{"x", {"rows", "cols"}}, {"indices", {"n"}, Role::index}, {"source", {"n", "cols"}}};
   op.attributes = {{"alpha", Attribute::Kind::real, 1.0}};
+  op.formula = formula::Formula({"out = index_add(x, 0, indices, alpha * source)"});
   op.cases = [table, shared = op.cases](CaseList& list) {
     shared(list);
     for (const double alpha : {-3.0, 0.1, 1.0009}) {

@@ -175,6 +175,8 @@ Op matmul() {
                            {problem.input("b"), problem.integer("n"), k, !problem.flag("trans_b")},
                            expect);
           },
+      .formula = formula::Formula(
+          {"out = (transpose(a) if trans_a else a) @ (transpose(b) if trans_b else b)"}),
   };
 }
 
@@ -226,6 +228,7 @@ Op gemv() {
                            {problem.input("a"), problem.integer("m"), k, problem.flag("trans_a")},
                            {problem.input("x"), 1, k, false}, expect);
           },
+      .formula = formula::Formula({"out = (transpose(a) if trans_a else a) @ x"}),
   };
 }
 
@@ -297,6 +300,7 @@ Op scaled_matmul() {
                 {problem.input("b"), problem.integer("n"), k, false, &problem.input("scale_b")},
                 expect);
           },
+      .formula = formula::Formula({"out = (a @ transpose(b)) * scale_a[:, None] * scale_b"}),
   };
 }
 

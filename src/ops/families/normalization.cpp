@@ -203,7 +203,7 @@ void NormRows::backward(std::int64_t row, Results& results) {
 Op norm_op(Norm norm, void (NormRows::*push_row)(std::int64_t, Results&), Op op) {
   op.dimensions = {{"rows", 8}, {"cols", 1024}};
   op.attributes = {{"eps", Attribute::Kind::real, 1e-5}};
-  op.outputs = {{"out", {"*rows", "cols"}}};
+  op.outputs.insert(op.outputs.begin(), {"out", {"*rows", "cols"}});
   op.patterns = joined(norm_patterns(), contract_norm_patterns());
   std::vector<std::string_view> options = {"with=weight", ""};
   if (op.find_input("bias") != nullptr)
@@ -222,6 +222,16 @@ Op norm_op(Norm norm, void (NormRows::*push_row)(std::int64_t, Results&), Op op)
   return op;
 }
 
+// The given lines, after those that normalise x to z.
+formula::Formula norm_formula(Norm norm, const std::vector<std::string>& lines) {
+  const std::vector<std::string> layer = {"mean = mean(x, -1)", "rstd = rsqrt(var(x, -1) + eps)",
+                                          "z = (x - mean) * rstd"};
+  const std::vector<std::string> rms = {
+      "rstd = rsqrt(mean(x * x, -1) + eps)", "z = x * rstd",
+      "rounded = cast(z, dtype) if dtype == f16 or dtype == bf16 else z"};
+  return formula::Formula(joined(norm == Norm::layer ? layer : rms, lines));
+}
+
 }  // namespace
 
 std::vector<Op> normalization_ops() {
@@ -229,6 +239,10 @@ std::vector<Op> normalization_ops() {
   const Operand grad{"grad", {"*rows", "cols"}};
   const Operand weight{.name = "weight", .shape = {"cols"}, .optional = true};
   const Operand bias{.name = "bias", .shape = {"cols"}, .optional = true};
+  const Operand mean{"mean", {"*rows"}, DType::f32, true};
+  const Operand rstd{"rstd", {"*rows"}, DType::f32, true};
+  const Operand grad_weight{.name = "grad_weight", .shape = {"cols"}, .optional = true};
+  const Operand grad_bias{.name = "grad_bias", .shape = {"cols"}, .optional = true};
   const std::vector with_fp8 = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2};
   return {
       norm_op(Norm::layer, &NormRows::forward,
@@ -238,26 +252,42 @@ std::vector<Op> normalization_ops() {
                .baseline = "A two-pass or Welford variance in f32. The result may be formed as "
                            "x * scale + shift.",
                .dtypes = with_fp8,
-               .inputs = {x, weight, bias}}),
+               .inputs = {x, weight, bias},
+               .outputs = {mean, rstd},
+               .formula =
+                   norm_formula(Norm::layer, {"scaled = z if weight is None else z * weight",
+                                              "out = scaled if bias is None else scaled + bias"})}),
       norm_op(Norm::rms, &NormRows::forward,
               {.name = "rms_norm",
                .meaning = "x / sqrt(mean(x^2) + eps) * weight.",
                .baseline = "That formula in f32. The normalised value may be rounded to the dtype "
                            "before the weight multiplies it.",
                .dtypes = with_fp8,
-               .inputs = {x, weight}}),
+               .inputs = {x, weight},
+               .outputs = {rstd},
+               .formula =
+                   norm_formula(Norm::rms, {"out = z if weight is None else rounded * weight"})}),
       norm_op(Norm::layer, &NormRows::backward,
               {.name = "layer_norm_backward",
-               .meaning = "The gradient of layer_norm's x.",
+               .meaning = "The gradients of layer_norm's x, weight and bias.",
                .baseline = "(t - mean(t) - z * mean(t * z)) / sqrt(variance + eps) in f32, where t "
                            "is grad * weight, and z is x normalised as in layer_norm.",
-               .inputs = {grad, x, weight}}),
+               .inputs = {grad, x, weight},
+               .outputs = {grad_weight, grad_bias},
+               .formula = norm_formula(
+                   Norm::layer, {"t = grad if weight is None else grad * weight",
+                                 "out = (t - mean(t, -1) - z * mean(t * z, -1)) * rstd",
+                                 "grad_weight = sum(grad * z, 0)", "grad_bias = sum(grad, 0)"})}),
       norm_op(Norm::rms, &NormRows::backward,
               {.name = "rms_norm_backward",
-               .meaning = "The gradient of rms_norm's x.",
+               .meaning = "The gradients of rms_norm's x and weight.",
                .baseline = "(t - z * mean(t * z)) / sqrt(mean(x^2) + eps) in f32, where t is "
                            "grad * weight, and z is x normalised.",
-               .inputs = {grad, x, weight}}),
+               .inputs = {grad, x, weight},
+               .outputs = {grad_weight},
+               .formula = norm_formula(Norm::rms, {"t = grad if weight is None else grad * weight",
+                                                   "out = (t - z * mean(t * z, -1)) * rstd",
+                                                   "grad_weight = sum(grad * rounded, 0)"})}),
   };
 }
 

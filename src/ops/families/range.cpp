@@ -110,14 +110,17 @@ std::vector<Op> range_ops() {
                  .meaning = "start + i * step for i below n.",
                  .baseline = "start + i * step in f32, with start, step and i held in f32.",
                  .cases = arange_cases,
-                 .reference = arange_reference},
+                 .reference = arange_reference,
+                 .formula = formula::Formula({"out = start + arange(n) * step"})},
                 "step"),
           range({.name = "linspace",
                  .meaning = "n evenly spaced values from start to end. One value is start.",
                  .baseline = "start + i * ((end - start) / (n - 1)) in f32. The second half may "
                              "count back from end, or the two ends may be blended.",
                  .cases = linspace_cases,
-                 .reference = linspace_reference},
+                 .reference = linspace_reference,
+                 .formula = formula::Formula({"step = (end - start) / maximum(n - 1, 1)",
+                                              "out = start + arange(n) * step"})},
                 "end")};
 }
 

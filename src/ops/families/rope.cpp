@@ -224,6 +224,14 @@ std::vector<Op> rope_ops() {
             if (recipe.real("base") <= 0) throw InputError("base must be positive");
           },
       .reference = reference,
+      .formula = formula::Formula({"frequency = base ** (-arange(0, dim, 2) / dim)",
+                                   "angle = positions[:, None] * frequency", "cosine = cos(angle)",
+                                   "sine = sin(angle)",
+                                   "u = x[..., 0::2] if interleaved else x[..., :dim // 2]",
+                                   "v = x[..., 1::2] if interleaved else x[..., dim // 2:]",
+                                   "pairs = stack([u * cosine - v * sine, v * cosine + u * sine], "
+                                   "-1 if interleaved else -2)",
+                                   "out = reshape(pairs, batch, heads, len, dim)"}),
   }};
 }
 

@@ -77,12 +77,13 @@ void forward(const Problem& problem, Expectation& expect, PushRows push) {
                 });
 }
 
-Op forward_op(std::string name, std::string meaning, const std::string& formula, PushRows push) {
+Op forward_op(const std::string& name, std::string meaning, const std::string& baseline,
+              PushRows push) {
   return {
-      .name = std::move(name),
+      .name = name,
       .meaning = std::move(meaning) +
                  " A row that holds NaN or infinity, or only minus infinity, is all NaN.",
-      .baseline = formula + " in f32. The sum may be online, and log2(e) may be folded in.",
+      .baseline = baseline + " in f32. The sum may be online, and log2(e) may be folded in.",
       .dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2},
       .dimensions = {{"rows", 8}, {"cols", 1024}},
       .inputs = {{"x", {"*rows", "cols"}}},
@@ -91,6 +92,7 @@ Op forward_op(std::string name, std::string meaning, const std::string& formula,
       .cases = [](CaseList& list) { add_row_cases(list, logit_cases()); },
       .reference = [=](const Problem& problem,
                        Expectation& expect) { forward(problem, expect, push); },
+      .formula = formula::Formula({"out = " + name + "(x, -1)"}),
   };
 }
 
@@ -195,6 +197,7 @@ std::vector<Op> softmax_ops() {
           .patterns = joined(summing_patterns(fill_sums), {{"probabilities", fill_probabilities}}),
           .cases = backward_cases,
           .reference = backward,
+          .formula = formula::Formula({"dot = sum(grad * y, -1)", "out = y * (grad - dot)"}),
       },
   };
 }

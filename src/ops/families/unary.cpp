@@ -32,10 +32,10 @@ void add_cases(CaseList& list, std::string_view ordinary, std::string_view setti
   add_length_cases(list, ordinary, settings);
 }
 
-Op unary(std::string name, std::string meaning, std::string baseline, Formula formula,
+Op unary(const std::string& name, std::string meaning, std::string baseline, Formula formula,
          std::string_view ordinary = "normal") {
   return {
-      .name = std::move(name),
+      .name = name,
       .meaning = std::move(meaning),
       .baseline = std::move(baseline),
       .dtypes = {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2},
@@ -52,6 +52,7 @@ Op unary(std::string name, std::string meaning, std::string baseline, Formula fo
       .cases = [=](CaseList& list) { add_cases(list, ordinary); },
       .reference = [=](const Problem& problem,
                        Expectation& expect) { reference(problem, expect, formula); },
+      .formula = formula::Formula({"out = " + name + "(x)"}),
   };
 }
 
@@ -72,6 +73,7 @@ Op gelu() {
     add_cases(list, "normal");
     add_cases(list, "normal", "approximate=tanh");
   };
+  op.formula = formula::Formula({"out = gelu_tanh(x) if approximate == 'tanh' else gelu(x)"});
   op.reference = [](const Problem& problem, Expectation& expect) {
     if (problem.choice("approximate") == "tanh") return reference(problem, expect, gelu_by_tanh);
     reference(problem, expect, [](double x, const Contract&) { return gelu_by_erf(x); });
