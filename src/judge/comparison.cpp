@@ -14,6 +14,7 @@
 #include "judge/wrong_places.hpp"
 #include "support/text.hpp"
 #include "support/vectorised.hpp"
+#include "tensor/conversion.hpp"
 
 namespace halfcheck {
 namespace {
@@ -109,7 +110,7 @@ class Comparison : public Expectation {
       if (rule.accepts(tight, got)) continue;
       const Errors errors = rule.errors(tight, got);
       all_.errors.include(errors);
-      note_wrong(suspect.index, tight, got, errors, rule, all_);
+      note_wrong(suspect.index, tight, errors, rule, all_);
     }
   }
 
@@ -156,9 +157,8 @@ class Comparison : public Expectation {
 
   bool is_boolean() const { return got_.dtype() == DType::boolean; }
 
-  // A truth value has one right answer, whatever the tolerance.
   ElementRule element_rule() const {
-    if (is_boolean()) return {formats::f32, Contract{}, std::nullopt};
+    if (!is_float(got_.dtype())) return ElementRule(DiscreteRule(got_.dtype()));
     return {format_of(got_.dtype()), contract(), exact_rule()};
   }
 
@@ -185,6 +185,11 @@ class Comparison : public Expectation {
       if (!has_left_out_) has_left_out_ = true;
     } else if (rule.is_plain_bound()) {
       add_to_statistics(batch, gots, rule.format());
+    } else if (is_integer(got_.dtype())) {
+      Batch moved = batch;
+      BatchValues moved_gots = gots;
+      rule.discrete()->move_into_binade(moved, moved_gots);
+      add_to_statistics(moved, moved_gots, rule.format());
     }
     for (int i = 0; has_doubts && i < batch.size; ++i) {
       if (ulps[i] < 0) examine(batch.first + i, batch[i], gots[i], rule, tally);
@@ -213,15 +218,14 @@ class Comparison : public Expectation {
     ++tally.histogram.counts.at(Histogram::bin_of(errors.max_ulp));
     if (rule.accepts(expected, got)) return;
     if (pass_.stops_early) is_refuted_ = true;
-    note_wrong(index, expected, got, errors, rule, tally);
+    note_wrong(index, expected, errors, rule, tally);
   }
 
-  void note_wrong(std::int64_t index, const Estimate& expected, double got, const Errors& errors,
+  void note_wrong(std::int64_t index, const Estimate& expected, const Errors& errors,
                   const ElementRule& rule, Tally& tally) {
     wrong_places_.add(index);
     ++tally.counts.wrong;
-    tally.symptoms.add(got_.is_poison(index) ? Symptom::unwritten
-                                             : symptom_of(expected, got, rule));
+    tally.symptoms.add(symptom_at(got_, index, expected, rule));
     if (errors.over_bound > tally.worst.over_bound) {
       tally.worst = {errors.over_bound, index, expected};
     }
@@ -233,6 +237,12 @@ class Comparison : public Expectation {
     const double best = rule.rounded(expected.value);
     const double outward = std::abs(got) - std::abs(expected.value);
     counts.nan += std::isnan(got) ? 1 : 0;
+    if (rule.discrete()) {
+      if (!is_integer(rule.discrete()->dtype())) return;
+      counts.saturated += got == best && -outward > 0.5 ? 1 : 0;
+      counts.ties_away += expected.error == 0 && outward == 0.5 && got != best ? 1 : 0;
+      return;
+    }
     counts.inf += std::isinf(got) ? 1 : 0;
     counts.flushed += got == 0 && best != 0 && std::abs(best) < format.min_normal() ? 1 : 0;
     counts.saturated += std::abs(got) == format.max() && -outward > format.ulp(got) / 2 ? 1 : 0;
@@ -245,7 +255,8 @@ class Comparison : public Expectation {
     Tensor best({got_.dtype(), {}});
     best.set(0, rule.rounded(worst.expected.value));
     const auto [lowest, highest] = rule.allowed(worst.expected);
-    const double sign = lowest == 0 ? worst.expected.value : lowest;  // From -0 to 0 is one value.
+    // From -0 to 0 is one value.
+    const double sign = lowest == 0 && !rule.discrete() ? worst.expected.value : lowest;
     return {.index = coordinates(worst.index, got_.shape()),
             .expected = worst.expected.value,
             .got = got_.at(worst.index),
@@ -381,6 +392,8 @@ std::optional<std::string> why_inconclusive(const Comparison& comparison, const 
 
 Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference,
                   ZerosFail zeros) {
+  if (got.dtype() == DType::f64)
+    return compare(converted(got, DType::f32), contract, reference, zeros);
   Inquiry inquiry(got, contract, reference, {.zeros = zeros});
   Judgement judgement = inquiry.judge();
   if (judgement.counts.elements != got.size())
@@ -394,6 +407,7 @@ Judgement compare(const Tensor& got, const Contract& contract, const Reference& 
 }
 
 bool passes(const Tensor& got, const Contract& contract, const Reference& reference) {
+  if (got.dtype() == DType::f64) return passes(converted(got, DType::f32), contract, reference);
   Inquiry inquiry(got, contract, reference, {.stops_early = true});
   const Judgement judgement = inquiry.judge();
   const Counts& counts = judgement.counts;

@@ -10,7 +10,8 @@ namespace halfcheck {
 
 using Reference = std::function<void(Expectation&)>;
 
-// Judges every element of `got`, which is bool, or f32 or a narrower float type.
+// Judges every element of `got`, of any dtype. Bounds are those of f32 arithmetic, so an f64 output
+// is first rounded to f32.
 Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference,
                   ZerosFail zeros = ZerosFail::somewhere);
 

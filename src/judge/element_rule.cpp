@@ -3,10 +3,12 @@
 namespace halfcheck {
 
 double ElementRule::rounded(double value) const {
+  if (discrete_) return round_to(value, discrete_->dtype());
   return round_to(value, format_, exact_.value_or(RoundingRule{}));
 }
 
 bool ElementRule::judges(const Estimate& expected) const {
+  if (discrete_) return discrete_->judges(expected);
   return !expected.is_unjudged() && (format_.has_nan() || !std::isnan(expected.value));
 }
 
@@ -25,6 +27,10 @@ double ElementRule::tolerated_distance(double value) const {
 }
 
 ElementRule::Interval ElementRule::allowed(const Estimate& expected) const {
+  if (discrete_) {
+    const auto [lowest, highest] = discrete_->allowed(expected);
+    return {lowest, highest};
+  }
   const double value = expected.value;
   if (tolerance_.is_given() && std::isfinite(value)) {
     const double distance = tolerated_distance(value);
@@ -38,8 +44,11 @@ ElementRule::Interval ElementRule::allowed(const Estimate& expected) const {
 }
 
 bool ElementRule::accepts(const Estimate& expected, double got) const {
+  if (discrete_) return discrete_->accepts(expected, got);
   const double best = rounded(expected.value);
   if (std::isnan(best) && std::isnan(got)) return true;
+  // fp4 and fp6 can only saturate.
+  if (std::isinf(expected.value) && got == best) return true;
   if (may_flush_ && got == 0 && expected.smallest() < format_.min_normal()) return true;
   if (exact_ && expected.error == 0 && !tolerance_.is_given()) {
     return got == best && std::signbit(got) == std::signbit(best);
@@ -58,6 +67,7 @@ bool ElementRule::accepts(const Estimate& expected, double got) const {
 }
 
 Errors ElementRule::errors(const Estimate& expected, double got) const {
+  if (discrete_) return discrete_->errors(expected, got);
   const double value = expected.value;
   const bool saturates = std::abs(got) == format_.max() &&
                          std::abs(value) >= format_.max() + format_.ulp(format_.max()) / 2;

@@ -4,11 +4,12 @@
 
 #include "bounds/contract.hpp"
 #include "bounds/estimate.hpp"
+#include "judge/discrete_rule.hpp"
 #include "judge/judgement.hpp"
 
 namespace halfcheck {
 
-// Decides one output element of a float format.
+// Decides one output element of a float format, and hands any other to its DiscreteRule.
 class ElementRule {
  public:
   struct Interval {
@@ -23,8 +24,13 @@ class ElementRule {
         exact_(exact),
         may_flush_(contract.flush_to_zero) {}
 
+  explicit ElementRule(const DiscreteRule& discrete)
+      : format_(discrete.float_format()), discrete_(discrete) {}
+
   const FloatFormat& format() const { return format_; }
-  bool is_plain_bound() const { return !tolerance_.is_given(); }
+  const std::optional<DiscreteRule>& discrete() const { return discrete_; }
+  // Whether a float is held to its bound, and not to a user's tolerance.
+  bool is_plain_bound() const { return !discrete_ && !tolerance_.is_given(); }
   const Tolerance& tolerance() const { return tolerance_; }
 
   // The best answer that the format holds.
@@ -54,7 +60,8 @@ class ElementRule {
   FloatFormat format_;
   Tolerance tolerance_;
   std::optional<RoundingRule> exact_;
-  bool may_flush_;
+  bool may_flush_ = false;
+  std::optional<DiscreteRule> discrete_;
 };
 
 }  // namespace halfcheck

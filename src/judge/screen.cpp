@@ -133,6 +133,7 @@ namespace halfcheck {
 
 bool screen(const Batch& batch, const BatchValues& gots, const ElementRule& rule, Errors& errors,
             Histogram& histogram, BatchValues& ulps) {
+  if (rule.discrete()) return rule.discrete()->screen(batch, gots, errors, histogram, ulps);
   return HALFCHECK_DISPATCH(screen_batch)(batch, gots, rule, errors, histogram, ulps);
 }
 

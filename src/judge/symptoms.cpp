@@ -5,8 +5,34 @@
 #include "support/text.hpp"
 
 namespace halfcheck {
+namespace {
+
+Symptom discrete_symptom(const Estimate& expected, double got, const DiscreteRule& rule) {
+  if (std::isnan(expected.value)) return Symptom::special_lost;
+  if (std::isnan(got)) return Symptom::overflowed;
+  if (rule.is_wrapped(expected, got)) return Symptom::wrapped;
+  if (rule.is_truncation(expected, got)) return Symptom::truncated;
+  return rule.errors(expected, got).max_ulp < 0.501 ? Symptom::misrounded : Symptom::other;
+}
+
+}  // namespace
+
+Symptom symptom_at(const Tensor& got, std::int64_t index, const Estimate& expected,
+                   const ElementRule& rule) {
+  const DType dtype = got.dtype();
+  const bool is_narrow = dtype == DType::e8m0 || (is_integer(dtype) && width_of(dtype) == 8);
+  if (got.is_poison(index) && !is_narrow) return Symptom::unwritten;
+  const Symptom symptom = symptom_of(expected, got.at(index), rule);
+  // Packing keeps only the low half of a 4-bit type's poison.
+  const bool has_bits_of_poison =
+      got.is_poison(index) ||
+      (width_of(dtype) == 4 && got.bits(index) == Tensor::poisoned({dtype, {}}).bits(0) % 16);
+  const bool is_unexplained = symptom == Symptom::other || symptom == Symptom::overflowed;
+  return has_bits_of_poison && is_unexplained ? Symptom::like_poison : symptom;
+}
 
 Symptom symptom_of(const Estimate& expected, double got, const ElementRule& rule) {
+  if (rule.discrete()) return discrete_symptom(expected, got, *rule.discrete());
   const FloatFormat& format = rule.format();
   const double best = rule.rounded(expected.value);
   if (!std::isfinite(expected.value)) return Symptom::special_lost;
@@ -32,8 +58,10 @@ void Symptoms::include(const Symptoms& other) {
 Finding Symptoms::appearance() const {
   using enum Symptom;
   const std::int64_t all = std::reduce(counts_.begin(), counts_.end());
-  if (count(unwritten) > 0) {
-    return {Cause::unwritten, counted(count(unwritten), "element") + " kept the poison value"};
+  const std::int64_t poisoned =
+      count(unwritten) + (2 * count(like_poison) > all ? count(like_poison) : 0);
+  if (poisoned > 0) {
+    return {Cause::unwritten, counted(poisoned, "element") + " kept the poison value"};
   }
   if (count(flushed) == all)
     return {Cause::flush_to_zero, "each is zero in place of a subnormal value"};
@@ -46,6 +74,7 @@ Finding Symptoms::appearance() const {
   }
   if (count(overflowed) == all)
     return {Cause::overflow, "each is NaN or infinite, though the answer fits"};
+  if (count(wrapped) == all) return {Cause::overflow, "each has wrapped, where it should saturate"};
   if (count(special_lost) + count(zero_sign) == all) {
     return {Cause::special_value, "each should be NaN, infinite or a zero of the other sign"};
   }

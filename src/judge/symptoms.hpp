@@ -10,7 +10,9 @@ namespace halfcheck {
 // What is wrong with one element.
 enum class Symptom : std::uint8_t {
   unwritten,
+  like_poison,  // In a type so narrow that poison is an ordinary value too.
   overflowed,
+  wrapped,
   flushed,
   truncated,
   misrounded,
@@ -21,6 +23,9 @@ enum class Symptom : std::uint8_t {
 };
 
 Symptom symptom_of(const Estimate& expected, double got, const ElementRule& rule);
+// The same, or what the element's bits say if they are those that the output started with.
+Symptom symptom_at(const Tensor& got, std::int64_t index, const Estimate& expected,
+                   const ElementRule& rule);
 
 // The symptoms of a tensor's wrong elements.
 class Symptoms {

@@ -58,16 +58,18 @@ bool ZeroProbe::rejects_zero(const Batch& batch, int first, int end, const Eleme
     ++part.exponent_count;
   };
   const double min_normal = rule.format().min_normal();
+  const double zero = rule.rounded(0);  // e8m0 has none: there it is the code 0.
   const bool is_plain = rule.is_plain_bound();
   Candidate best;
   for (int i = first; i < end; ++i) {
     const Estimate expected = batch[i];
     const double size = std::abs(expected.value);
-    if (size < min_normal && (size == 0 || rule.rounded(expected.value) == 0)) continue;
+    const bool may_be_zero = size < min_normal || rule.discrete();
+    if (may_be_zero && (size == 0 || rule.rounded(expected.value) == zero)) continue;
     const bool plainly_rejects = is_plain && size - expected.error > min_normal;
     const bool plainly_accepts = is_plain && size < expected.error;
     if (plainly_rejects ||
-        (!plainly_accepts && rule.judges(expected) && !rule.accepts(expected, 0))) {
+        (!plainly_accepts && rule.judges(expected) && !rule.accepts(expected, zero))) {
       note_size(size);
       return true;
     }

@@ -47,15 +47,6 @@ std::optional<std::size_t> first_change(Session& session, DeviceAddress from,
 
 }  // namespace
 
-Tensor converted(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  Tensor result = Tensor::poisoned({dtype, tensor.shape()});
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    if (!tensor.is_poison(i)) result.set(i, tensor.at(i));
-  }
-  return result;
-}
-
 InputModified::InputModified(const std::string& name, std::size_t element)
     : KernelFault(Cause::input_modified,
                   fmt::format("changed element {} of its input '{}'", element, name)),

@@ -9,14 +9,12 @@
 #include "device/device.hpp"
 #include "ops/case.hpp"
 #include "support/errors.hpp"
+#include "tensor/conversion.hpp"
 
 namespace halfcheck {
 
 // Repeated, this word is NaN in f32, f16 and bf16.
 inline constexpr std::uint16_t scratch_fill = 0xFFA5;
-
-// For a kernel that holds a tensor in another dtype. Rounds to nearest, and keeps poison.
-Tensor converted(const Tensor& tensor, DType dtype);
 
 struct InputModified : KernelFault {
   InputModified(const std::string& name, std::size_t element);

@@ -57,6 +57,8 @@ void widen(DType dtype, const std::byte* data, std::span<double> values) {
     widen_all<float>(data, values, std::identity());
   } else if (dtype == DType::f64) {
     widen_all<double>(data, values, std::identity());
+  } else if (dtype == DType::i8) {
+    widen_all<std::int8_t>(data, values, [](std::int32_t byte) { return byte; });
   } else {
     widen_all<std::uint8_t>(data, values, [](std::int32_t byte) { return byte; });
   }
@@ -190,7 +192,7 @@ void Tensor::set(std::int64_t index, double value) { write(index, {&value, 1}); 
 
 void Tensor::read(std::int64_t first, std::span<double> values) const {
   const std::byte* data = storage_.get() + first * size_of(dtype());
-  if (dtype() <= DType::bf16 || dtype() == DType::boolean) {
+  if (dtype() <= DType::bf16 || dtype() == DType::i8 || dtype() >= DType::u8) {
     widen(dtype(), data, values);
   } else if (dtype() == DType::u64) {
     widen_all<std::uint64_t>(data, values, [](std::uint64_t x) { return static_cast<double>(x); });
