@@ -193,6 +193,13 @@ class EmulatedSession : public InspectedSession {
     inspector_.tracer = std::make_unique<Tracer>(inspection.traced_steps);
   }
 
+  void follow(DeviceAddress buffer) override { memory_.follow(buffer); }
+
+  LastUse last_use(DeviceAddress buffer) const override {
+    const std::atomic<LastUse>* use = memory_.region_near(buffer).last_use;
+    return use != nullptr ? use->load() : LastUse::none;
+  }
+
   std::vector<Site> unwritten_reads() const override {
     std::vector<Site> sites;
     for (const Event& event : inspector_.unwritten_reads()) sites.push_back(event.site());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/device.hpp"
+#include "emulator/last_use.hpp"
 #include "results/coverage.hpp"
 
 // What the emulator can tell about a run, and a GPU cannot.
@@ -68,6 +69,9 @@ class InspectedSession : public Session {
   virtual void inspect(const Inspection& inspection) = 0;
   // Before any allocation. Each of so many launches will run only some of its blocks.
   virtual emulator::PartialRun& run_in_part(std::size_t launches) = 0;
+  // Before the launches that last_use() is to tell of.
+  virtual void follow(DeviceAddress buffer) = 0;
+  virtual LastUse last_use(DeviceAddress buffer) const = 0;
   // One for each instruction that read unwritten shared memory in a watched block.
   virtual std::vector<Site> unwritten_reads() const = 0;
   // Of `count` values of `bytes` each, after traced launches.

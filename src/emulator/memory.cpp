@@ -56,6 +56,12 @@ void Memory::add_sparse(SparseBuffer& buffer) {
                     .sparse = &buffer});
 }
 
+void Memory::follow(DeviceAddress buffer) {
+  Slot& slot = slots_.at(buffer >> slot_bits);
+  slot.last_use = std::make_unique<std::atomic<LastUse>>(LastUse::none);
+  slot.region.last_use = slot.last_use.get();
+}
+
 void Memory::set_parameters(std::span<std::byte> parameters) {
   slots_[parameter_slot].region = {parameter_window, parameters.size(), parameters.data(),
                                    ptx::Space::param};

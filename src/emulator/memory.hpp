@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "device/device.hpp"
+#include "emulator/last_use.hpp"
 #include "ptx/types.hpp"
 
 namespace halfcheck::emulator {
@@ -39,7 +41,14 @@ struct Region {
   DeviceAddress begin = 0;
   std::uint64_t bytes = 0;
   std::byte* host = nullptr;
-  ptx::Space space = ptx::Space::generic;  // Generic where there is no buffer.
+  ptx::Space space = ptx::Space::generic;    // Generic where there is no buffer.
+  std::atomic<LastUse>* last_use = nullptr;  // Only of a buffer that is followed.
+
+  void note(LastUse use) const {
+    // Most accesses change nothing, and then host threads can share the cache line.
+    if (last_use != nullptr && last_use->load(std::memory_order_relaxed) != use) [[unlikely]]
+      last_use->store(use, std::memory_order_relaxed);
+  }
 };
 
 class SparseBuffer;
@@ -54,6 +63,8 @@ class Memory {
   DeviceAddress next_address() const { return slot_middle(slots_.size()); }
   // Its region is empty, so every access takes the slow path, and finds the buffer there.
   void add_sparse(SparseBuffer& buffer);
+  // From now on, its region has a `last_use`.
+  void follow(DeviceAddress buffer);
   void set_parameters(std::span<std::byte> parameters);
   // For the host, which may also touch guards. Throws CannotRun outside an allocation.
   std::byte* host_bytes(DeviceAddress address, std::size_t bytes) const;
@@ -73,6 +84,7 @@ class Memory {
     std::unique_ptr<std::byte, Free> storage;
     std::span<std::byte> with_guards;
     SparseBuffer* sparse = nullptr;
+    std::unique_ptr<std::atomic<LastUse>> last_use;
   };
 
   const Slot& slot_of(DeviceAddress address) const {

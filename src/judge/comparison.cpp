@@ -72,12 +72,13 @@ void widen(Batch& batch, const Pass pass) {
 
 class Comparison : public Expectation {
  public:
-  Comparison(const Tensor& got, const Contract& contract, const Pass& pass)
+  Comparison(const Tensor& got, const Contract& contract, const Pass& pass, const std::string& name)
       : Expectation(contract),
         got_(got),
         pass_(pass),
-        statistics_(got.shape(), element_rule().format().fraction_bits <
-                                     contract.accumulator_format().fraction_bits),
+        statistics_(
+            name, got.shape(),
+            element_rule().format().fraction_bits < contract.accumulator_format().fraction_bits),
         zeros_(got.shape(), pass.zeros) {}
 
   void run(const Reference& reference) {
@@ -294,11 +295,13 @@ class Collector : public Expectation {
 // An output and its reference, which runs again only where a test has shown something.
 class Inquiry {
  public:
-  Inquiry(const Tensor& got, const Contract& contract, const Reference& reference, Pass pass)
-      : got_(got),
+  Inquiry(const Tensor& got, const Contract& contract, const Reference& reference, Pass pass,
+          std::string name = {})
+      : name_(std::move(name)),
+        got_(got),
         contract_(contract),
         reference_(reference),
-        first_(got, contract, as_first(pass, got)) {
+        first_(got, contract, as_first(pass, got), name_) {
     first_.run(reference);
   }
 
@@ -344,7 +347,7 @@ class Inquiry {
   }
 
   std::optional<Anomaly> again(const Pass& pass, Test test) const {
-    Comparison comparison(got_, contract_, pass);
+    Comparison comparison(got_, contract_, pass, name_);
     comparison.run(reference_);
     return test(comparison.statistics());
   }
@@ -362,6 +365,7 @@ class Inquiry {
     return confirmed(again(pass, first_odd_row), pass, first_odd_row);
   }
 
+  std::string name_;
   const Tensor& got_;
   const Contract& contract_;
   const Reference& reference_;
@@ -370,7 +374,7 @@ class Inquiry {
 
 // Why a pass would show nothing, if so.
 std::optional<std::string> why_inconclusive(const Comparison& comparison, const Counts& counts,
-                                            const Reference& reference) {
+                                            const Reference& reference, const std::string& name) {
   const Tensor& got = *comparison.output();
   if (counts.unjudged > 0 && counts.unjudged == counts.elements)
     return "no element has a defined answer for these inputs";
@@ -384,22 +388,23 @@ std::optional<std::string> why_inconclusive(const Comparison& comparison, const 
   }
   const std::optional<std::int64_t> index = comparison.row_where_zeros_would_pass();
   if (!index) return std::nullopt;
-  return fmt::format("zeros would pass too in the row from out{}",
+  return fmt::format("zeros would pass too in the row from {}{}", name,
                      to_text(coordinates(*index - *index % got.shape().back(), got.shape())));
 }
 
 }  // namespace
 
 Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference,
-                  ZerosFail zeros) {
+                  ZerosFail zeros, const std::string& name) {
   if (got.dtype() == DType::f64)
-    return compare(converted(got, DType::f32), contract, reference, zeros);
-  Inquiry inquiry(got, contract, reference, {.zeros = zeros});
+    return compare(converted(got, DType::f32), contract, reference, zeros, name);
+  Inquiry inquiry(got, contract, reference, {.zeros = zeros}, name);
   Judgement judgement = inquiry.judge();
   if (judgement.counts.elements != got.size())
     throw std::logic_error("a reference has the wrong size");
   if (judgement.verdict == Verdict::fail) return judgement;
-  if (const auto reason = why_inconclusive(inquiry.first_pass(), judgement.counts, reference)) {
+  if (const auto reason =
+          why_inconclusive(inquiry.first_pass(), judgement.counts, reference, name)) {
     judgement.verdict = Verdict::inconclusive;
     judgement.reason = *reason;
   }

@@ -13,7 +13,7 @@ using Reference = std::function<void(Expectation&)>;
 // Judges every element of `got`, of any dtype. Bounds are those of f32 arithmetic, so an f64 output
 // is first rounded to f32.
 Judgement compare(const Tensor& got, const Contract& contract, const Reference& reference,
-                  ZerosFail zeros = ZerosFail::somewhere);
+                  ZerosFail zeros = ZerosFail::somewhere, const std::string& name = "out");
 
 // Whether that would be a pass by bounds that rule out zeros. It stops at the first wrong element.
 bool passes(const Tensor& got, const Contract& contract, const Reference& reference);

@@ -77,8 +77,9 @@ std::vector<std::int64_t> sample(std::int64_t first, std::int64_t step, std::int
 }  // namespace
 
 // A tensor with short rows is tiled as if they were joined.
-Statistics::Statistics(const Shape& shape, bool has_final_rounding)
-    : has_final_rounding_(has_final_rounding),
+Statistics::Statistics(std::string name, const Shape& shape, bool has_final_rounding)
+    : name_(std::move(name)),
+      has_final_rounding_(has_final_rounding),
       shape_(shape),
       size_(TensorType{.shape = shape}.element_count()),
       width_(shape.size() > 1 && size_ >= tile_side * shape.back()
@@ -143,8 +144,8 @@ void Statistics::test_row(std::int64_t row, const TileSums& sums,
   std::optional<Finding> finding = find_in(sums, has_final_rounding_, max_row_trials);
   if (!finding) return;
   const std::int64_t first = row * row_width_;
-  finding->evidence = fmt::format("in the row from out{}, {}", to_text(coordinates(first, shape_)),
-                                  finding->evidence);
+  finding->evidence = fmt::format("in the row from {}{}, {}", name_,
+                                  to_text(coordinates(first, shape_)), finding->evidence);
   found[row] = {*finding, sample(first, row_width_ / tile_side, first + row_width_)};
 }
 
@@ -166,8 +167,8 @@ std::optional<Anomaly> Statistics::in_tensor_or_tile() const {
     if (!found) continue;
     const auto [down, across] = std::div(tile, tiles_across_);
     const std::int64_t first = (down * width_ + across) * tile_side;
-    found->evidence = fmt::format("in the tile from out{}, {}", to_text(coordinates(first, shape_)),
-                                  found->evidence);
+    found->evidence = fmt::format("in the tile from {}{}, {}", name_,
+                                  to_text(coordinates(first, shape_)), found->evidence);
     return Anomaly{*found, sample(first, width_ + 1, size_)};
   }
   return std::nullopt;

@@ -23,7 +23,7 @@ struct Anomaly {
 class Statistics {
  public:
   // Without a final rounding to a narrower format, the last add itself may truncate.
-  Statistics(const Shape& shape, bool has_final_rounding);
+  Statistics(std::string name, const Shape& shape, bool has_final_rounding);
 
   // From any thread.
   void take(const Batch& batch, const BatchValues& gots, const FloatFormat& format);
@@ -43,6 +43,7 @@ class Statistics {
   void test_row(std::int64_t row, const TileSums& sums,
                 std::map<std::int64_t, Anomaly>& found) const;
 
+  std::string name_;  // Of the output.
   bool has_final_rounding_;
   Shape shape_;
   std::int64_t size_;

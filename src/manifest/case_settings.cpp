@@ -92,10 +92,9 @@ CaseSettings::CaseSettings(const Manifest& manifest) : manifest_(&manifest) {
 }
 
 std::optional<std::string> CaseSettings::behind(const std::string& name) const {
-  std::string setting = name;
+  std::string setting = manifest_->setting_behind(name);
   if (name == "I") setting = "index_dtype";
   if (name == "S") setting = "source_dtype";
-  if (name == "O") setting = "out_dtype";
   return std::ranges::count(names_, setting) > 0 ? std::optional(setting) : std::nullopt;
 }
 

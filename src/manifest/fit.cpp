@@ -10,6 +10,7 @@
 #include "device/architectures.hpp"
 #include "manifest/case_settings.hpp"
 #include "manifest/launch_plan.hpp"
+#include "manifest/tensor_plan.hpp"
 #include "ops/periodic.hpp"
 
 namespace halfcheck {
@@ -19,13 +20,10 @@ bool lists(const std::vector<DType>& dtypes, DType dtype) {
   return std::ranges::count(dtypes, dtype) > 0;
 }
 
-bool holds_all_of(DType wide, DType narrow) {
-  return wide == narrow || (is_float(wide) && is_float(narrow) && size_of(wide) > size_of(narrow));
-}
-
 // Gives the case the pointers, dtypes and attributes that the manifest has opted in to.
 Case as_accepted(const Manifest& manifest, Case recipe) {
   recipe.offset_pointers &= manifest.offset_pointers;
+  recipe.padded &= !manifest.strides_asked.empty();
   for (const std::string& name : manifest.unheard_of) {
     recipe.optional_inputs.erase(name);
     if (const Attribute* attribute = recipe.op->find_attribute(name))
@@ -38,19 +36,6 @@ Case as_accepted(const Manifest& manifest, Case recipe) {
     recipe.source_dtype = manifest.source_dtypes.front();
   }
   return recipe;
-}
-
-bool is_met(const Expression& condition, const Scope& scope) try {
-  return scope.holds(condition);
-} catch (const ArithmeticError&) {
-  return false;
-}
-
-bool is_valid(const Case& recipe) try {
-  recipe.validate();
-  return !recipe.op->must_refuse || !recipe.op->must_refuse(recipe);
-} catch (const InputError&) {
-  return false;
 }
 
 // One operand of the && chain in `requires`, and what can change it.
@@ -66,7 +51,7 @@ class Search {
  public:
   Search(const Manifest& manifest, const Case& wanted, int arch)
       : manifest_(&manifest), wanted_(&wanted), arch_(arch), settings_(manifest) {
-    for (const Expression& part : manifest.requirement.conjuncts()) add_condition(part);
+    for (const Expression& part : manifest.conditions()) add_condition(part);
   }
 
   std::optional<Case> run() {
@@ -89,12 +74,6 @@ class Search {
   };
 
   void add_condition(const Expression& part) {
-    // A condition that is only a name may stand for a whole chain.
-    const auto definition = manifest_->definitions.find(part.text());
-    if (definition != manifest_->definitions.end()) {
-      for (const Expression& inner : definition->second.conjuncts()) add_condition(inner);
-      return;
-    }
     Condition condition{part};
     const Scope scope(*manifest_, *wanted_, arch_);
     for (const Expression* reached : manifest_->expand(part)) {
@@ -108,14 +87,25 @@ class Search {
         }
       }
     }
+    for (const Axis& axis : manifest_->strides_in(part)) add_extents_behind(axis, condition);
     conditions_.push_back(std::move(condition));
+  }
+
+  void add_extents_behind(const Axis& axis, Condition& condition) const {
+    const std::vector<std::string>& shape = manifest_->find_operand(axis.tensor)->shape;
+    for (const std::string& extent : std::span(shape).subspan(axis.number + 1)) {
+      const std::string folded = folded_name(extent);
+      for (const std::string& name : Expression(folded.empty() ? extent : folded).names()) {
+        if (const auto setting = settings_.behind(name)) condition.settings.insert(*setting);
+      }
+    }
   }
 
   State rate(Case recipe) const {
     const Scope scope(*manifest_, recipe, arch_);
     std::vector<const Condition*> unmet;
     for (const Condition& condition : conditions_) {
-      if (!is_met(condition.expression, scope)) unmet.push_back(&condition);
+      if (!scope.meets(condition.expression)) unmet.push_back(&condition);
     }
     const double distance = settings_.distance(*wanted_, recipe);
     return {std::move(recipe), std::move(unmet), distance};
@@ -169,7 +159,7 @@ class Search {
   void consider(const State& from, Case recipe, std::vector<State>& next) const {
     if (best_ && settings_.distance(*wanted_, recipe) >= best_->distance) return;
     if (!from.unmet.empty() &&
-        !is_met(from.unmet.front()->expression, Scope(*manifest_, recipe, arch_))) {
+        !Scope(*manifest_, recipe, arch_).meets(from.unmet.front()->expression)) {
       return;
     }
     next.push_back(rate(std::move(recipe)));
@@ -273,6 +263,7 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
   const Case accepted = as_accepted(manifest, recipe);
   if (accepted.offset_pointers != recipe.offset_pointers)
     return "the kernel takes aligned pointers only";
+  if (accepted.padded != recipe.padded) return "the manifest asks for no stride";
   if (accepted.index_dtype != recipe.index_dtype) {
     return fmt::format("the kernel takes no {} indices", name_of(recipe.index_dtype));
   }
@@ -283,11 +274,10 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
     return fmt::format("the manifest does not name {}", fmt::join(manifest.unheard_of, " or "));
   }
   const Scope scope(manifest, recipe, arch);
-  if (!is_met(manifest.requirement, scope))
+  if (!scope.meets(manifest.requirement))
     return "the kernel requires " + manifest.requirement.text();
   for (const auto& [name, held] : manifest.tensor_dtypes) {
-    const Operand* input = recipe.op->find_input(name);
-    const DType own = recipe.type_of(input != nullptr ? *input : recipe.op->main_output()).dtype;
+    const DType own = recipe.dtype_of(*manifest.find_operand(name));
     if (!holds_all_of(held, own)) {
       return fmt::format("the kernel holds '{}' in {}, which is not as wide as {}", name,
                          name_of(held), name_of(own));
@@ -304,6 +294,19 @@ std::optional<std::string> obstacle(const Manifest& manifest, const Case& recipe
 
 Case nearest_case(const Manifest& manifest, const Case& wanted, int arch) {
   Case start = as_accepted(manifest, wanted);
+  if (start.padded) {
+    const auto has_gaps = [&](const Case& recipe) {
+      return !is_periodic(recipe) && is_valid(recipe) && !obstacle(manifest, recipe, arch) &&
+             !Scope(manifest, recipe, arch).strides().empty();
+    };
+    // Gaps may meet a condition on strides that the dense case does not.
+    if (has_gaps(start)) return start;
+    start.padded = false;
+    Case found = nearest_case(manifest, start, arch);
+    found.padded = true;
+    found.padded = has_gaps(found);
+    return found;
+  }
   const std::optional<std::string> reason = obstacle(manifest, start, arch);
   if (!reason && is_valid(start)) return as_large_as(wanted, start, manifest, arch);
   if (std::optional<Case> found = Search(manifest, start, arch).run())

@@ -47,12 +47,12 @@ bool is_other_kind(const Argument& argument, const KernelCode::Parameter& parame
 
 }  // namespace
 
-std::optional<DType> KernelCode::Parameter::float_pointee() const {
+std::optional<DType> KernelCode::Parameter::pointee() const {
   if (std::ranges::count(declared, '*') != 1) return std::nullopt;
-  const std::string_view pointee =
+  const std::string_view element =
       std::string_view(declared).substr(0, declared.find_first_of(" *"));
-  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16}) {
-    if (info(dtype).cuda_type == pointee) return dtype;
+  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16, DType::i64, DType::i32}) {
+    if (info(dtype).cuda_type == element) return dtype;
   }
   return std::nullopt;
 }

@@ -19,8 +19,8 @@ class KernelCode {
     std::size_t size = 0;
     std::string declared;  // As C++ spells it, where the kernel's name is mangled.
 
-    // For a pointer to one of the 16-, 32- or 64-bit floats.
-    std::optional<DType> float_pointee() const;
+    // For a pointer to one of the 16-, 32- or 64-bit floats, int or long.
+    std::optional<DType> pointee() const;
   };
 
   explicit KernelCode(std::string_view ptx);

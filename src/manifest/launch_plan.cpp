@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+
+#include "manifest/tensor_plan.hpp"
 
 namespace halfcheck {
 namespace {
@@ -38,32 +39,16 @@ std::int64_t integer_between(const Scope& scope, const Expression& expression, s
   return to_integer(value);
 }
 
-std::int64_t element_count(const Scope& scope, const Expression& expression) {
-  return integer_between(scope, expression, 0, 1LL << 48, "a count of elements");
-}
-
 std::uint64_t float_bits(const Scope& scope, const Expression& expression, DType dtype) {
   const Value value = as_number(scope.evaluate(expression), scope.recipe());
   if (is_null(value)) does_not_fit(expression, value, name_of(dtype));
   const double real = to_real(value);
-  if (dtype == DType::f64) return std::bit_cast<std::uint64_t>(real);
+  if (info(dtype).format == nullptr) return encode(real, dtype);
   const FloatFormat& format = format_of(dtype);
   if (std::isfinite(real) && std::abs(real) >= format.max() + format.ulp(format.max()) / 2) {
     does_not_fit(expression, value, name_of(dtype));
   }
   return encode(real, format);
-}
-
-std::uint64_t number_bits(const Scope& scope, const TypedExpression& number) {
-  const DType dtype = number.dtype.value_or(scope.recipe().dtype);
-  if (is_float(dtype)) return float_bits(scope, number.expression, dtype);
-  const bool is_signed = dtype <= DType::i8;
-  const std::size_t value_bits =
-      dtype == DType::boolean ? 1
-                              : std::min<std::size_t>(8 * size_of(dtype) - (is_signed ? 1 : 0), 63);
-  const auto highest = static_cast<std::int64_t>((1ULL << value_bits) - 1);
-  return integer_between(scope, number.expression, is_signed ? -highest - 1 : 0, highest,
-                         name_of(dtype));
 }
 
 std::size_t field_size(const Field& field, DType case_dtype) {
@@ -167,7 +152,9 @@ class Planner {
     const DeviceAddress start = (*address_of_)(pointer.buffer);
     if (!pointer.offset) return start;
     const std::int64_t elements = element_count(scope, *pointer.offset);
-    return start == 0 ? 0 : start + elements * size_of(buffer_dtype(scope, pointer.buffer));
+    const Layout layout{{buffer_dtype(scope, pointer.buffer)}, is_packed(scope, pointer.buffer)};
+    if (layout.is_packed && elements % 2 != 0) does_not_fit(*pointer.offset, elements, "whole bytes");
+    return start == 0 ? 0 : start + layout.byte_of(elements);
   }
 
   const AddressOf* address_of_;
@@ -177,32 +164,18 @@ class Planner {
 
 }  // namespace
 
-DType buffer_dtype(const Scope& scope, const std::string& buffer) {
-  const Case& recipe = scope.recipe();
-  const Manifest& manifest = scope.manifest();
-  if (manifest.tensor_dtypes.contains(buffer)) return manifest.tensor_dtypes.at(buffer);
-  if (const Operand* input = recipe.op->find_input(buffer)) return recipe.type_of(*input).dtype;
-  if (manifest.tensors.contains(buffer)) return manifest.tensors.at(buffer).dtype;
-  if (!manifest.scratch.contains(buffer)) return recipe.output_type().dtype;
-  return manifest.scratch.at(buffer).elements.dtype.value_or(recipe.dtype);
+std::int64_t element_count(const Scope& scope, const Expression& expression) {
+  return integer_between(scope, expression, 0, 1LL << 48, "a count of elements");
 }
 
-std::map<std::string, PlannedScratch> plan_scratch(const Scope& scope) {
-  std::map<std::string, PlannedScratch> all;
-  for (const auto& [name, scratch] : scope.manifest().scratch) {
-    PlannedScratch& planned = all[name];
-    planned.type = {buffer_dtype(scope, name), {element_count(scope, scratch.elements.expression)}};
-    if (const auto* number = std::get_if<Expression>(&scratch.starts_as)) {
-      planned.bits = number_bits(scope, {planned.type.dtype, *number});
-    }
-  }
-  return all;
-}
-
-TensorType plan_tensor(const Scope& scope, const NamedTensor& tensor) {
-  TensorType type{tensor.dtype, {}};
-  for (const Expression& extent : tensor.shape) type.shape.push_back(element_count(scope, extent));
-  return type;
+std::uint64_t number_bits(const Scope& scope, const TypedExpression& number) {
+  const DType dtype = number.dtype.value_or(scope.recipe().dtype);
+  if (is_float(dtype) || dtype == DType::e8m0) return float_bits(scope, number.expression, dtype);
+  const bool is_signed = is_signed_integer(dtype);
+  const int value_bits = dtype == DType::boolean ? 1 : std::min(width_of(dtype) - (is_signed ? 1 : 0), 63);
+  const auto highest = static_cast<std::int64_t>((1ULL << value_bits) - 1);
+  return integer_between(scope, number.expression, is_signed ? -highest - 1 : 0, highest,
+                         name_of(dtype));
 }
 
 std::vector<PlannedLaunch> plan_launches(const Scope& scope, const AddressOf& address_of) {

@@ -2,8 +2,6 @@
 
 #include <cstddef>
 #include <functional>
-#include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,17 +21,8 @@ struct PlannedLaunch {
 // Null for an input that is absent.
 using AddressOf = std::function<DeviceAddress(std::string_view buffer)>;
 
-struct PlannedScratch {
-  TensorType type;
-  std::optional<std::uint64_t> bits;  // Of every element, if it starts as a number.
-};
-
-// As the kernel holds it.
-DType buffer_dtype(const Scope& scope, const std::string& buffer);
-
-std::map<std::string, PlannedScratch> plan_scratch(const Scope& scope);
-
-TensorType plan_tensor(const Scope& scope, const NamedTensor& tensor);
+std::int64_t element_count(const Scope& scope, const Expression& expression);
+std::uint64_t number_bits(const Scope& scope, const TypedExpression& number);
 
 // In order, without those whose grid is empty.
 std::vector<PlannedLaunch> plan_launches(const Scope& scope, const AddressOf& address_of);

@@ -30,7 +30,7 @@ const Keys op_keys = {
     "op", "index_dtypes", "source_dtypes", "tensor_dtypes", "offset_pointers", "out_starts_as"};
 const Keys manifest_keys =
     importable_keys + op_keys +
-    Keys{"outputs", "dtypes", "requires", "source", "flags", "include", "defines", "variables"};
+    Keys{"outputs", "packed", "dtypes", "requires", "source", "flags", "include", "defines", "variables"};
 
 // A single value stands for a list of one.
 std::vector<JsonInput> listed(const std::optional<JsonInput>& input) {
@@ -78,7 +78,8 @@ class ManifestReader {
     const JsonInput& root = parts_.front();
     read_launches(folder);
     read_accepted_cases(root);
-    if (const auto start = root.find("out_starts_as")) read_start(*start);
+    if (const auto starts = root.find("out_starts_as")) read_output_starts(*starts);
+    manifest_.strides_asked = terms_.strides();
     terms_.check_expressions();
     return std::move(manifest_);
   }
@@ -99,6 +100,7 @@ class ManifestReader {
     if (possible.size() != 1 && terms_.depends_on_dtype()) {
       root.fail("the tensors do not show which dtype T is; give --dtype");
     }
+    manifest_.strides_asked = terms_.strides();
     terms_.check_expressions();
     return std::move(manifest_);
   }
@@ -108,6 +110,11 @@ class ManifestReader {
     const JsonInput& root = parts_.front();
     manifest_.source = read_source(root, folder);
     read_names();
+    for (const auto& [name, flag] : members(root, "packed")) {
+      const Keys known = terms_.buffer_names();
+      if (std::ranges::count(known, name) == 0) flag.fail(unknown_name("tensor", name, known));
+      manifest_.packed[name] = flag.flag();
+    }
     for (const auto& [name, value] : members(root, "variables")) read_variable(name, value);
     const std::size_t setting_steps = manifest_.steps.size();
     for (const JsonInput& part : parts_) {
@@ -127,13 +134,19 @@ class ManifestReader {
       }
       for (const auto& [name, value] : members(part, "scratch")) {
         terms_.declare(name, value);
-        if (manifest_.tensors.contains(name)) value.fail("a tensor has this name");
+        const Operand* output = manifest_.op->find_output(name);
+        if (manifest_.tensors.contains(name) || (output != nullptr && !output->optional))
+          value.fail("a tensor has this name");
         manifest_.scratch.emplace(name, Scratch{terms_.typed_expression(value)});
       }
     }
     for (const JsonInput& part : parts_) {
       for (const JsonInput& name : listed(part.find("zeroed"))) {
-        scratch_named(name.text(), name).starts_as = Expression("0");
+        if (manifest_.scratch.contains(name.text()) || manifest_.op->find_output(name.text()) == nullptr) {
+          scratch_named(name.text(), name).starts_as = Expression("0");
+        } else {
+          set_output_start(name.text(), "zeros", name);
+        }
       }
       for (const auto& [name, start] : members(part, "scratch_starts_as")) read_start(name, start);
       for (const auto& [name, fields] : members(part, "structs"))
@@ -182,8 +195,9 @@ class ManifestReader {
   }
 
   void read_tensor_dtype(const std::string& name, const JsonInput& dtype) {
-    const Keys known = names_of(manifest_.op->inputs) + Keys{"out"};
+    const Keys known = names_of(manifest_.op->inputs) + names_of(manifest_.op->outputs);
     if (std::ranges::count(known, name) == 0) dtype.fail(unknown_name("tensor", name, known));
+    if (manifest_.scratch.contains(name)) dtype.fail("this is scratch here, which has its own type");
     manifest_.tensor_dtypes[name] = dtype.locate([&] { return parse_dtype(dtype.text()); });
   }
 
@@ -255,19 +269,33 @@ class ManifestReader {
     }
   }
 
-  void read_start(const JsonInput& start) {
+  void read_output_starts(const JsonInput& starts) {
+    if (!starts.is_object()) return read_output_start(manifest_.op->main_output().name, starts);
+    for (const auto& [name, start] : starts.members()) read_output_start(name, start);
+  }
+
+  void read_output_start(const std::string& name, const JsonInput& start) {
+    const Operand* output = start.locate([&] { return &manifest_.op->output(name); });
     const Case typical(*manifest_.op, manifest_.dtypes.front(), "");
     Keys known = {"poison", "zeros"};
     for (const Operand& input : manifest_.op->inputs) {
-      if (!input.optional && typical.type_of(input) == typical.output_type()) {
+      if (!input.optional && typical.type_of(input) == typical.type_of(*output)) {
         known.push_back(input.name);
       }
     }
     if (std::ranges::count(known, start.text()) == 0) {
-      start.fail(fmt::format("expected one of {}; an input must have the type and shape of 'out'",
-                             join(known)));
+      start.fail(fmt::format("expected one of {}; an input must have the type and shape of '{}'",
+                             join(known), name));
     }
-    manifest_.out_starts_as = start.text();
+    set_output_start(name, start.text(), start);
+  }
+
+  void set_output_start(const std::string& name, const std::string& start, const JsonInput& place) {
+    if (manifest_.op->updates_in_place(name) && start != name)
+      place.fail(fmt::format("'{}' is updated in place, so it starts as that input", name));
+    if (manifest_.scratch.contains(name))
+      place.fail(fmt::format("'{}' is scratch here; use 'scratch_starts_as'", name));
+    if (start != name) manifest_.output_starts[name] = start;
   }
 
   std::vector<JsonInput> parts_;
@@ -305,7 +333,7 @@ std::vector<JsonInput> read_parts(const fs::path& file, const ReadJson& read_jso
 void add_names(const Expression& expression, const Manifest& manifest,
                std::set<std::string>& names) {
   for (const Expression* reached : manifest.expand(expression)) {
-    for (const std::string& name : reached->names()) names.insert(name == "O" ? "out_dtype" : name);
+    for (const std::string& name : reached->names()) names.insert(manifest.setting_behind(name));
   }
 }
 
@@ -380,6 +408,51 @@ std::vector<const Expression*> Manifest::expand(const Expression& expression) co
     }
   }
   return reached;
+}
+
+std::vector<Expression> Manifest::conditions() const {
+  std::vector<Expression> all = requirement.conjuncts();
+  std::set<std::string> opened;
+  for (std::size_t i = 0; i < all.size();) {
+    const auto definition = definitions.find(all[i].text());
+    if (definition == definitions.end()) {
+      ++i;
+      continue;
+    }
+    all.erase(all.begin() + i);
+    if (!opened.insert(definition->first).second) continue;
+    const std::vector<Expression> inner = definition->second.conjuncts();
+    all.insert(all.begin() + i, inner.begin(), inner.end());
+  }
+  return all;
+}
+
+std::set<Axis> Manifest::strides_in(const Expression& expression) const {
+  std::set<Axis> axes;
+  for (const Expression* reached : expand(expression)) {
+    for (const std::string& name : reached->names()) {
+      if (strides_asked.contains(name)) axes.insert(strides_asked.at(name));
+    }
+  }
+  return axes;
+}
+
+const Operand* Manifest::find_operand(std::string_view name) const {
+  const Operand* input = op->find_input(name);
+  return input != nullptr || scratch.contains(name) ? input : op->find_output(name);
+}
+
+const Operand* Manifest::typed_by(std::string_view name) const {
+  constexpr std::string_view ending = "_type";
+  if (!name.ends_with(ending) || definitions.contains(name)) return nullptr;
+  if (op->has_dimension(name) || op->find_attribute(name) != nullptr) return nullptr;
+  return find_operand(name.substr(0, name.size() - ending.size()));
+}
+
+std::string Manifest::setting_behind(const std::string& name) const {
+  const Operand* tensor = name == "O" && !op->outputs.empty() ? &op->main_output() : typed_by(name);
+  const auto* named = tensor != nullptr ? std::get_if<NamedBy>(&tensor->type) : nullptr;
+  return named != nullptr ? named->attribute : name;
 }
 
 std::vector<Manifest> read_manifests(const fs::path& file, const ReadJson& read_json,

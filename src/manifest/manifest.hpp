@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -72,6 +73,14 @@ struct NamedTensor {
   std::string starts_as;  // Of an output: "poison", "zeros", or a given tensor's name.
 };
 
+// Of the shape that a tensor is declared with.
+struct Axis {
+  std::string tensor;
+  std::size_t number = 0;
+
+  friend auto operator<=>(const Axis&, const Axis&) = default;
+};
+
 // How one op's cases become kernel launches. docs/kernels.md describes the file.
 struct Manifest {
   const Op* op = nullptr;
@@ -81,7 +90,9 @@ struct Manifest {
   std::vector<DType> source_dtypes = {DType::f32};
   // Tensors that the kernel holds in a wider dtype than the op gives them.
   std::map<std::string, DType, std::less<>> tensor_dtypes;
+  std::map<std::string, bool, std::less<>> packed;  // Where it overrides the default.
   bool offset_pointers = false;
+  std::map<std::string, Axis, std::less<>> strides_asked;  // By name: "stride(x, 0)".
   Expression requirement{"true"};
   // Attributes and optional inputs that it never names. The kernel cannot learn of those, so they
   // keep their defaults.
@@ -91,12 +102,23 @@ struct Manifest {
   Source source;
   std::map<std::string, Expression, std::less<>> definitions;
   std::map<std::string, Scratch, std::less<>> scratch;
-  std::string out_starts_as = "poison";  // Or "zeros", or an input's name.
+  // By output: "poison", which is the default, "zeros", or an input's name.
+  std::map<std::string, std::string, std::less<>> output_starts;
   std::vector<Step> steps;
   std::map<std::string, NamedTensor, std::less<>> tensors;  // Empty where it has an op.
 
   // The expression and every definition that it reaches.
   std::vector<const Expression*> expand(const Expression& expression) const;
+  // The operands of the chain of && in `requires`, and in the definitions that are such operands.
+  std::vector<Expression> conditions() const;
+  std::set<Axis> strides_in(const Expression& expression) const;
+
+  // One of the op's inputs or outputs.
+  const Operand* find_operand(std::string_view name) const;
+  // x for the name "x_type".
+  const Operand* typed_by(std::string_view name) const;
+  // For O or x_type, the attribute that names that type, if one does. Otherwise the name itself.
+  std::string setting_behind(const std::string& name) const;
 };
 
 using ReadJson = std::function<JsonInput(const std::filesystem::path&)>;

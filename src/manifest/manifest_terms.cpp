@@ -49,7 +49,7 @@ void TermReader::declare(const std::string& name, const JsonInput& place) {
     place.fail("a name is made of letters, digits and _, and does not start with a digit");
   }
   std::vector<std::string> taken = Scope::given_names(*manifest_->op);
-  taken.insert(taken.end(), {"out", "null", "true", "false"});
+  taken.insert(taken.end(), {"null", "true", "false"});
   if (std::ranges::count(taken, name) > 0 || !declared_.insert(name).second) {
     place.fail(fmt::format("the name '{}' is taken", name));
   }
@@ -120,6 +120,14 @@ bool TermReader::depends_on_dtype() const {
 
 void TermReader::check_expressions() const {
   for (const Use& use : uses_) use.place.locate([&] { check_names(use.expression); });
+  for (const Use& use : uses_) {
+    // A stride follows from a shape, so no shape may follow from a stride.
+    for (const auto& [name, tensor] : manifest_->tensors) {
+      const auto is_this = [&](const Expression& extent) { return extent.text() == use.expression.text(); };
+      if (std::ranges::any_of(tensor.shape, is_this) && !manifest_->strides_in(use.expression).empty())
+        use.place.fail("a shape cannot use stride()");
+    }
+  }
 
   const Case typical(*manifest_->op, manifest_->dtypes.front(), "");
   const Scope scope(*manifest_, typical, 0);
@@ -148,14 +156,15 @@ Field TermReader::field(const JsonInput& input) {
 
   Pointer pointer{trimmed(text.substr(0, mark))};
   if (mark != std::string::npos) pointer.offset = parse(text.substr(mark + 1), input, true);
-  const Operand* tensor = manifest_->op->find_input(pointer.buffer);
+  const Operand* tensor = manifest_->find_operand(pointer.buffer);
   pointer.holds_indices = tensor != nullptr && tensor->has_role(Role::index);
+  pointed_to_.insert(pointer.buffer);
   std::vector<std::string> known = buffer_names();
   if (std::ranges::count(known, pointer.buffer) > 0) return pointer;
 
   if (!std::holds_alternative<std::string>(parse_value(text)) ||
       std::ranges::count(Scope::given_names(*manifest_->op), text) > 0 ||
-      manifest_->definitions.contains(text)) {
+      manifest_->definitions.contains(text) || text.starts_with("stride(")) {
     input.fail(fmt::format("a number needs its type, as in 'i32:{0}' or 'f32:{0}'", text));
   }
   for (const auto& [name, fields] : structs_) known.push_back(name);
@@ -165,17 +174,48 @@ Field TermReader::field(const JsonInput& input) {
 std::vector<std::string> TermReader::buffer_names() const {
   const auto declared = std::views::keys(manifest_->tensors);
   std::vector<std::string> names(declared.begin(), declared.end());
-  if (names.empty()) names.emplace_back("out");
+  for (const Operand& output : manifest_->op->outputs) names.push_back(output.name);
   for (const Operand& input : manifest_->op->inputs) names.push_back(input.name);
   for (const auto& [name, scratch] : manifest_->scratch) names.push_back(name);
   names.emplace_back("null");
   return names;
 }
 
+std::map<std::string, Axis, std::less<>> TermReader::strides() const {
+  std::map<std::string, Axis, std::less<>> all;
+  for (const Use& use : uses_) {
+    for (const std::string& name : use.expression.names()) {
+      if (name.starts_with("stride(")) all[name] = use.place.locate([&] { return axis_in(name); });
+    }
+  }
+  return all;
+}
+
+Axis TermReader::axis_in(const std::string& stride) const {
+  const std::size_t open = stride.find('(') + 1;
+  const std::vector<std::string> parts = split(stride.substr(open, stride.size() - open - 1), ',');
+  const std::string& tensor = parts.at(0);
+  const Operand* operand = manifest_->find_operand(tensor);
+  const auto given = manifest_->tensors.find(tensor);
+  if (manifest_->scratch.contains(tensor)) throw InputError(stride + ": scratch has no strides");
+  if (operand == nullptr && given == manifest_->tensors.end())
+    throw InputError(unknown_name("tensor", tensor, buffer_names()));
+  if (operand != nullptr && !pointed_to_.contains(tensor)) {
+    throw InputError(fmt::format(
+        "{}: no launch is given '{}', so ask for the stride of the tensor that is given", stride, tensor));
+  }
+  const auto rank = static_cast<std::int64_t>(operand != nullptr ? operand->shape.size() : given->second.shape.size());
+  const std::int64_t number = to_integer(parse_value(parts.at(1)));
+  if (number < -rank || number >= rank)
+    throw InputError(fmt::format("{}: '{}' has {}", stride, tensor, counted(rank, "dimension")));
+  return {tensor, static_cast<std::size_t>((number + rank) % rank)};
+}
+
 void TermReader::check_names(const Expression& expression) const {
   std::vector<std::string> known = Scope::given_names(*manifest_->op);
   for (const auto& [name, definition] : manifest_->definitions) known.push_back(name);
   for (const std::string& name : expression.names()) {
+    if (manifest_->strides_asked.contains(name) || manifest_->typed_by(name) != nullptr) continue;
     if (std::ranges::count(known, name) == 0) throw InputError(unknown_name("name", name, known));
     const auto definition = manifest_->definitions.find(name);
     if (definition == manifest_->definitions.end()) continue;

@@ -30,6 +30,10 @@ class TermReader {
   // Nothing for T.
   std::optional<DType> type(const std::string& text, const JsonInput& place);
 
+  std::vector<std::string> buffer_names() const;
+  // Once the manifest is whole: each stride() in its expressions.
+  std::map<std::string, Axis, std::less<>> strides() const;
+
   bool mentions(std::string_view name) const;
   bool depends_on_dtype() const;
   // Once the manifest is whole: finds unknown names, cycles, and text that is used as a number.
@@ -44,13 +48,14 @@ class TermReader {
 
   Expression parse(const std::string& text, const JsonInput& place, bool is_number = false);
   Field field(const JsonInput& input);
-  std::vector<std::string> buffer_names() const;
+  Axis axis_in(const std::string& stride) const;
   void check_names(const Expression& expression) const;
 
   const Manifest* manifest_;
   std::set<std::string> declared_;
   std::map<std::string, std::vector<Field>> structs_;
   std::vector<Use> uses_;
+  std::set<std::string> pointed_to_;
   bool has_type_t_ = false;
 };
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "manifest/padding.hpp"
+#include "manifest/tensor_plan.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -12,7 +15,9 @@ Value max_exact_integer(const Scope& scope) {
   return static_cast<std::int64_t>(format_of(scope.recipe().dtype).max_exact_integer());
 }
 
-DType output_dtype(const Case& recipe) { return recipe.dtype_of(recipe.op->main_output()); }
+DType output_dtype(const Case& recipe) {
+  return recipe.op->outputs.empty() ? recipe.dtype : recipe.dtype_of(recipe.op->main_output());
+}
 
 Value allows(const Scope& scope, std::string_view choice) {
   return std::ranges::count(scope.manifest().declared, choice) > 0;
@@ -56,6 +61,13 @@ const Fact* find_fact(std::string_view name) {
 
 }  // namespace
 
+bool is_valid(const Case& recipe) try {
+  recipe.validate();
+  return !recipe.must_be_refused();
+} catch (const InputError&) {
+  return false;
+}
+
 std::vector<std::string> Scope::given_names(const Op& op) {
   std::vector<std::string> names;
   const auto add = [&](const auto& named) {
@@ -71,7 +83,25 @@ std::vector<std::string> Scope::given_names(const Op& op) {
 Scope Scope::in_pass(std::int64_t pass) const {
   Scope inner(*manifest_, *recipe_, arch_);
   inner.pass_ = pass;
+  inner.strides_ = strides();
   return inner;
+}
+
+Scope Scope::with_strides(Strides strides) const {
+  Scope other(*manifest_, *recipe_, arch_);
+  other.strides_ = std::move(strides);
+  return other;
+}
+
+const Strides& Scope::strides() const {
+  if (!strides_) strides_ = choose_strides(*this);
+  return *strides_;
+}
+
+std::int64_t Scope::stride(const Axis& axis) const {
+  const auto padded = strides().find(axis.tensor);
+  if (padded != strides().end()) return padded->second[axis.number];
+  return dense_strides(declared_extents(*this, axis.tensor))[axis.number];
 }
 
 std::optional<Value> Scope::lookup(std::string_view name) const {
@@ -86,8 +116,11 @@ std::optional<Value> Scope::lookup(std::string_view name) const {
     return defined_[found->first] = evaluate(found->second);
   }
   if (std::optional<Value> value = recipe_->kernel_value(name)) return value;
-  const Fact* fact = find_fact(name);
-  return fact != nullptr ? std::optional(fact->value(*this)) : std::nullopt;
+  if (const Fact* fact = find_fact(name)) return fact->value(*this);
+  if (const Operand* tensor = manifest_->typed_by(name)) return cuda_type(buffer_dtype(*this, tensor->name));
+  const auto asked = manifest_->strides_asked.find(name);
+  if (asked == manifest_->strides_asked.end()) return std::nullopt;
+  return stride(asked->second);
 }
 
 Value Scope::evaluate(const Expression& expression) const {
@@ -96,6 +129,12 @@ Value Scope::evaluate(const Expression& expression) const {
 
 bool Scope::holds(const Expression& expression) const {
   return expression.holds([this](std::string_view name) { return lookup(name); });
+}
+
+bool Scope::meets(const Expression& condition) const try {
+  return holds(condition);
+} catch (const ArithmeticError&) {
+  return false;
 }
 
 Outcomes Scope::outcomes(const Expression& expression) const {
@@ -113,7 +152,7 @@ Outcomes Scope::outcomes_of(std::string_view name) const {
   if (const Attribute* attribute = recipe_->op->find_attribute(name)) {
     if (attribute->kind == Attribute::Kind::flag) return std::set<Value>{false, true};
     if (attribute->kind != Attribute::Kind::choice) return std::nullopt;
-  } else if (find_fact(name) == nullptr || name == "pass" || name == "pattern") {
+  } else if ((find_fact(name) == nullptr && manifest_->typed_by(name) == nullptr) || name == "pass" || name == "pattern") {
     return std::nullopt;
   }
   return std::set<Value>{*lookup(name)};

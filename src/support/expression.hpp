@@ -36,6 +36,7 @@ struct ArithmeticError : InputError {
 // in either kind of quotes, and compares with == and != only, as does null.
 // Functions: cdiv, min, max, bit_width and bit_ceil (as in <bit>), and has(name), which is false
 // where the name's value is null, unless the lookup itself answers for "has(name)".
+// stride(x, 0) is a name, which the lookup gets in just that spelling.
 // Parsing and evaluating throw InputError.
 class Expression {
  public:

@@ -123,7 +123,23 @@ class Parser {
     if (word == "true" || word == "false" || word == "null") {
       return make(begin, literal, {}, parse_value(word));
     }
-    return accept("(") ? call(begin, word) : make(begin, name, {}, word);
+    if (!accept("(")) return make(begin, name, {}, word);
+    return word == "stride" ? stride(begin) : call(begin, word);
+  }
+
+  // It becomes one name, in one spelling, for the lookup to answer.
+  NodePointer stride(std::size_t begin) {
+    const NodePointer tensor = unary();
+    if (tensor->operation != name) fail("stride() takes a tensor's name");
+    expect(",");
+    const std::string_view sign = accept("-") ? "-" : "";
+    const NodePointer axis = unary();
+    if (axis->operation != literal || !std::holds_alternative<std::int64_t>(axis->constant))
+      fail("stride() takes an axis as a plain integer");
+    expect(")");
+    return make(
+        begin, name, {},
+        fmt::format("stride({}, {}{})", to_text(tensor->constant), sign, to_text(axis->constant)));
   }
 
   Value number() {

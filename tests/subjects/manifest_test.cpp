@@ -4,6 +4,7 @@
 
 #include "manifest/entry_list.hpp"
 #include "manifest/launch_plan.hpp"
+#include "manifest/tensor_plan.hpp"
 #include "subjects/manifest_text.hpp"
 
 namespace halfcheck {
@@ -135,7 +136,7 @@ TEST(LaunchPlan, FollowsConditionsRepeatsAndImports) {
     entries.push_back(planned.launch.entry);
   EXPECT_THAT(entries, ElementsAre("a0", "b0", "a1", "b2", "end"));
   const auto scratch = plan_scratch(Scope(manifest, Case::parse("sigmoid/f16/normal/n=5"), 90));
-  EXPECT_EQ(scratch.at("s").type.byte_count(), 12);
+  EXPECT_EQ(scratch.at("s").layout.type.byte_count(), 12);
 }
 
 TEST(EntryList, HoldsEachKernelThatACaseCanNeedAndNoOther) {

@@ -37,6 +37,7 @@ inline DeviceAddress address_in(const Warp& warp, const Access& access, unsigned
 inline Region region_for(Warp& warp, const Access& access, DeviceAddress address) {
   const Grid& grid = warp.block().grid;
   Region region = grid.memory.region_near(address);
+  region.note(access.intent == Intent::write ? LastUse::write : LastUse::read);
   if (same_slot(address, shared_window)) region = warp.block().shared;
   if (same_slot(address, local_window))
     region = {local_window, grid.program.local_bytes, warp.local_memory(), Space::local};

@@ -30,7 +30,12 @@ void run_atomic(const Instruction& instruction, Warp& warp) {
   Block& block = warp.block();
   Row<std::byte*> places;
   locate_lanes(instruction, warp, access, places);
-  if (instruction.mode != 0) warp.note_poll(address_in(warp, access, first_lane(warp.active)));
+  if (instruction.mode != 0) {
+    const DeviceAddress first = address_in(warp, access, first_lane(warp.active));
+    warp.note_poll(first);
+    // A counter that hands out tickets is read, as a sum of floats is not.
+    block.grid.memory.region_near(first).note(LastUse::read);
+  }
   for (const unsigned lane : Lanes{warp.active}) {
     const bool is_shared = same_slot(address_in(warp, access, lane), shared_window);
     for (unsigned i = 0; i < count; ++i) {

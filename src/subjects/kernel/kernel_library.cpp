@@ -11,36 +11,14 @@
 #include "manifest/entry_list.hpp"
 #include "manifest/fit.hpp"
 #include "manifest/launch_plan.hpp"
+#include "manifest/tensor_plan.hpp"
+#include "subjects/kernel/case_buffers.hpp"
 #include "subjects/kernel/sparse_buffers.hpp"
 #include "support/memory_limit.hpp"
 #include "toolchain/host_variables.hpp"
 
 namespace halfcheck {
 namespace {
-
-void add_scratch(GuardedBuffers& buffers, Session& session, const Scope& scope,
-                 const Tensors& inputs) {
-  for (const auto& [name, planned] : plan_scratch(scope)) {
-    if (const auto shortfall = memory_shortfall(static_cast<double>(planned.type.byte_count())))
-      throw InputError(fmt::format("the scratch buffer '{}' {}", name, *shortfall));
-    buffers.add_scratch(name, planned.type.byte_count(), planned.bits == 0U);
-    Tensor start;
-    if (planned.bits.value_or(0) != 0) {
-      start = Tensor(planned.type);
-      for (std::int64_t i = 0; i < start.size(); ++i) start.set_bits(i, planned.bits.value_or(0));
-    }
-    const auto* input = std::get_if<std::string>(&scope.manifest().scratch.at(name).starts_as);
-    if (input != nullptr && inputs.contains(*input)) {
-      start = converted(inputs.at(*input), planned.type.dtype);
-      if (start.size() > planned.type.element_count()) {
-        throw InputError(
-            fmt::format("the scratch buffer '{}' is {}, too small to start as '{}', which is {}",
-                        name, to_text(planned.type), *input, to_text(start.type())));
-      }
-    }
-    if (start.size() > 0) session.write(buffers.address(name), start.bytes());
-  }
-}
 
 // PTX has one type for all pointers, but a kernel that reads f16 as float computes nonsense.
 void check_tensor_widths(const Scope& scope, const KernelCall& call, const std::string& entry,
@@ -50,13 +28,19 @@ void check_tensor_widths(const Scope& scope, const KernelCall& call, const std::
     const Argument& argument = call.arguments[i];
     const auto* pointer = std::get_if<Pointer>(&argument.fields.front());
     const KernelCode::Parameter& parameter = code.parameters(entry)[i];
-    const std::optional<DType> read_as = parameter.float_pointee();
+    const std::optional<DType> read_as = parameter.pointee();
     if (argument.is_struct || pointer == nullptr || !read_as || pointer->buffer == "null" ||
         scope.manifest().scratch.contains(pointer->buffer)) {
       continue;
     }
     const DType held = buffer_dtype(scope, pointer->buffer);
-    if (size_of(held) >= size_of(*read_as)) continue;
+    if (is_integer(*read_as)) {
+      // Narrower integers are often moved as words.
+      if (!is_integer(held) || size_of(held) < 4 || size_of(held) == size_of(*read_as)) continue;
+      throw InputError(fmt::format("{}: args[{}] is '{}', in {}, but {} takes {} there", call.place, i,
+                                   argument.text, name_of(held), entry, parameter.declared));
+    }
+    if (size_of(held) >= size_of(*read_as) || !is_float(held)) continue;
     throw InputError(fmt::format(
         R"({}: args[{}] is '{}', in {}, but {} takes {} there; change 'dtypes', or add "tensor_dtypes": {{"{}": "{}"}})",
         call.place, i, argument.text, name_of(held), entry, parameter.declared, pointer->buffer,
@@ -77,30 +61,10 @@ void launch_as(const std::string& symbol, Session& session, const Module& module
   }
 }
 
-void add_output(GuardedBuffers& buffers, const std::string& name, const TensorType& type,
-                const std::string& start, const Tensors& given) {
-  if (start == "poison") {
-    buffers.add_poisoned_output(name, type);
-    return;
-  }
-  const Tensor initial = start == "zeros" ? Tensor(type) : given.at(start);
-  if (initial.type() != type) {
-    throw InputError(fmt::format("the output '{}' is {}, but it starts as '{}', which is {}", name,
-                                 to_text(type), start, to_text(initial.type())));
-  }
-  buffers.add_output(name, initial);
-}
-
-void check_start_of_out(const Scope& scope) {
-  const Case& recipe = scope.recipe();
-  const Operand* input = recipe.op->find_input(scope.manifest().out_starts_as);
-  if (input == nullptr || !recipe.has(input->name)) return;
-  const TensorType out{buffer_dtype(scope, "out"), recipe.output_type().shape};
-  const TensorType start{buffer_dtype(scope, input->name), recipe.type_of(*input).shape};
-  if (start == out) return;
-  throw Unsupported(fmt::format(
-      "'out' is {}, and cannot start as '{}', which is {}{}", to_text(out), input->name,
-      to_text(start), start.shape == out.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
+// In the op's own dtypes, where the kernel holds them in wider ones.
+Tensors as_results(Tensors outputs, const Case& recipe) {
+  for (auto& [name, tensor] : outputs) tensor = converted(tensor, recipe.dtype_of(recipe.op->output(name)));
+  return outputs;
 }
 
 std::set<std::string> entries_of(const Scope& scope) {
@@ -138,9 +102,42 @@ Case KernelLibrary::fit(const Case& wanted) const {
   return nearest_case(manifest_for(*wanted.op), wanted, arch_);
 }
 
+bool KernelLibrary::takes_strides(const Op& op) const {
+  const Manifest* manifest = find_manifest(op);
+  return manifest != nullptr && !manifest->strides_asked.empty();
+}
+
 Tensors KernelLibrary::run(const Problem& problem, std::uint64_t schedule_seed) {
-  return {{"out", converted(solve(problem, schedule_seed, std::nullopt).outputs.at("out"),
-                            problem.output_type().dtype)}};
+  const Finished finished = solve(problem, schedule_seed, std::nullopt);
+  if (is_emulated_) {
+    scratch_uses_.note(manifest_for(*problem.op), finished);
+  } else {
+    keep_if_best_sample(problem);
+  }
+  return as_results(finished.outputs, problem);
+}
+
+std::vector<std::string> KernelLibrary::unjudged_scratch(const Op& op) {
+  std::unique_lock lock(loading_);
+  const auto sample = samples_.extract(&op);
+  lock.unlock();
+  try {
+    if (sample) scratch_uses_.note(manifest_for(op), solve(sample.mapped(), 0, Inspection{}));
+  } catch (const CannotRun&) {
+    return {};
+  } catch (const KernelFault&) {
+    return {};  // The GPU's verdicts stand.
+  }
+  return scratch_uses_.unjudged(op);
+}
+
+void KernelLibrary::keep_if_best_sample(const Problem& problem) {
+  constexpr double most_bytes = 1 << 18;
+  if (manifest_for(*problem.op).scratch.empty() || problem.byte_count() > most_bytes) return;
+  const auto rank = [](const Case& recipe) { return std::pair(recipe.byte_count(), recipe.id()); };
+  const std::scoped_lock lock(loading_);
+  Problem& kept = samples_.try_emplace(problem.op, problem).first->second;
+  if (rank(problem) > rank(kept)) kept = problem;
 }
 
 std::optional<Coverage> KernelLibrary::coverage() const {
@@ -169,13 +166,8 @@ Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed
                              std::uint64_t steps) {
   const auto finished = std::make_shared<Finished>(
       solve(problem, schedule_seed, Inspection{.watches_all = true, .traced_steps = steps}));
-  const Tensor& out = finished->outputs.at("out");
-  return {Tensors{{"out", converted(out, problem.output_type().dtype)}},
-          [finished, bytes = size_of(out.dtype()), count = out.size()](std::string_view output,
-                                                                       auto element) {
-            return finished->inspected()->provenance(
-                finished->buffers.address(output) + element.value_or(0) * bytes, bytes,
-                element ? 1 : count);
+  return {as_results(finished->outputs, problem), [finished](std::string_view output, auto element) {
+            return finished->provenance(output, element);
           }};
 }
 
@@ -185,7 +177,6 @@ PartialOutput KernelLibrary::run_in_part(const PeriodicProblem& problem,
   if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_))
     throw Unsupported(*reason);
   const Scope scope(manifest, problem, arch_);
-  check_start_of_out(scope);
   const auto code = code_for(scope);
   const std::unique_ptr<Session> session = emulator().open(schedule_seed);
   const std::size_t launches = plan_launches(scope, [](std::string_view) { return 0; }).size();
@@ -211,22 +202,7 @@ Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_see
     if (op.must_refuse && op.must_refuse(problem)) throw Refusal(*reason);
     throw Unsupported(*reason);
   }
-  const Scope scope(manifest, problem, arch_);
-  Tensors inputs;
-  for (const auto& [name, input] : problem.inputs) {
-    inputs[name] =
-        manifest.tensor_dtypes.contains(name) ? converted(input, buffer_dtype(scope, name)) : input;
-  }
-  const TensorType out{buffer_dtype(scope, "out"), problem.output_type().shape};
-  check_start_of_out(scope);
-  const auto lay_out = [&](Session& session) {
-    if (is_recorded) dynamic_cast<TimedSession&>(session).record();
-    GuardedBuffers buffers(session, problem.offset_pointers);
-    for (const auto& [name, input] : inputs) buffers.add_input(name, input);
-    add_output(buffers, "out", out, manifest.out_starts_as, inputs);
-    return buffers;
-  };
-  return launch_checked(scope, inputs, schedule_seed, lay_out, inspection);
+  return launch_checked({manifest, problem, arch_}, problem.inputs, schedule_seed, inspection, is_recorded);
 }
 
 Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
@@ -236,37 +212,19 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
   if (!scope.holds(manifest.requirement)) {
     throw Unsupported("the kernel requires " + manifest.requirement.text());
   }
-  std::set<std::string, std::less<>> passed;
-  plan_launches(scope, [&](std::string_view name) {
-    passed.emplace(name);
-    return 0;
-  });
   double bytes = 0;
-  for (const auto& [name, tensor] : manifest.tensors) {
-    if (tensor.is_output || passed.contains(name))
-      bytes += static_cast<double>(plan_tensor(scope, tensor).byte_count());
-  }
+  for (const PlannedTensor& tensor : plan_tensors(scope))
+    bytes += static_cast<double>(tensor.layout.type.byte_count());
   if (const auto shortfall = memory_shortfall(copies_of_a_tensor * bytes))
     throw Unsupported("the launch " + *shortfall);
-  const auto lay_out = [&](Session& session) {
-    GuardedBuffers buffers(session);
-    for (const auto& [name, tensor] : manifest.tensors) {
-      if (tensor.is_output) {
-        add_output(buffers, name, plan_tensor(scope, tensor), tensor.starts_as, given);
-      } else if (passed.contains(name)) {
-        buffers.add_input(name, given.at(name));
-      }
-    }
-    return buffers;
-  };
-  return launch_checked(scope, given, schedule_seed, lay_out).outputs;
+  return launch_checked(scope, given, schedule_seed).outputs;
 }
 
 Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs,
-                                       std::uint64_t schedule_seed, const LayOut& lay_out,
-                                       const std::optional<Inspection>& inspection) {
+                                       std::uint64_t schedule_seed,
+                                       const std::optional<Inspection>& inspection, bool is_recorded) {
   const auto run_with = [&](const std::optional<Inspection>& wanted) {
-    return launch(scope, inputs, schedule_seed, lay_out, wanted);
+    return launch(scope, inputs, schedule_seed, wanted, is_recorded);
   };
   try {
     Finished finished = run_with(inspection);
@@ -287,13 +245,16 @@ Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs
 }
 
 Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
-                               std::uint64_t schedule_seed, const LayOut& lay_out,
-                               const std::optional<Inspection>& inspection) {
+                               std::uint64_t schedule_seed,
+                               const std::optional<Inspection>& inspection, bool is_recorded) {
   const auto code = code_for(scope);
   std::unique_ptr<Session> session = (inspection ? emulator() : *device_).open(schedule_seed);
   if (inspection) dynamic_cast<InspectedSession&>(*session).inspect(*inspection);
-  GuardedBuffers buffers = lay_out(*session);
-  add_scratch(buffers, *session, scope, inputs);
+  if (is_recorded) dynamic_cast<TimedSession&>(*session).record();
+  GuardedBuffers buffers = lay_out(*session, scope, inputs);
+  if (auto* inspected = dynamic_cast<InspectedSession*>(session.get())) {
+    for (const auto& [name, scratch] : scope.manifest().scratch) inspected->follow(buffers.address(name));
+  }
   launch_all(
       scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
       inspection.has_value());

@@ -14,6 +14,7 @@
 #include "manifest/scope.hpp"
 #include "ops/case.hpp"
 #include "subjects/guarded_buffers.hpp"
+#include "subjects/kernel/scratch_uses.hpp"
 #include "subjects/kernel/unwritten_reads.hpp"
 #include "subjects/partly_runnable.hpp"
 #include "subjects/replay.hpp"
@@ -35,7 +36,9 @@ class KernelLibrary {
   // As in Subject.
   std::vector<DType> dtypes(const Op& op) const;
   Case fit(const Case& wanted) const;
+  bool takes_strides(const Op& op) const;
   Tensors run(const Problem& problem, std::uint64_t schedule_seed);
+  std::vector<std::string> unjudged_scratch(const Op& op);
   std::optional<Coverage> coverage() const;
 
   // As in Replayable.
@@ -57,22 +60,21 @@ class KernelLibrary {
     KernelImage for_replay;  // On a GPU.
     mutable std::shared_ptr<const Module> emulated;
   };
-  using LayOut = std::function<GuardedBuffers(Session&)>;
 
   const Manifest* find_manifest(const Op& op) const;
   const Manifest& manifest_for(const Op& op) const;
   // Lays out the tensors, once the code is ready, and runs the manifest's launches on them.
   // With an inspection, it does so on the emulator.
   Finished launch(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
-                  const LayOut& lay_out, const std::optional<Inspection>& inspection);
+                  const std::optional<Inspection>& inspection, bool is_recorded);
   std::map<std::string, const Loaded*> code_for(const Scope& scope);
   void launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
                   Session& session, const AddressOf& address_of, bool is_inspected);
   Finished launch_checked(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
-                          const LayOut& lay_out,
-                          const std::optional<Inspection>& inspection = std::nullopt);
+const std::optional<Inspection>& inspection = std::nullopt, bool is_recorded = false);
   Finished solve(const Problem& problem, std::uint64_t schedule_seed,
                  const std::optional<Inspection>& inspection, bool is_recorded = false);
+  void keep_if_best_sample(const Problem& problem);
   Device& emulator();
   const Module& emulated(const Loaded& loaded);
   const Loaded& load(const std::set<std::string>& entries);
@@ -86,6 +88,9 @@ class KernelLibrary {
   mutable std::mutex loading_;
   std::list<Loaded> loaded_;
   std::map<std::pair<const Manifest*, DType>, std::set<std::string>> launched_;  // Entries.
+  ScratchUses scratch_uses_;
+  // A GPU does not tell what was read, so there the largest small case is emulated too.
+  std::map<const Op*, Problem> samples_;
 };
 
 // The library of a user's source. Throws InputError if `file`'s manifests name none that exists.

@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "emulator/partial/partial_run.hpp"
-#include "manifest/launch_plan.hpp"
+#include "manifest/tensor_plan.hpp"
 #include "subjects/guarded_buffers.hpp"
+#include "tensor/packing.hpp"
 
 namespace halfcheck {
 namespace {
@@ -17,31 +18,60 @@ RepeatedTensor in_dtype(const RepeatedTensor& tensor, DType dtype) {
 
 // Whether another buffer starts as this input, so that the kernel may read it there.
 bool is_copied(const Manifest& manifest, const std::string& input) {
-  return manifest.out_starts_as == input ||
+  return std::ranges::any_of(manifest.output_starts, [&](const auto& start) { return start.second == input; }) ||
          std::ranges::any_of(manifest.scratch, [&](const auto& scratch) {
            const auto* start = std::get_if<std::string>(&scratch.second.starts_as);
            return start != nullptr && *start == input;
          });
 }
 
+RepeatedTensor start_of(const PlannedTensor& tensor, const PeriodicProblem& problem) {
+  const TensorType& type = tensor.layout.type;
+  const auto input = problem.inputs.find(tensor.starts_as);
+  if (input != problem.inputs.end()) return in_dtype(input->second, type.dtype);
+  const bool is_poisoned = tensor.starts_as == "poison";
+  return RepeatedTensor::constant(type, is_poisoned ? Tensor::poisoned({type.dtype, {}}).bits(0) : 0);
+}
+
+// The whole elements among some bytes of a buffer.
+OutputPart part_in(const Layout& layout, std::size_t offset, std::span<const std::byte> bytes) {
+  const DType dtype = layout.type.dtype;
+  if (layout.is_packed) {
+    const auto first = static_cast<std::int64_t>(2 * offset);
+    const std::int64_t count = std::min(2 * std::ssize(bytes), layout.position_count() - first);
+    return {first, unpack(bytes, {dtype, {count}})};
+  }
+  const std::size_t size = size_of(dtype);
+  const auto first = static_cast<std::int64_t>((offset + size - 1) / size);
+  const auto end = static_cast<std::int64_t>((offset + bytes.size()) / size);
+  Tensor values({dtype, {std::max<std::int64_t>(end - first, 0)}});
+  if (end > first) std::copy_n(&bytes[first * size - offset], values.bytes().size(), values.bytes().begin());
+  return {first, values};
+}
+
 }  // namespace
 
 SparseBuffers::SparseBuffers(emulator::PartialRun& run, const Scope& scope,
                              const PeriodicProblem& problem)
-    : run_(&run), held_dtype_(buffer_dtype(scope, "out")), dtype_(problem.output_type().dtype) {
-  for (const auto& [name, input] : problem.inputs)
-    add(name, in_dtype(input, buffer_dtype(scope, name)), problem.offset_pointers,
-        /*is_input=*/true);
-  const auto start = problem.inputs.find(scope.manifest().out_starts_as);
-  const std::uint64_t bits =
-      scope.manifest().out_starts_as == "poison" ? Tensor::poisoned({held_dtype_, {1}}).bits(0) : 0;
-  add("out",
-      start != problem.inputs.end()
-          ? in_dtype(start->second, held_dtype_)
-          : RepeatedTensor::constant({held_dtype_, problem.output_type().shape}, bits),
-      problem.offset_pointers, /*is_input=*/false);
+    : run_(&run) {
+  if (!scope.strides().empty()) throw Unsupported("a case that runs in part cannot be padded");
+  for (const PlannedTensor& tensor : plan_tensors(scope)) {
+    const RepeatedTensor start = start_of(tensor, problem);
+    add(tensor.name, tensor.layout, [start](std::int64_t first, auto bytes) { start.read(first, bytes); },
+        problem.offset_pointers, !tensor.is_output);
+    const Operand& operand = *scope.manifest().find_operand(tensor.name);
+    if (tensor.is_output) outputs_.push_back({tensor.name, tensor.layout, problem.dtype_of(operand)});
+    if (is_copied(scope.manifest(), tensor.name)) continue;
+    // The answer depends on the last repeat of each tile, as that is where indices point too.
+    const std::size_t last_repeat = tensor.layout.byte_of(
+        tensor.layout.type.element_count() - problem.tile.type_of(operand).element_count());
+    const std::size_t size = size_of(tensor.layout.type.dtype);
+    // An offset may count bytes too.
+    if (last_repeat > signed_offset_limit)
+      far_ends_.push_back({tensor.name, tensor.is_output, static_cast<std::int64_t>(last_repeat / size), size});
+  }
+  std::ranges::stable_partition(far_ends_, &FarEnd::is_output);
   add_scratch(scope, problem);
-  find_far_ends(scope, problem);
 }
 
 DeviceAddress SparseBuffers::address(std::string_view name) const {
@@ -50,75 +80,54 @@ DeviceAddress SparseBuffers::address(std::string_view name) const {
 }
 
 PartialOutput SparseBuffers::output() const {
-  const std::size_t size = size_of(held_dtype_);
-  for (const auto& [tensor, index, element_bytes] : far_ends_) {
-    run_->require_reach(address(tensor),
-                        tensor == "out" ? emulator::Intent::write : emulator::Intent::read, index,
-                        element_bytes);
+  for (const auto& [tensor, is_output, index, element_bytes] : far_ends_) {
+    run_->require_reach(address(tensor), is_output ? emulator::Intent::write : emulator::Intent::read,
+                        index, element_bytes);
   }
   PartialOutput output{
       .blocks = run_->blocks(), .blocks_run = run_->blocks_run(), .obstacle = run_->obstacle()};
-  for (auto& [offset, bytes] : run_->buffer_at(address("out")).known_extents()) {
-    const auto first = static_cast<std::int64_t>((offset + size - 1) / size);
-    const auto end = static_cast<std::int64_t>((offset + bytes.size()) / size);
-    if (end <= first) continue;
-    Tensor values({held_dtype_, {end - first}});
-    std::copy_n(&bytes[first * size - offset], values.bytes().size(), values.bytes().begin());
-    output.parts["out"].push_back({first, converted(values, dtype_)});
-    bytes = {};
+  for (const auto& [name, layout, dtype] : outputs_) {
+    for (auto& [offset, bytes] : run_->buffer_at(address(name)).known_extents()) {
+      const auto [first, values] = part_in(layout, offset, bytes);
+      if (values.size() > 0) output.parts[name].push_back({first, converted(values, dtype)});
+      bytes = {};
+    }
   }
   return output;
 }
 
-// The answer depends on the last repeat of each tile, as that is where indices point too.
-void SparseBuffers::find_far_ends(const Scope& scope, const PeriodicProblem& problem) {
-  const auto add_end = [&](const std::string& name, const TensorType& whole,
-                           const TensorType& tile) {
-    const std::int64_t last_repeat = whole.element_count() - tile.element_count();
-    const std::size_t size = size_of(buffer_dtype(scope, name));
-    // An offset may count bytes too.
-    if (last_repeat * static_cast<std::int64_t>(size) > signed_offset_limit)
-      far_ends_.push_back({name, last_repeat, size});
-  };
-  const Manifest& manifest = scope.manifest();
-  add_end("out", problem.output_type(), problem.tile.output_type());
-  for (const auto& [name, input] : problem.inputs) {
-    if (!is_copied(manifest, name)) add_end(name, input.type(), input.tile().type());
-  }
-}
-
 void SparseBuffers::add_scratch(const Scope& scope, const PeriodicProblem& problem) {
   for (const auto& [name, planned] : plan_scratch(scope)) {
-    const std::size_t size = size_of(planned.type.dtype);
+    const TensorType& type = planned.layout.type;
     const std::uint64_t nan = 0x0001'0001'0001'0001 * std::uint64_t{scratch_fill};
-    const RepeatedTensor rest = RepeatedTensor::constant(planned.type, planned.bits.value_or(nan));
+    const RepeatedTensor rest = RepeatedTensor::constant(type, planned.bits.value_or(nan));
     const auto* input = std::get_if<std::string>(&scope.manifest().scratch.at(name).starts_as);
-    if (input == nullptr || !problem.inputs.contains(*input)) {
-      add(name, rest, /*is_offset=*/false, /*is_input=*/false);
-      continue;
-    }
-    const RepeatedTensor copy = in_dtype(problem.inputs.at(*input), planned.type.dtype);
-    const std::size_t copied = copy.type().byte_count();
-    if (copied > planned.type.byte_count())
+    const bool copies = input != nullptr && problem.inputs.contains(*input);
+    const RepeatedTensor copy = copies ? in_dtype(problem.inputs.at(*input), type.dtype) : RepeatedTensor();
+    const std::int64_t copied = copies ? copy.type().element_count() : 0;
+    if (copied > type.element_count())
       throw Unsupported(
           fmt::format("the scratch buffer '{}' is too small to start as '{}'", name, *input));
-    const auto fill = [=](std::size_t offset, std::span<std::byte> bytes) {
-      const auto first = static_cast<std::int64_t>(offset / size);
+    const auto read = [=, size = size_of(type.dtype)](std::int64_t first, std::span<std::byte> bytes) {
       rest.read(first, bytes);
-      if (offset < copied) copy.read(first, bytes.first(std::min(bytes.size(), copied - offset)));
+      if (first < copied) copy.read(first, bytes.first(std::min(bytes.size(), (copied - first) * size)));
     };
-    addresses_[name] = run_->map({.name = name, .bytes = planned.type.byte_count(), .fill = fill});
+    add(name, planned.layout, read, /*is_offset=*/false, /*is_input=*/false);
   }
 }
 
-void SparseBuffers::add(const std::string& name, const RepeatedTensor& start, bool is_offset,
-                        bool is_input) {
-  const std::size_t size = size_of(start.type().dtype);
+void SparseBuffers::add(const std::string& name, const Layout& layout, const ReadElements& read,
+                        bool is_offset, bool is_input) {
+  const std::size_t size = size_of(layout.type.dtype);
   const auto fill = [=](std::size_t offset, std::span<std::byte> bytes) {
-    start.read(static_cast<std::int64_t>(offset / size), bytes);
+    if (!layout.is_packed) return read(static_cast<std::int64_t>(offset / size), bytes);
+    const auto first = static_cast<std::int64_t>(2 * offset);
+    Tensor codes({layout.type.dtype, {std::min(2 * std::ssize(bytes), layout.position_count() - first)}});
+    read(first, codes.bytes());
+    std::ranges::copy(pack(codes).bytes(), bytes.begin());
   };
   addresses_[name] =
-      run_->map({name, is_offset ? size : 0, start.type().byte_count(), is_input, fill});
+      run_->map({name, is_offset ? size : 0, layout.stored_type().byte_count(), is_input, fill});
 }
 
 }  // namespace halfcheck

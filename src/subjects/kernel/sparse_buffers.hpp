@@ -8,6 +8,7 @@
 #include "emulator/inspection.hpp"
 #include "manifest/scope.hpp"
 #include "subjects/partly_runnable.hpp"
+#include "tensor/layout.hpp"
 
 namespace halfcheck {
 
@@ -26,17 +27,25 @@ class SparseBuffers {
   // An element that a sound kernel must load or store, or else one after it.
   struct FarEnd {
     std::string tensor;
+    bool is_output;
     std::int64_t index;
     std::size_t element_bytes;
   };
 
-  void find_far_ends(const Scope& scope, const PeriodicProblem& problem);
+  struct Output {
+    std::string name;
+    Layout layout;  // As the kernel holds it.
+    DType dtype;    // As the op has it.
+  };
+
+  // Fills bytes with whole elements, as a Tensor holds them, from element `first` on.
+  using ReadElements = std::function<void(std::int64_t first, std::span<std::byte>)>;
+
   void add_scratch(const Scope& scope, const PeriodicProblem& problem);
-  void add(const std::string& name, const RepeatedTensor& start, bool is_offset, bool is_input);
+  void add(const std::string& name, const Layout& layout, const ReadElements& read, bool is_offset, bool is_input);
 
   emulator::PartialRun* run_;
-  DType held_dtype_;  // Of the output, as the kernel holds it.
-  DType dtype_;
+  std::vector<Output> outputs_;
   std::vector<FarEnd> far_ends_;
   std::map<std::string, DeviceAddress, std::less<>> addresses_;
 };

@@ -22,6 +22,7 @@ struct Element {
 
 std::optional<Element> first_difference(const Tensors& these, const Tensors& those) {
   for (const auto& [name, tensor] : these) {
+    if (!those.contains(name)) return Element{name, 0};
     const auto bytes = tensor.bytes();
     const auto differing = std::ranges::mismatch(bytes, those.at(name).bytes()).in1;
     if (differing != bytes.end())
@@ -34,9 +35,7 @@ std::optional<Element> first_difference(const Tensors& these, const Tensors& tho
 std::optional<Site> read_behind(const Element& element, const RunAgain& run_again) {
   try {
     const Finished traced = run_again({.traced_steps = traced_steps});
-    const std::size_t bytes = size_of(traced.outputs.at(element.tensor).dtype());
-    const DeviceAddress address = traced.buffers.address(element.tensor) + element.index * bytes;
-    return traced.inspected()->provenance(address, bytes, 1).unwritten;
+    return traced.provenance(element.tensor, element.index).unwritten;
   } catch (const Unsupported&) {
     return std::nullopt;
   }

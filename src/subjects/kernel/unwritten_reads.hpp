@@ -16,6 +16,11 @@ struct Finished {
 
   // Null on a GPU.
   InspectedSession* inspected() const { return dynamic_cast<InspectedSession*>(session.get()); }
+  // Of one element of an output, or of them all, after traced launches.
+  Provenance provenance(std::string_view output, std::optional<std::int64_t> element) const {
+    const auto [first, bytes, count] = buffers.place_of(output, element);
+    return inspected()->provenance(first, bytes, count);
+  }
 };
 
 // Reading unwritten shared memory is sound if the value is dropped. So where the emulator saw such
