@@ -4,22 +4,29 @@
 
 #include "bounds/contract.hpp"
 #include "bounds/estimate.hpp"
+#include "bounds/vector_exp.hpp"
 
 // The f32 functions that the contract allows, each at the accuracy that CUDA documents for its
 // fastest form. CUDA counts ulps from the rounded result, so each figure gains a half.
 namespace halfcheck {
 
+// A choice with no branch, so that a loop over it vectorises.
+inline Estimate selected(bool takes_first, const Estimate& a, const Estimate& b) {
+  return {takes_first ? a.value : b.value, takes_first ? a.error : b.error,
+          takes_first ? a.drift : b.drift, takes_first ? a.noise : b.noise};
+}
+
 // __expf: 2 + floor(1.173 |x|) ulp. The part that grows comes from rounding the argument, so it
 // stays relative below f32's normal range. There the result may be flushed, and far below it is 0.
 inline Estimate exp(const Estimate& x) {
-  const double value = std::exp(x.value);
-  const double highest = x.error == 0 ? value : std::exp(x.value + x.error);
-  if (highest < formats::f32.min_subnormal() / 4) return {value, highest};
-  Estimate result = computed(value, 2.5, Influence{x, highest});
-  if (!std::isfinite(value) || result.is_unjudged()) return result;
-  result = widened(result, 1.173 * x.largest() * f32_ulp * highest);
-  const bool may_flush = result.smallest() < formats::f32.min_normal() && result.error < value;
-  return may_flush ? widened(result, value - result.error) : result;
+  const double value = vector_exp(x.value);
+  const double highest = vector_exp(x.value + x.error);
+  const double of_argument = 1.173 * x.largest() * f32_ulp * highest;
+  const Estimate plain =
+      widened(computed(value, 2.5, Influence{x, highest}), value < infinity ? of_argument : 0);
+  const double least = plain.smallest();
+  const Estimate result = widened(plain, least < formats::f32.min_normal() ? least : 0);
+  return selected(highest < formats::f32.min_subnormal() / 4, {value, highest}, result);
 }
 
 // ex2.approx: 2 ulp, and exact for an integer. A kernel may instead take exp(x ln 2).
@@ -92,15 +99,21 @@ inline Estimate sqrt(const Estimate& x) {
 // rsqrtf is within 2 ulp. The reciprocal of an approximate root errs by 1 + 2.5.
 inline Estimate rsqrt(const Estimate& x) {
   const double value = 1 / std::sqrt(x.value);
-  if (x.error > 0 && x.smallest() == 0) return unjudged(value);
-  return computed(value, 3.5, Influence{x, 0.5 / (x.smallest() * std::sqrt(x.smallest()))});
+  const double least = x.smallest();
+  return unless_excused(computed(value, 3.5, Influence{x, 0.5 / (least * std::sqrt(least))}),
+                        least == 0 ? x.error : 0);
 }
 
 // tanhf: 2 ulp. tanh.approx: 2^-11 relative.
 inline Estimate tanh(const Estimate& x, const Contract& contract) {
-  const double steepest = x.error == 0 ? 0 : std::pow(std::cosh(x.smallest()), -2);
-  return computed(std::tanh(x.value), contract.tanh_approx ? 0x1p-11 / f32_ulp : 2.5,
-                  Influence{x, steepest});
+  const double size = std::abs(x.value);
+  const double decay = vector_exp(-2 * size);
+  const double by_exp = (1 - decay) / (1 + decay);
+  const double by_series = size - size * size * size / 3;
+  const double least_decay = vector_exp(-2 * x.smallest());
+  const double steepest = 4 * least_decay / ((1 + least_decay) * (1 + least_decay));
+  return computed(std::copysign(size < 0x1p-12 ? by_series : by_exp, x.value),
+                  contract.tanh_approx ? 0x1p-11 / f32_ulp : 2.5, Influence{x, steepest});
 }
 
 // erff: 2 ulp. Its slope is 2 / sqrt(pi) * exp(-x^2).
@@ -112,11 +125,10 @@ inline Estimate erf(const Estimate& x) {
 // 1 / (1 + exp(-x)). Where exp(-x) overflows f32, that formula gives 0.
 inline Estimate sigmoid(const Estimate& x) {
   const Estimate growth = exp(-x);
-  if (!x.is_unjudged() && std::isfinite(x.value) && growth.value > 0x1p126) {
-    const Estimate tail = exp(x);
-    return {tail.value, std::max(tail.error, tail.value)};
-  }
-  return exact(1) / (exact(1) + growth);
+  const Estimate tail = exp(x);
+  const double is_in_tail = x.error < infinity ? growth.value : 0;
+  return selected(is_in_tail > 0x1p126, {tail.value, std::max(tail.error, tail.value)},
+                  exact(1) / (exact(1) + growth));
 }
 
 }  // namespace halfcheck

@@ -27,11 +27,6 @@ void one_by_one(const Operands& in, std::int64_t count, EstimateSpan out, Rule r
 
 double larger(double a, double b) { return a < b ? b : a; }
 
-Estimate selected(bool takes_first, const Estimate& a, const Estimate& b) {
-  return {takes_first ? a.value : b.value, takes_first ? a.error : b.error,
-          takes_first ? a.drift : b.drift, takes_first ? a.noise : b.noise};
-}
-
 // The smaller operand counts only as far as its error reaches past the larger one. The larger one's
 // error is cut off where it reaches below the other, and that is a bias, which it may keep.
 Estimate maximum(const Estimate& a, const Estimate& b) {
@@ -136,31 +131,37 @@ Estimate maybe_flushed(const Estimate& x) {
 // while it is in cache.
 class FusedStream : public Stream {
  public:
-  FusedStream(Engine& engine, NodeId root, Reading& reading, Engine::Access access)
+  // With `tabulated`, it runs over that table's keys in place of the input's elements.
+  FusedStream(Engine& engine, NodeId root, Reading& reading, Engine::Access access,
+              const Lookup* tabulated = nullptr)
       : contract_(engine.contract()), graph_(engine.graph()), reading_(reading) {
-    std::map<NodeId, bool, std::greater<>> is_fused = {{root, true}};
-    for (const auto& [id, fused] : is_fused) {
-      if (!fused) continue;
-      for (const NodeId each : graph_[id].operands)
-        is_fused.emplace(each, engine.is_fused(each, reading));
-    }
-    batches_.reset(new Batch[is_fused.size() - 1]);
-    std::map<NodeId, std::size_t> places;
-    for (auto member = is_fused.rbegin(); member != is_fused.rend(); ++member) {
-      const auto [id, fused] = *member;
-      Member& made = members_.emplace_back(Member{id});
-      if (id != root) made.result = batches_[places.size()].span();
-      places[id] = members_.size() - 1;
-      if (!fused) {
-        made.source = engine.open(id, reading, access);
-        made.is_uniform = graph_[graph_.behind_views(id)].size() == 1;
-        continue;
+    std::map<NodeId, Member, std::greater<>> found;
+    found[root];
+    for (auto& [id, member] : found) {
+      member.id = id;
+      if (tabulated != nullptr && id == tabulated->key) {
+        member.source = tabulated->keys();
+      } else if (id != root && (tabulated != nullptr ? !is_elementwise(graph_[id].kind) : !engine.is_fused(id, reading))) {
+        member.source = engine.open(id, reading, access);
+        member.is_uniform = graph_[graph_.behind_views(id)].size() == 1;
+      } else {
+        if (tabulated == nullptr) member.lookup = engine.lookup(id);
+        if (member.lookup != nullptr) member.table = &engine.table(id);
+        member.is_only_stored = engine.is_only_stored(id, reading);
+        for (const NodeId each : operands_of(member)) found[each];
       }
-      const std::vector<NodeId>& operands = graph_[id].operands;
+    }
+    batches_.reset(new Batch[found.size() - 1]);
+    std::map<NodeId, std::size_t> places;
+    for (auto next = found.rbegin(); next != found.rend(); ++next) {
+      Member& made = members_.emplace_back(std::move(next->second));
+      if (made.id != root) made.result = batches_[places.size()].span();
+      places[made.id] = members_.size() - 1;
+      if (made.source) continue;
+      const std::vector<NodeId> operands = operands_of(made);
       for (std::size_t i = 0; i < made.operands.size(); ++i)
         made.operands[i] = members_[places[operands[std::min(i, operands.size() - 1)]]].result;
-      made.is_only_stored = engine.is_only_stored(id, reading);
-      if (is_sum(graph_[id])) join_terms(made, places);
+      if (is_sum(graph_[made.id])) join_terms(made, places);
     }
   }
 
@@ -178,15 +179,21 @@ class FusedStream : public Stream {
 
  private:
   struct Member {
-    NodeId id;
+    NodeId id = 0;
     StreamPointer source;
     bool is_uniform = false;  // A broadcast scalar, which is read only once.
     std::int64_t filled = 0;
     bool is_only_stored = false;
+    const Lookup* lookup = nullptr;
+    const Field* table = nullptr;
     Operands operands{};  // The last one fills the places left.
     EstimateSpan result{};
     std::vector<EstimateSpan> terms;  // Of the chain of adds that ends here.
   };
+
+  std::vector<NodeId> operands_of(const Member& member) const {
+    return member.lookup != nullptr ? std::vector{member.lookup->key} : graph_[member.id].operands;
+  }
 
   static bool is_sum(const Node& node) {
     return (node.kind == Kind::add || node.kind == Kind::subtract) && node.domain == Domain::real;
@@ -204,6 +211,7 @@ class FusedStream : public Stream {
   void compute(const Member& member, std::int64_t count) {
     const Node& node = graph_[member.id];
     const Operands& in = member.operands;
+    if (member.lookup != nullptr) return member.lookup->read(*member.table, in[0].value, count, member.result);
     if (member.is_only_stored) return leave_to_judge(node, reading_, in[0], count, member.result);
     if (is_step(node.kind))
       return take_step(node, member.id, reading_, in[0], in[1], count, member.result);
@@ -256,11 +264,7 @@ class FusedStream : public Stream {
       case Kind::divide: each(in, count, out, [](X a, X b, X) { return a / b; }); break;
       case Kind::power: one_by_one(in, count, out, [](X a, X b) { return pow(a, b); }); break;
       case Kind::may_round: round(format_of(node.dtype), in, count, out); break;
-      default:
-        one_by_one(in, count, out, [&](X x, X) {
-          const Estimate y = node.function->estimate(x, contract_);
-          return x.is_unjudged() ? unjudged(y.value) : y;
-        });
+      default: node.function->estimate_all(in[0], count, contract_, out);
     }
     if (contract_.flush_to_zero)
       each({out, out, out}, count, out, [](X x, X, X) { return maybe_flushed(x); });
@@ -288,6 +292,18 @@ class FusedStream : public Stream {
 
 StreamPointer open_elementwise(Engine& engine, NodeId id, Reading& reading, Engine::Access access) {
   return std::make_unique<FusedStream>(engine, id, reading, access);
+}
+
+Field tabulate(Engine& engine, NodeId id, const Lookup& lookup) {
+  return collect_field(lookup.size(), engine.contract(), [&](Expectation& expect) {
+    expect.ranges(lookup.size(), 1, 0, [&](std::int64_t first, std::int64_t end, Results& results) {
+      Reading reading;
+      FusedStream stream(engine, id, reading, Engine::Access::in_order, &lookup);
+      results.push_pieces(end - first, [&](std::int64_t done, int count, EstimateSpan out) {
+        stream.read({first + done, count}, out);
+      });
+    });
+  });
 }
 
 }  // namespace halfcheck::formula

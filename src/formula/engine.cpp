@@ -105,7 +105,7 @@ Engine::Engine(const Graph& graph, const Tensors& inputs, const Tensors& results
       inputs_(inputs),
       contract_(contract),
       facts_(graph.nodes.size()),
-      slots_(graph.nodes.size()) {
+      slots_(graph.nodes.size()), tables_(graph.nodes.size()) {
   for (const GraphOutput& output : graph.outputs) {
     feeds_output_.push_back(graph.feeding(output.node));
     only_stored_.push_back(only_stored(graph, output));
@@ -197,6 +197,7 @@ void Engine::find_facts(NodeId id) {
     facts.has_casts = facts.has_casts || operand.has_casts;
     facts.streams += operand.streams;
   }
+  if (is_elementwise(node.kind) && !facts.is_open) facts.lookup = Lookup::of(graph_, id);
   facts.is_exact = has_exact_operands && adds_no_error(node);
   facts.is_open =
       facts.is_open || (is_step(node.kind) && !has_exact_operands) || is_rounded_for_others(id);
@@ -262,6 +263,12 @@ const Field& Engine::held(NodeId id) {
   if (facts_[id].settled_by) return slot.field.emplace(settle(id));
   return slot.field.emplace(collect_field(graph_[id].size(), contract_,
                                           [&](Expectation& expect) { compute(id, expect); }));
+}
+
+const Field& Engine::table(NodeId id) {
+  Slot& slot = tables_[id];
+  const std::scoped_lock lock(slot.lock);
+  return slot.field ? *slot.field : slot.field.emplace(tabulate(*this, id, *lookup(id)));
 }
 
 Field Engine::settle(NodeId step) {

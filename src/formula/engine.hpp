@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "formula/lookup.hpp"
 #include "formula/stream.hpp"
 
 namespace halfcheck::formula {
@@ -37,6 +38,10 @@ class Engine {
   // Whether an elementwise node is computed with its elementwise users, in one loop over batches.
   bool is_fused(NodeId id, const Reading& reading) const;
 
+  // Null for a node that is computed, not looked up.
+  const Lookup* lookup(NodeId id) const { return facts_[id].lookup ? &*facts_[id].lookup : nullptr; }
+  const Field& table(NodeId id);
+
   // Whether a cast does nothing but what storing the output does.
   bool is_only_stored(NodeId id, const Reading& reading) const {
     return reading.output >= 0 && only_stored_[reading.output][id];
@@ -53,6 +58,7 @@ class Engine {
     bool is_open = false;  // Its stream has a step that may have two answers.
     bool has_casts = false;
     bool is_held = false;
+    std::optional<Lookup> lookup;
     double streams = 1;  // At least as many as opening it makes.
     // The first output, if any, that shows this node; and the subject's values, if they are wanted.
     int shown_by = -1;
@@ -86,6 +92,7 @@ class Engine {
   std::vector<std::vector<bool>> feeds_output_;
   std::vector<std::vector<bool>> only_stored_;
   std::vector<Slot> slots_;
+  std::vector<Slot> tables_;
   std::mutex keeping_;
   std::deque<Tensor> kept_;
 };

@@ -13,6 +13,7 @@ std::optional<std::vector<std::int64_t>> destinations(Engine& engine, const Node
 
 // elementwise.cpp
 StreamPointer open_elementwise(Engine& engine, NodeId id, Reading& reading, Engine::Access access);
+Field tabulate(Engine& engine, NodeId id, const Lookup& lookup);
 
 // lines.cpp: softmax, log_softmax and cumsum; and topk.
 StreamPointer open_lines(Engine& engine, NodeId id);

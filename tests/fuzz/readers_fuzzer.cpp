@@ -4,6 +4,9 @@
 #include <fstream>
 #include <random>
 
+#include "formula/evaluation.hpp"
+#include "formula/formula.hpp"
+#include "judge/comparison.hpp"
 #include "manifest/manifest.hpp"
 #include "ops/case_file.hpp"
 #include "report/formats.hpp"
@@ -69,6 +72,26 @@ void try_expression(const std::string& text) {
   expression.evaluate(lookup);
 }
 
+// Whatever its shape, `y` is judged through its sum.
+void try_formula(const std::string& text) {
+  std::vector<std::string> lines = split(text, '\n');
+  lines.insert(lines.end(), {"out = sum(reshape(y, -1), 0)"});
+  const std::vector<double> values = {1, -0.5, 0, 3e38, NAN, -infinity};
+  const Tensors inputs = {{"x", Tensor({DType::bf16, {2, 3}}, values)},
+                          {"i", Tensor({DType::i32, {3}}, std::vector<double>{1, -1, 7})}};
+  const Tensor out({DType::f32, {}});
+  formula::Bindings bindings{DType::bf16, {{"n", std::int64_t{3}}, {"eps", 1e-5}, {"z", {}}}};
+  for (const auto& [name, input] : inputs) bindings.inputs[name] = input.type();
+  bindings.outputs = {{"out", out.type()}};
+  const formula::Graph graph = formula::Formula(lines).graph(bindings);
+  const auto is_large = [](const formula::Node& node) {
+    return node.size() > 4096 || std::ranges::any_of(node.shape, [](auto n) { return n > 4096; });
+  };
+  if (std::ranges::any_of(graph.nodes, is_large)) return;
+  formula::Evaluation evaluation(graph, inputs, {{"out", out}});
+  compare(out, {}, [&](Expectation& expect) { evaluation.describe("out", expect); });
+}
+
 void try_case_id(const std::string& text) {
   const Case recipe = Case::parse(text);
   recipe.byte_count();
@@ -113,6 +136,7 @@ void try_reader(char reader, const std::string& text) {
   if (reader == 's') try_spec(text);
   if (reader == 'm') try_manifest(text);
   if (reader == 'e') try_expression(text);
+  if (reader == 'f') try_formula(text);
   if (reader == 'i') try_case_id(text);
   if (reader == 'w') try_command(text);
   if (reader == 'r') try_report(text);

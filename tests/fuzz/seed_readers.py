@@ -15,6 +15,14 @@ EXPRESSIONS = (
     "cdiv(n, 32) * min(a, bit_ceil(b)) % 7 - m / -1",
     "s == 'sum' && !has(z) ? x * 1e3 : max(bit_width(a), 2) >= 1 || z != null",
 )
+FORMULAS = (
+    "t = cast(x + 1, dtype)\ny = t * rsqrt(var(t, -1) + eps) ** 3 if z is None else x",
+    "s = exp2(floor(log2(amax(abs(x), 1))))\ny = cast(clamp(x / s, -6, finfo(e2m1).max), e2m1)",
+    "v, j = topk(softmax(x, 0), 2, -1)\ny = gather(x, 1, j) * v + cumsum(j, 0) % n // 2",
+    "y = softmax(where(arange(2)[:, None] >= i[:2], x @ x.T, -inf), -1) @ cat([x, -x[:, ::-2]], 1)",
+    "y = index_add(index_copy(x, 1, i % n, 2 * x), 0, i[:2], reshape(x[..., i], -1, n))",
+    "y = logsumexp(repeat_interleave(permute(x, 1, 0), 2, 0), (0, 1)) + (x / 3) @ cast(x.T, f16)",
+)
 CASE_FILES = {
     "embedding_bag": "vocab=3,dim=2,n=4,bags=2",
     "matmul": "m=2,n=3,k=2",
@@ -45,6 +53,8 @@ def seeds():
         yield b"m" + b"\0".join(file.read_bytes() for file in [path, *imports])
     for text in EXPRESSIONS:
         yield b"e" + text.encode()
+    for text in FORMULAS:
+        yield b"f" + text.encode()
     yield b"w" + rb"""cd 'my project' && K=k.so sh "a \"b".sh c\ d >log 2>&1; (x | y)"""
     ids = halfcheck("list", "--cases", "--size", "smoke", "--dtype", "f16").split()
     for text in {text.partition(b"/")[0]: text for text in ids}.values():

@@ -1,0 +1,1 @@
+halfcheck_test(formula halfcheck_formula halfcheck_judge)
