@@ -311,6 +311,7 @@ void Engine::compute(NodeId id, Expectation& expect) {
   if (graph_[id].size() == 0) return;
   if (kind == matmul) return describe_product(*this, id, expect);
   if (kind == attention) return describe_attention(*this, id, expect);
+  if (is_attention_lse(graph_, id)) return describe_attention_lse(*this, id, expect);
   if (kind == index_add) return describe_index_add(*this, id, expect);
   if (kind == topk_values || kind == topk_indices) return describe_topk(*this, id, expect);
   if (is_along_axis(kind) && !is_line(kind)) return describe_reduction(*this, id, expect);

@@ -28,5 +28,8 @@ void describe_product(Engine& engine, NodeId id, Expectation& expect);
 
 // attention.cpp
 void describe_attention(Engine& engine, NodeId id, Expectation& expect);
+// A logsumexp of an attention node's scores, which kernels take from that node's denominator.
+bool is_attention_lse(const Graph& graph, NodeId id);
+void describe_attention_lse(Engine& engine, NodeId id, Expectation& expect);
 
 }  // namespace halfcheck::formula

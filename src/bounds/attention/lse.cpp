@@ -53,9 +53,8 @@ class Block {
 
   Estimate estimate(std::int64_t lane, const Softmax::Totals& totals, double rises) const {
     const double top = softmax_.top(lane);
-    // With a score of infinity, PyTorch gives infinity and a shifted sum NaN.
-    if (softmax_.is_nan(lane)) return top == infinity ? unjudged(top) : exact(NAN);
-    // For a query that sees no key, FlashAttention gives +inf and others -inf.
+    // FlashAttention gives +inf for a sum that is NaN or has no terms, and others NaN and -inf.
+    if (softmax_.is_nan(lane)) return unjudged(NAN);
     if (top == -infinity) return unjudged(top);
     const double log_sum = -std::log(softmax_.inverse_sum(lane));
     const double value = top + log_sum;

@@ -17,7 +17,8 @@ class Block {
  public:
   Block(const Attention& attention, const Expectation& expect)
       : s_(attention.setting),
-        output_(expect.output()),
+        output_(expect.output() != nullptr && is_float(expect.output()->dtype()) ? expect.output()
+                                                                                 : nullptr),
         dim_(attention.operands.value_dim),
         width_(attention.width),
         softmax_(attention, width_),

@@ -1,5 +1,6 @@
-#include "bounds/attention/attention.hpp"
+#include "ops/families/attention.hpp"
 
+#include "bounds/attention/attention.hpp"
 #include "bounds/estimate.hpp"
 #include "inputs/values.hpp"
 #include "ops/case_list.hpp"
@@ -374,23 +375,25 @@ void expect_attention(const Problem& problem, Expectation& expect) {
   attention::expect_output(std::move(operands), expect);
 }
 
-void check_case(const Case& recipe) {
+}  // namespace
+
+void check_head_groups(const Case& recipe) {
   const std::int64_t kv_heads = recipe.integer("kv_heads");
   if (kv_heads == 0 ? recipe.integer("heads") != 0 : recipe.integer("heads") % kv_heads != 0) {
     throw InputError("heads must be a multiple of kv_heads");
   }
 }
 
-}  // namespace
-
 std::vector<Op> attention_ops() {
   return {{
       .name = "attention",
-      .meaning = "softmax(scale * q k^T) v, with scale 1 / sqrt(dim) unless given. If is_causal, "
-                 "query i sees keys 0 to i. Consecutive heads share a head of k and v.",
+      .meaning =
+          "softmax(scale * q k^T) v, with scale 1 / sqrt(dim) unless given. If is_causal, "
+          "query i sees keys 0 to i. Consecutive heads share a head of k and v. lse is the natural "
+          "log-sum-exp of each query's scaled scores.",
       .baseline = "Scores, a softmax shifted by the maximum, and sums in f32, in one pass or many. "
                   "Probabilities may be rounded to the dtype before they multiply v, normalised "
-                  "or not, and may underflow there.",
+                  "or not, and may underflow there. The sum behind lse may add the rounded ones.",
       .dimensions = {{"batch", 1},
                      {"heads", 2},
                      {"kv_heads", 2},
@@ -400,15 +403,21 @@ std::vector<Op> attention_ops() {
       .inputs = {{"q", {"*batch", "heads", "q_len", "dim"}},
                  {"k", {"*batch", "kv_heads", "kv_len", "dim"}},
                  {"v", {"*batch", "kv_heads", "kv_len", "dim"}}},
-      .attributes =
-          {{"is_causal", Attribute::Kind::flag, false},
-           {"scale", Attribute::Kind::real, {}, {}, "has(scale) ? scale : 1 / sqrt(max(dim, 1))"}},
-      .outputs = {{"out", {"*batch", "heads", "q_len", "dim"}}},
+      .attributes = {{"is_causal", Attribute::Kind::flag, false}, attention_scale()},
+      .outputs = {{"out", {"*batch", "heads", "q_len", "dim"}},
+                  {"lse", {"*batch", "heads", "q_len"}, DType::f32, true}},
       .patterns =
           joined(joined(patterns(), {{"stairs", fill_stairs}}), contract_attention_patterns()),
       .cases = cases,
-      .check_case = check_case,
+      .check_case = check_head_groups,
       .reference = expect_attention,
+      .formula = attention_formula({
+          "scores = factor * (q @ transpose(repeat_interleave(k, group, 1)))",
+          "seen = arange(kv_len) <= arange(q_len)[:, None]",
+          "masked = where(seen, scores, -inf) if is_causal else scores",
+          "out = cast(softmax(masked, -1), dtype) @ repeat_interleave(v, group, 1)",
+          "lse = logsumexp(masked, -1)",
+      }),
   }};
 }
 
