@@ -45,7 +45,8 @@ bool is_utf16(std::string_view text) {
 // value would be lost, and nesting deep enough to exhaust the stack later.
 class TreeBuilder final : public Json::json_sax_t {
  public:
-  TreeBuilder(std::string_view text, Json& root) : text_(text), slot_(&root) {}
+  TreeBuilder(std::string_view text, Json& root, std::vector<const Json*>& members)
+      : text_(text), slot_(&root), members_(members) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -64,6 +65,7 @@ class TreeBuilder final : public Json::json_sax_t {
     if (!is_new)
       throw InputError(fmt::format("the key '{:.80}' appears twice in one object", name));
     slot_ = &member->second;
+    members_.push_back(slot_);
     return true;
   }
 
@@ -97,6 +99,7 @@ class TreeBuilder final : public Json::json_sax_t {
 
   std::string_view text_;
   Json* slot_;
+  std::vector<const Json*>& members_;
   std::vector<Json*> open_;
 };
 
@@ -143,6 +146,7 @@ void check_outline(std::string_view text) {
 struct JsonInput::Document {
   std::string source_name;
   Json root;
+  std::vector<const Json*> members;  // Of every object, in the order of the text.
 };
 
 JsonInput::JsonInput(std::shared_ptr<const Document> document, const Json* node, std::string path)
@@ -159,7 +163,7 @@ JsonInput JsonInput::parse(std::string_view text, std::string source_name) {
     if (is_utf16(text)) throw InputError("not JSON in UTF-8: it is UTF-16; save it as UTF-8");
     // A shorter text is within the limits, and the parser says better where it goes wrong.
     if (text.size() > most_items) check_outline(text);
-    TreeBuilder builder(text, document->root);
+    TreeBuilder builder(text, document->root, document->members);
     Json::sax_parse(text, &builder);
   } catch (const InputError& error) {
     throw InputError(document->source_name + ": " + error.what());
@@ -192,6 +196,18 @@ std::vector<std::pair<std::string, JsonInput>> JsonInput::members() const {
   std::vector<std::pair<std::string, JsonInput>> all;
   for (const auto& item : node_->items()) {
     all.emplace_back(item.key(), member(item.key(), item.value()));
+  }
+  return all;
+}
+
+std::vector<std::pair<std::string, JsonInput>> JsonInput::members_as_written() const {
+  require(is_object(), "an object");
+  std::map<const Json*, std::string> keys;
+  for (const auto& item : node_->items()) keys[&item.value()] = item.key();
+  std::vector<std::pair<std::string, JsonInput>> all;
+  for (const Json* node : document_->members) {
+    if (const auto key = keys.find(node); key != keys.end())
+      all.emplace_back(key->second, member(key->second, *node));
   }
   return all;
 }

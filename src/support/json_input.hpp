@@ -26,6 +26,8 @@ class JsonInput {
   JsonInput at(const std::string& key) const;
   std::optional<JsonInput> find(const std::string& key) const;
   std::vector<std::pair<std::string, JsonInput>> members() const;
+  // members() sorts by key. This keeps the order of the text, and takes a pass over the document.
+  std::vector<std::pair<std::string, JsonInput>> members_as_written() const;
   std::vector<JsonInput> items() const;
 
   bool is_object() const;
