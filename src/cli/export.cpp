@@ -141,7 +141,7 @@ std::map<fs::path, ExportLinks> refuse_to_lose_results(const Files& files, const
   }
   if (taken.empty()) return replaced;
   throw InputError(fmt::format(
-      "nothing was written, as that would replace an 'out' or other data in {}: {}; export to "
+      "nothing was written, as that would replace a result or other data in {}: {}; export to "
       "another folder",
       counted(std::ssize(taken), "file"), first_few(taken)));
 }
@@ -164,18 +164,44 @@ void write_all(const Files& files, const std::map<fs::path, ExportLinks>& replac
   });
 }
 
+std::string what_to_add(const Plan& plan) {
+  std::set<std::string> lists;
+  bool has_plain = false;
+  for (const Group& group : plan.groups) {
+    if (names_of(group.op->outputs) == std::vector<std::string>{"out"}) {
+      has_plain = true;
+      continue;
+    }
+    std::vector<std::string> names;
+    for (const Operand& output : group.op->outputs) {
+      names.push_back(fmt::format("'{}'{}", stored_name(*group.op, output.name),
+                                  output.optional ? " if you have it" : ""));
+    }
+    lists.insert(fmt::format("for {}: {}", group.op->name, join(names)));
+  }
+  return fmt::format("Add each result to its file{}{}", has_plain ? " as the tensor 'out'" : "",
+                     lists.empty() ? "" : fmt::format(" ({})", fmt::join(lists, "; ")));
+}
+
 // Files carry no contract, so a spec's has to be given to `verify`.
 void print_next_steps(const std::string& program, const Plan& plan, const fs::path& folder) {
   const bool is_uniform = std::ranges::all_of(
       plan.groups, [&](const Group& group) { return group.contract == plan.groups[0].contract; });
+  std::vector<std::string> declarations;
+  for (const Group& group : plan.groups) {
+    const std::string& file = group.op->declared_in;
+    if (!file.empty() && std::ranges::count(declarations, path_word(file)) == 0)
+      declarations.insert(declarations.end(), {"--ops", path_word(file)});
+  }
   std::set<std::string> commands;
   for (const Group& group : plan.groups) {
     std::vector<std::string> words = {program, "verify", path_word(folder)};
     if (!is_uniform)
       words = joined(words, {"--op", group.op->name, "--dtype", name_of(group.dtype)});
-    commands.insert(shell_command(joined(words, contract_flags(group.contract))));
+    commands.insert(
+        shell_command(joined(joined(words, declarations), contract_flags(group.contract))));
   }
-  fmt::print("Add each result to its file as the tensor 'out', then run:\n");
+  fmt::print("{}, then run:\n", what_to_add(plan));
   for (const std::string& command : commands) fmt::print("  {}\n", single_line(command));
 }
 

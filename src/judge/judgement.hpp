@@ -96,6 +96,7 @@ struct OutputSummary {
   Verdict verdict = Verdict::pass;
   std::optional<Errors> errors;
   Counts counts;
+  Histogram histogram;
   std::string hash;  // Of its bits.
 };
 

@@ -55,12 +55,35 @@ Reference reference_of(References& references, std::string_view output) {
   return [&references, output](Expectation& expect) { references.describe(output, expect); };
 }
 
+// As collect(), for a reference that picks among the answers at a step by the output.
+class CollectorFor : public Expectation {
+ public:
+  CollectorFor(const Tensor& out, const Contract& contract)
+      : Expectation(contract), out_(out), estimates_(out.size()) {}
+
+  const Tensor* output() const override { return &out_; }
+
+  Collected collect(const Reference& reference) && {
+    reference(*this);
+    return {std::move(estimates_), exact_rule(), addends()};
+  }
+
+ private:
+  void begin(std::int64_t /*part_count*/) override {}
+  void take(std::int64_t /*part*/, const Batch& batch) override {
+    for (int i = 0; i < batch.size; ++i) estimates_[batch.first + i] = batch[i];
+  }
+
+  const Tensor& out_;
+  std::vector<Estimate> estimates_;
+};
+
 // A kernel that flushes may or may not flush its inputs, so each element is held to whichever of
 // the two references it is nearer to.
 Judgement compare_either(const Reference& kept, const Reference& flushed, const Tensor& out,
                          const Contract& contract, ZerosFail zeros) {
-  const Collected first = collect(out.size(), contract, kept);
-  const Collected second = collect(out.size(), contract, flushed);
+  const Collected first = CollectorFor(out, contract).collect(kept);
+  const Collected second = CollectorFor(out, contract).collect(flushed);
   return compare(
       out, contract,
       [&](Expectation& expect) {
@@ -196,8 +219,9 @@ Judgement combined(const std::vector<Judgement>& each) {
     decisive = std::ranges::find(each, Verdict::skip, &Judgement::verdict);
   Judgement judgement = decisive == each.end() ? each.front() : *decisive;
   if (each.size() == 1 && judgement.output == "out") return judgement;
-  for (const Judgement& one : each)
-    judgement.outputs.push_back({one.output, one.verdict, one.errors, one.counts});
+  for (const Judgement& one : each) {
+    judgement.outputs.push_back({one.output, one.verdict, one.errors, one.counts, one.histogram});
+  }
   return judgement;
 }
 

@@ -30,20 +30,28 @@ struct BitsLost {
   double variance = 0;
 };
 
+// One output of one case, in the baseline and now.
 struct Pair {
-  const CaseResult* before;
-  CaseResult* now;
+  OutputSummary before;
+  OutputSummary now;
+  CaseResult* result;
 
   // Equal outputs beside a tie may all tip over it, which loses nothing.
   double change() const {
-    if (std::max(now->judgement.errors->max_ulp, before->judgement.errors->max_ulp) < 0.55)
-      return 0;
-    return BitsLost(now->judgement.histogram).mean - BitsLost(before->judgement.histogram).mean;
+    if (std::max(now.errors->max_ulp, before.errors->max_ulp) < 0.55) return 0;
+    return BitsLost(now.histogram).mean - BitsLost(before.histogram).mean;
   }
 };
 
+bool has_same_bits(const OutputSummary& before, const OutputSummary& now) {
+  return !before.hash.empty() && before.hash == now.hash;
+}
+
 bool has_same_output(const CaseResult& before, const CaseResult& now) {
-  return !before.output_hash.empty() && before.output_hash == now.output_hash;
+  const std::string output = output_named_by(now.judgement);
+  const std::optional<OutputSummary> earlier = before.summary_of(output);
+  const std::optional<OutputSummary> later = now.summary_of(output);
+  return earlier && later && has_same_bits(*earlier, *later);
 }
 
 void fail(CaseResult& result, Cause cause, std::string reason) {
@@ -53,16 +61,26 @@ void fail(CaseResult& result, Cause cause, std::string reason) {
   result.judgement.reason = std::move(reason);
 }
 
-void fail_for_accuracy(CaseResult& result, const std::string& change) {
-  fail(result, Cause::accuracy_loss,
-       change + "; a replay shows these errors, and passes without the baseline");
+void fail_for_accuracy(const Pair& pair, const std::string& change) {
+  Judgement& judgement = pair.result->judgement;
+  const auto output = std::ranges::find(judgement.outputs, pair.now.name, &OutputSummary::name);
+  const bool has_several = output != judgement.outputs.end();
+  if (has_several) output->verdict = Verdict::fail;
+  if (judgement.verdict == Verdict::fail) return;  // For an earlier output.
+  fail(*pair.result, Cause::accuracy_loss,
+       (has_several ? pair.now.name + ": " : "") + change +
+           "; a replay shows these errors, and passes without the baseline");
+  judgement.output = pair.now.name;
+  judgement.errors = pair.now.errors;
+  judgement.counts = pair.now.counts;
+  judgement.histogram = pair.now.histogram;
 }
 
 // Each bin holds errors of up to 2^(bin - 1) ULP.
 std::string describe_change(const Pair& pair) {
   return fmt::format("{:.2f} more bits lost on average than in the baseline; max ULP {}, from {}",
-                     pair.change(), brief(pair.now->judgement.errors->max_ulp),
-                     brief(pair.before->judgement.errors->max_ulp));
+                     pair.change(), brief(pair.now.errors->max_ulp),
+                     brief(pair.before.errors->max_ulp));
 }
 
 // What the baseline shows to be normal for a case.
@@ -70,9 +88,9 @@ struct Usual {
   double bits_lost = 0;
   double max_ulp = 0.5;
 
-  void include(const CaseResult& result) {
-    bits_lost = std::max(bits_lost, BitsLost(result.judgement.histogram).mean);
-    max_ulp = std::max(max_ulp, result.judgement.errors->max_ulp);
+  void include(const OutputSummary& output) {
+    bits_lost = std::max(bits_lost, BitsLost(output.histogram).mean);
+    max_ulp = std::max(max_ulp, output.errors->max_ulp);
   }
 };
 
@@ -80,8 +98,8 @@ struct Usual {
 // errors. Elements may also share one sum's error, which can move them all by two bits. That needs
 // outputs as fine as the sum, so it is not allowed where the baseline was correctly rounded.
 bool mean_has_risen(const Pair& pair, const Usual& usual) {
-  const BitsLost before(pair.before->judgement.histogram);
-  const BitsLost now(pair.now->judgement.histogram);
+  const BitsLost before(pair.before.histogram);
+  const BitsLost now(pair.now.histogram);
   if (before.count == 0 || now.count == 0 || pair.change() <= 0) return false;
   const double chance = std::sqrt((before.variance + now.variance + 4 / now.count) / now.count);
   return now.mean - usual.bits_lost > 6 * chance + std::min(2.0, 0.05 + 4 * usual.bits_lost);
@@ -91,7 +109,7 @@ bool mean_has_risen(const Pair& pair, const Usual& usual) {
 // one run exceed every element of another once in 65,536 times, and these must do so by a factor
 // of 8.
 bool tail_has_grown(const Pair& pair, const Usual& usual) {
-  const auto& counts = pair.now->judgement.histogram.counts;
+  const auto& counts = pair.now.histogram.counts;
   std::int64_t beyond = 0;
   for (int bin = Histogram::bin_of(8 * usual.max_ulp) + 1; bin < Histogram::bins; ++bin) {
     beyond += counts.at(bin);
@@ -112,18 +130,23 @@ bool most_have_worsened(const std::vector<Pair>& pairs) {
 }
 
 void judge_accuracy(const OpResult& before, const OpResult& now, const std::vector<Pair>& pairs) {
+  const std::string& output = pairs.front().now.name;
+  // Reports do not give each output's type, and a named one may be f32 in a row of any dtype.
+  const bool may_be_f32 = now.dtype == "f32" || output != "out";
   // Where the order of a sum shows in the output, any one case may have been exact by luck.
-  const bool order_shows = now.dtype == "f32" || !before.deterministic().value_or(true) ||
-                           !now.deterministic().value_or(true);
+  const bool order_shows =
+      may_be_f32 || !before.deterministic().value_or(true) || !now.deterministic().value_or(true);
   Usual of_any_case;
   for (const CaseResult& each : before.cases) {
-    if (each.judgement.verdict == Verdict::pass && each.judgement.errors) of_any_case.include(each);
+    const std::optional<OutputSummary> earlier = each.summary_of(output);
+    if (earlier && earlier->verdict == Verdict::pass && earlier->errors)
+      of_any_case.include(*earlier);
   }
   std::vector<const Pair*> gross;
   std::vector<const Pair*> risen;
   for (const Pair& pair : pairs) {
-    Usual usual = order_shows && pair.now->length > 0 ? of_any_case : Usual();
-    usual.include(*pair.before);
+    Usual usual = order_shows && pair.result->length > 0 ? of_any_case : Usual();
+    usual.include(pair.before);
     const bool has_risen = mean_has_risen(pair, usual);
     const bool has_grown = tail_has_grown(pair, usual);
     if (has_grown || (has_risen && pair.change() > 1)) gross.push_back(&pair);
@@ -131,22 +154,22 @@ void judge_accuracy(const OpResult& before, const OpResult& now, const std::vect
   }
   // Among many cases, a few slight rises are the luck of ill-conditioned rows.
   const std::vector<const Pair*>& losses = 10 * risen.size() >= pairs.size() ? risen : gross;
-  for (const Pair* pair : losses) fail_for_accuracy(*pair->now, describe_change(*pair));
-  if (!losses.empty() || pairs.empty()) return;
+  for (const Pair* pair : losses) fail_for_accuracy(*pair, describe_change(*pair));
+  if (!losses.empty()) return;
   const Pair& worst = *std::ranges::max_element(pairs, {}, &Pair::change);
   // Probes follow the cases' shapes, so shards and added cases may find what was always there.
   const bool has_changed = std::ranges::any_of(
-      pairs, [](const Pair& pair) { return !has_same_output(*pair.before, *pair.now); });
+      pairs, [](const Pair& pair) { return !has_same_bits(pair.before, pair.now); });
   const bool has_narrowed = before.accumulator && now.accumulator && !now.position && has_changed &&
                             now.accumulator->kind != Accumulator::Kind::at_least &&
                             now.accumulator->bits + 2 < before.accumulator->bits;
   if (has_narrowed) {
-    fail_for_accuracy(*worst.now,
+    fail_for_accuracy(worst,
                       fmt::format("it {}, and in the baseline it {}", now.accumulator->describe(),
                                   before.accumulator->describe()));
   } else if (most_have_worsened(pairs)) {
-    fail_for_accuracy(*worst.now, "far more cases have worsened than improved, this one most: " +
-                                      describe_change(worst));
+    fail_for_accuracy(worst, "far more cases have worsened than improved, this one most: " +
+                                 describe_change(worst));
   }
 }
 
@@ -179,19 +202,46 @@ void confirm_known_failure(const CaseResult& before, CaseResult& now, bool has_o
   const Cause earlier_cause = before.judgement.cause;
   const bool may_be_renamed = has_other_cases || may_be_listed_as_unknown(earlier_cause) ||
                               may_be_listed_as_unknown(judgement.cause);
-  const bool had_passed = before.judgement.verdict == Verdict::pass;
+  const auto had_passed_in = [&](const OutputSummary& each) {
+    const std::optional<OutputSummary> earlier = before.summary_of(each.name);
+    return each.verdict == Verdict::fail && earlier && earlier->verdict == Verdict::pass;
+  };
+  // A known failure of one output must not hide a new failure of another.
+  const auto newly_wrong = std::ranges::find_if(judgement.outputs, had_passed_in);
+  const bool had_passed =
+      before.judgement.verdict == Verdict::pass || newly_wrong != judgement.outputs.end();
   if (!had_passed &&
       (earlier_cause == judgement.cause || (may_be_renamed && has_same_output(before, now))))
     return;
   now.known_failure.clear();
   judgement.remarks.push_back(
-      fmt::format("it {} in the baseline, so it is no known failure",
+      fmt::format("{} {} in the baseline, so it is no known failure",
+                  newly_wrong != judgement.outputs.end() ? newly_wrong->name : "it",
                   had_passed ? "passed" : "failed as " + name_of(earlier_cause)));
+}
+
+using PairsByOutput = std::map<std::string, std::vector<Pair>>;
+
+// For a case that passes now. An optional output that the subject has stopped giving is a loss.
+void pair_outputs(const CaseResult& before, CaseResult& now, PairsByOutput& pairs) {
+  std::vector<OutputSummary> outputs = before.judgement.outputs;
+  if (outputs.empty()) outputs = {*before.summary_of("out")};
+  for (const OutputSummary& earlier : outputs) {
+    if (!earlier.errors || earlier.verdict == Verdict::inconclusive) continue;
+    const std::optional<OutputSummary> later = now.summary_of(earlier.name);
+    if (!later || later->verdict != Verdict::pass) {
+      fail(now, Cause::vanished,
+           fmt::format("the baseline judged the output {}, and this run does not", earlier.name));
+      now.judgement.output = earlier.name;
+      return;
+    }
+    if (later->errors) pairs[earlier.name].push_back({earlier, *later, &now});
+  }
 }
 
 void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
   const Ids ids = index_by_id(now);
-  std::vector<Pair> pairs;
+  PairsByOutput pairs;
   std::vector<CaseResult> vanished;
   for (const CaseResult& earlier : before.cases) {
     if (!has_verdict(earlier)) continue;
@@ -209,13 +259,13 @@ void judge_row(const OpResult& before, OpResult& now, const Shard* shard) {
            fmt::format("the baseline judged this case, and now it is {}: {}",
                        judgement.verdict == Verdict::skip ? "a skip" : "inconclusive",
                        judgement.reason));
-    } else if (judgement.verdict == Verdict::pass && judgement.errors && earlier.judgement.errors) {
-      pairs.push_back({&earlier, &result});
+    } else if (judgement.verdict == Verdict::pass) {
+      pair_outputs(earlier, result, pairs);
     } else if (!result.known_failure.empty()) {
       confirm_known_failure(earlier, result, before.cases.size() != now.cases.size());
     }
   }
-  judge_accuracy(before, now, pairs);
+  for (const auto& of_one_output : pairs) judge_accuracy(before, now, of_one_output.second);
   std::ranges::move(vanished, std::back_inserter(now.cases));
 }
 

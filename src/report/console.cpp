@@ -107,6 +107,10 @@ void Console::print_row(const OpResult& result) {
         figures(grouped(std::ssize(result.cases)), result.errors()) +
         speed(heaviest_timing(result)) +
         verdict_with(result.verdict(), join(remarks(result), "; ")) + "\n");
+  for (const OutputSummary& each : result.outputs()) {
+    print(label("", "", "") + figures("", each.errors) + speed(std::nullopt) +
+          verdict_with(each.verdict, "output " + single_line(each.name)) + "\n");
+  }
   if (!options_.lists_cases) return;
   for (const CaseResult& each : result.cases) {
     const Judgement& judgement = each.judgement;

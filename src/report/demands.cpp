@@ -102,7 +102,12 @@ void check_demand(const Demand& demand, const std::vector<Row>& rows, Report& re
 // A skipped row may be an op or a dtype that the subject lacks, which the demands decide.
 void check_share(const Row& row, Report& report) {
   const OpResult& result = *row.result;
-  if (result.verdict() == Verdict::skip || !result.is_under_judged()) return;
+  if (result.verdict() == Verdict::skip) return;
+  if (!result.is_under_judged()) {
+    if (result.verdict() == Verdict::inconclusive && result.count(Verdict::pass) > 0)
+      note(too_little, result.op, result.dtype, result.reason(), report);
+    return;
+  }
   note(too_little, result.op, result.dtype,
        fmt::format("{} (commonest reason: {}); to accept a share under {}, give --min-judged, or "
                    "\"min_judged\" in a spec",

@@ -79,7 +79,7 @@ std::string command_of(const Report& report) {
 std::int64_t failures_like(const CaseResult& failure, const OpResult& result) {
   return std::ranges::count_if(result.cases, [&](const CaseResult& each) {
     return standing_of(each) == standing_of(failure) &&
-           each.judgement.cause == failure.judgement.cause;
+           each.kind_of_failure() == failure.kind_of_failure();
   });
 }
 

@@ -206,7 +206,7 @@ Html error_against_length(const OpResult& result) {
   return both;
 }
 
-Html map_of_wrong_elements(const WrongMap& map) {
+Html map_of_wrong_elements(const WrongMap& map, const std::string& output) {
   if (map.cells.empty() || map.cells.front().empty()) return {};
   std::map<char, std::string> paths;
   for (std::size_t y = 0; y < map.cells.size(); ++y) {
@@ -223,9 +223,9 @@ Html map_of_wrong_elements(const WrongMap& map) {
   const std::size_t rows = map.cells.size();
   return html(
       "<figure class=map><svg viewBox='0 0 {} {}' height={} preserveAspectRatio=none role=img "
-      "aria-label='Map of wrong elements'>{}</svg><figcaption>Where out{} is wrong "
+      "aria-label='Map of wrong elements'>{}</svg><figcaption>Where {}{} is wrong "
       "<small>last dimension across; stronger red, more of them</small></figcaption></figure>",
-      cols, rows, std::clamp<std::size_t>(rows * 12, 24, 112), marks, to_text(map.shape));
+      cols, rows, std::clamp<std::size_t>(rows * 12, 24, 112), marks, output, to_text(map.shape));
 }
 
 }  // namespace halfcheck

@@ -9,6 +9,6 @@ namespace halfcheck {
 Html ulp_histogram(const Histogram& histogram);
 Html error_against_input(const OpResult& result);
 Html error_against_length(const OpResult& result);
-Html map_of_wrong_elements(const WrongMap& map);
+Html map_of_wrong_elements(const WrongMap& map, const std::string& output);
 
 }  // namespace halfcheck

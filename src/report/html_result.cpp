@@ -55,7 +55,8 @@ Html case_section(const CaseResult& result, const std::string& tag, bool is_open
       figures(judgement.errors),
       judgement.reason.empty() ? Html{} : html("<p class=reason>{}</p>", judgement.full_reason()),
       case_facts(result),
-      judgement.wrong_map ? map_of_wrong_elements(*judgement.wrong_map) : Html{});
+      judgement.wrong_map ? map_of_wrong_elements(*judgement.wrong_map, output_named_by(judgement))
+                          : Html{});
 }
 
 template <class Section>
@@ -81,13 +82,13 @@ Html failures(const OpResult& result, std::size_t most) {
     if (each.is_new_failure() && std::ranges::count(first, &each) == 0) others.push_back(&each);
   }
   const auto folded = [](const CaseResult& each) {
-    return case_section(each, name_of(each.judgement.cause), false);
+    return case_section(each, each.failure_label(), false);
   };
   Html all =
       case_list("The first failure of each cause", first, most_causes, [&](const CaseResult& each) {
         const std::int64_t alike = failures_like(each, result);
-        return case_section(
-            each, name_of(each.judgement.cause) + (alike > 1 ? " × " + grouped(alike) : ""), true);
+        return case_section(each, each.failure_label() + (alike > 1 ? " × " + grouped(alike) : ""),
+                            true);
       });
   const auto fold = [&](const char* noun, const Cases& cases) {
     if (cases.empty()) return;
@@ -147,6 +148,7 @@ Html result_section(const OpResult& result, const ResultView& view) {
                 fmt::format("{}, with seed {}", grouped(std::ssize(result.cases)), result.seed));
   facts += fact("compared", element_counts(result.counts()));
   if (errors) facts += fact("max rel", brief(errors->max_relative));
+  for (const std::string& line : output_lines(result)) facts += fact("output", line);
   // A link to what a fold holds makes the browser unfold it.
   return html(
       "<details class='result {0}'{1}><summary><span class=tag>{15}</span> <span class=name>{2} "

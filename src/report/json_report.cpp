@@ -32,6 +32,15 @@ void put_measurements(Json& object, const std::optional<Errors>& errors, const C
   if (!bins.empty()) object["ulp_histogram"] = bins;
 }
 
+void put_outputs(Json& object, const std::vector<OutputSummary>& outputs) {
+  for (const OutputSummary& each : outputs) {
+    Json entry = {{"name", each.name}, {"verdict", name_of(each.verdict)}};
+    put_measurements(entry, each.errors, each.counts, each.histogram, std::nullopt);
+    put_text(entry, "output_hash", each.hash);
+    object["outputs"].push_back(std::move(entry));
+  }
+}
+
 Json describe(const WrongElement& element) {
   return {
       {"index", element.index},
@@ -47,11 +56,14 @@ Json describe(const CaseResult& result) {
   Json object = {{"id", result.id}, {"verdict", name_of(judgement.verdict)}};
   put_text(object, "reason", judgement.full_reason());
   put_text(object, "cause", name_of(judgement.cause));
+  if (judgement.verdict == Verdict::fail || !judgement.outputs.empty())
+    put_text(object, "output", judgement.output);
   put_measurements(object, judgement.errors, judgement.counts, judgement.histogram,
                    result.deterministic);
   if (judgement.worst) object["worst"] = describe(*judgement.worst);
   if (const auto& map = judgement.wrong_map)
     object["wrong_map"] = {{"shape", map->shape}, {"cells", map->cells}};
+  put_outputs(object, judgement.outputs);
   if (!result.trace.empty()) object["trace"] = result.trace;
   put_text(object, "known_failure", result.known_failure);
   if (result.length > 0) object["length"] = result.length;
@@ -99,6 +111,8 @@ Json describe(const OpResult& result) {
   object["case_counts"] = case_counts(result);
   put_measurements(object, result.errors(), result.counts(), result.histogram(),
                    result.deterministic());
+  put_outputs(object, result.outputs());
+  if (!result.unjudged_scratch.empty()) object["unjudged_scratch"] = result.unjudged_scratch;
   return object;
 }
 

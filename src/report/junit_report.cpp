@@ -145,6 +145,7 @@ std::string junit_report(const Report& report) {
     suite.add_property("contract", result.contract);
     suite.add_property("seed", std::to_string(result.seed));
     suite.add_property("remarks", join(remarks(result), "; "));
+    suite.add_property("outputs", join(output_lines(result), "; "));
     for (const CaseResult& each : result.cases) add_case(each, device, suite);
     // Few consumers show properties, and all show a skip.
     const auto note = [&](const char* name, const char* type, const std::string& message) {

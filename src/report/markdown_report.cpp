@@ -86,7 +86,7 @@ std::string describe(const Failure& failure) {
   const std::int64_t alike = failures_like(*first, *row);
   return fmt::format(
       "#### {} {}: {} in {}\n\n{}{}", phrase(row->op), phrase(row->dtype),
-      phrase(name_of(first->judgement.cause)), counted(alike, "case"), block("text", text),
+      phrase(first->failure_label()), counted(alike, "case"), block("text", text),
       first->replay.empty() ? "" : block("sh", legible(first->replay, longest_block)));
 }
 
@@ -113,11 +113,13 @@ std::string table(const std::vector<const OpResult*>& rows, const Report& report
   const Passage lines(rows, long_list_bytes, [&](const OpResult* row) {
     const std::optional<Errors> errors = row->errors();
     const Standing standing = standing_of(*row);
+    std::vector<std::string> notes = remarks(*row);
+    std::ranges::move(output_lines(*row), std::back_inserter(notes));
     return fmt::format("| {} {} | {} | {} | {} | {} | {} | {} | {} |\n", icon(standing),
                        standing_word(standing, report), cell(row->op), cell(row->dtype),
                        cell(row->subject), grouped(std::ssize(row->cases)),
                        errors ? brief(errors->max_ulp) : "",
-                       errors ? brief(errors->over_bound) : "", cell(join(remarks(*row), "; ")));
+                       errors ? brief(errors->over_bound) : "", cell(join(notes, "; ")));
   });
   return "| Verdict | Op | Dtype | Subject | Cases | Max ULP | Error / bound | Remarks |\n"
          "|---|---|---|---|--:|--:|--:|---|\n" +

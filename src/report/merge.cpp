@@ -88,6 +88,7 @@ void add_row(OpResult row, std::vector<OpResult>& rows) {
   });
   if (same == rows.end()) return rows.push_back(std::move(row));
   std::ranges::move(row.cases, std::back_inserter(same->cases));
+  same->unjudged_scratch.merge(row.unjudged_scratch);
   if (row.accumulator &&
       (!same->accumulator || row.accumulator->tells_more_than(*same->accumulator)))
     same->accumulator = row.accumulator;

@@ -48,6 +48,7 @@ void read(const JsonInput& json, Cause& into) {
 void read(const JsonInput& json, WrongElement& into);
 void read(const JsonInput& json, WrongMap& into);
 void read(const JsonInput& json, Timing& into);
+void read(const JsonInput& json, OutputSummary& into);
 void read(const JsonInput& json, CaseResult& into);
 void read(const JsonInput& json, Accumulator& into);
 void read(const JsonInput& json, OpResult& into);
@@ -115,10 +116,9 @@ void read(const JsonInput& json, Timing& into) {
   read(json.at("flops"), into.flops);
 }
 
-void read(const JsonInput& json, Judgement& into) {
+template <class Measured>
+void read_measurements(const JsonInput& json, Measured& into) {
   read(json.at("verdict"), into.verdict);
-  read_if_given(json, "reason", into.reason);
-  read_if_given(json, "cause", into.cause);
   if (json.find("max_ulp")) {
     Errors& errors = into.errors.emplace();
     read(json.at("max_ulp"), errors.max_ulp);
@@ -130,6 +130,20 @@ void read(const JsonInput& json, Judgement& into) {
       read_if_given(*counts, name, into.counts.*member);
   }
   read_if_given(json, "ulp_histogram", into.histogram.counts);
+}
+
+void read(const JsonInput& json, OutputSummary& into) {
+  read(json.at("name"), into.name);
+  read_measurements(json, into);
+  read_if_given(json, "output_hash", into.hash);
+}
+
+void read(const JsonInput& json, Judgement& into) {
+  read_measurements(json, into);
+  read_if_given(json, "reason", into.reason);
+  read_if_given(json, "cause", into.cause);
+  read_if_given(json, "output", into.output);
+  read_if_given(json, "outputs", into.outputs);
   read_if_given(json, "worst", into.worst);
   read_if_given(json, "wrong_map", into.wrong_map);
   read_if_given(json, "refused", into.was_refused);
@@ -191,6 +205,9 @@ void read(const JsonInput& json, OpResult& into) {
   read_if_given(json, "cases_elsewhere", into.cases_elsewhere);
   read_if_given(json, "min_judged", into.min_judged);
   if (into.min_judged > 1) json.fail("min_judged is a share, so at most 1");
+  std::vector<std::string> scratch;
+  read_if_given(json, "unjudged_scratch", scratch);
+  into.unjudged_scratch = {scratch.begin(), scratch.end()};
   std::set<std::string_view> ids;
   for (const CaseResult& each : into.cases) {
     if (!ids.insert(each.id).second)

@@ -142,7 +142,27 @@ std::vector<std::string> remarks(const OpResult& result) {
   if (result.verdict() == Verdict::pass && result.counts().ties_away > 0) {
     parts.emplace_back("some ties round away from zero");
   }
+  const std::vector<OutputSummary> outputs = result.outputs();
+  std::int64_t at_steps = outputs.empty() ? result.counts().at_steps : 0;
+  for (const OutputSummary& each : outputs) at_steps += each.counts.at_steps;
+  if (at_steps > 0) parts.push_back(counted(at_steps, "element") + " with two right answers");
   return parts;
+}
+
+std::string output_named_by(const Judgement& judgement) {
+  return judgement.output.empty() ? "out" : judgement.output;
+}
+
+std::vector<std::string> output_lines(const OpResult& result) {
+  std::vector<std::string> lines;
+  for (const OutputSummary& each : result.outputs()) {
+    std::string& line = lines.emplace_back(each.name + ": " + name_of(each.verdict));
+    if (each.errors) {
+      line += fmt::format(", {} ULP, {} of its bound", brief(each.errors->max_ulp),
+                          brief(each.errors->over_bound));
+    }
+  }
+  return lines;
 }
 
 std::vector<std::string> failure_lines(const CaseResult& result) {
@@ -153,12 +173,17 @@ std::vector<std::string> failure_lines(const CaseResult& result) {
     const bool has_range = worst->lowest_allowed < worst->highest_allowed;
     const auto text = [](double x) { return std::isnan(x) ? "nan" : fmt::format("{:.9g}", x); };
     lines.push_back(
-        fmt::format("worst: out{} expected {} (bits {:#x}), got {} (bits {:#x}); bound: {}",
-                    to_text(worst->index), text(worst->expected), worst->expected_bits,
-                    text(worst->got), worst->got_bits,
+        fmt::format("worst: {}{} expected {} (bits {:#x}), got {} (bits {:#x}); bound: {}",
+                    output_named_by(judgement), to_text(worst->index), text(worst->expected),
+                    worst->expected_bits, text(worst->got), worst->got_bits,
                     has_range ? text(worst->lowest_allowed) + " to " + text(worst->highest_allowed)
                               : "exactly " + text(worst->lowest_allowed)));
   }
+  std::vector<std::string> others;
+  for (const OutputSummary& each : judgement.outputs) {
+    if (each.verdict == Verdict::fail && each.name != judgement.output) others.push_back(each.name);
+  }
+  if (!others.empty()) lines.push_back("also wrong: " + join(others));
   for (const std::string& line : result.trace) lines.push_back("trace: " + line);
   if (!result.smallest_failing.empty()) lines.push_back("smallest: " + result.smallest_failing);
   if (!result.saved_as.empty()) lines.push_back("saved: " + result.saved_as);
@@ -167,10 +192,10 @@ std::vector<std::string> failure_lines(const CaseResult& result) {
 }
 
 std::vector<const CaseResult*> telling_failures(const OpResult& result) {
-  std::set<Cause> causes;
+  std::set<std::pair<Cause, std::string>> kinds;
   std::vector<const CaseResult*> failures;
   for (const CaseResult& each : result.cases) {
-    if (each.is_new_failure() && causes.insert(each.judgement.cause).second) {
+    if (each.is_new_failure() && kinds.insert(each.kind_of_failure()).second) {
       failures.push_back(&each);
     }
   }
@@ -194,6 +219,13 @@ std::string summary(const Report& report) {
   std::int64_t replaced = 0;
   for (const OpResult& row : report.results) replaced += row.replaced;
   if (replaced > 0) parts.push_back(grouped(replaced) + " replaced to fit");
+  std::set<std::string> scratch;
+  for (const OpResult& row : report.results)
+    scratch.insert(row.unjudged_scratch.begin(), row.unjudged_scratch.end());
+  if (!scratch.empty()) {
+    parts.push_back(
+        fmt::format("scratch unjudged ({}: written and never read)", fmt::join(scratch, ", ")));
+  }
   if (report.shard)
     parts.push_back(fmt::format("in shard {} of {}", report.shard->index, report.shard->count));
   if (!report.baseline.empty()) parts.push_back("against the baseline " + report.baseline);

@@ -39,9 +39,23 @@ std::string Accumulator::describe() const {
                      types.contains(bits) ? types.at(bits) : "");
 }
 
+std::string CaseResult::failure_label() const {
+  const auto [cause, output] = kind_of_failure();
+  return name_of(cause) + (output.empty() ? "" : " in " + output);
+}
+
+std::optional<OutputSummary> CaseResult::summary_of(std::string_view output) const {
+  const Judgement& all = judgement;
+  if (all.outputs.empty() && output == "out")
+    return OutputSummary{"out", all.verdict, all.errors, all.counts, all.histogram, output_hash};
+  const auto found = std::ranges::find(all.outputs, output, &OutputSummary::name);
+  return found == all.outputs.end() ? std::nullopt : std::optional(*found);
+}
+
 Verdict OpResult::verdict() const {
   const Verdict outcome = overall(*this);
-  if (outcome != Verdict::pass || !is_under_judged()) return outcome;
+  if (outcome != Verdict::pass) return outcome;
+  if (!is_under_judged()) return undecided_outputs().empty() ? outcome : Verdict::inconclusive;
   // A subject may answer the empty cases of a dtype that it lacks.
   const auto shows_nothing = [](const CaseResult& each) {
     return verdict_of(each) == Verdict::skip || each.is_empty_pass();
@@ -66,12 +80,13 @@ std::string OpResult::reason() const {
   const Verdict outcome = verdict();
   if (outcome == Verdict::pass) return "";
   if (cases.empty()) return why_no_cases;
-  if (outcome == Verdict::inconclusive && count(Verdict::pass) > 0) return judged_share();
+  if (outcome == Verdict::inconclusive && count(Verdict::pass) > 0)
+    return is_under_judged() ? judged_share() : "no case could decide " + join(undecided_outputs());
   if (outcome != Verdict::fail)
     return std::ranges::find(cases, outcome, verdict_of)->judgement.reason;
   std::map<std::string, int> causes;
   for (const CaseResult& result : cases) {
-    if (verdict_of(result) == Verdict::fail) ++causes[name_of(result.judgement.cause)];
+    if (verdict_of(result) == Verdict::fail) ++causes[result.failure_label()];
   }
   std::vector<std::string> parts;
   parts.reserve(causes.size());
@@ -118,11 +133,21 @@ std::vector<OutputSummary> OpResult::outputs() const {
       slot->verdict =
           *std::ranges::find_first_of(by_weight, std::array{slot->verdict, each.verdict});
       slot->counts.include(each.counts);
+      slot->histogram.include(each.histogram);
       if (each.errors)
         (slot->errors ? *slot->errors : slot->errors.emplace()).include(*each.errors);
     }
   }
   return all;
+}
+
+std::vector<std::string> OpResult::undecided_outputs() const {
+  std::vector<std::string> names;
+  if (cases_elsewhere > 0) return names;
+  for (const OutputSummary& each : outputs()) {
+    if (each.verdict != Verdict::pass && each.verdict != Verdict::fail) names.push_back(each.name);
+  }
+  return names;
 }
 
 std::int64_t OpResult::known_failures() const {

@@ -56,6 +56,15 @@ struct CaseResult {
   bool is_new_failure() const {
     return judgement.verdict == Verdict::fail && known_failure.empty();
   }
+
+  // What tells one fault from another, so that reports show the first case of each.
+  std::pair<Cause, std::string> kind_of_failure() const {
+    return {judgement.cause, judgement.outputs.empty() ? "" : judgement.output};
+  }
+  // "truncation", or "truncation in residual" where there are several outputs.
+  std::string failure_label() const;
+  // Its figures for one output, if that was judged.
+  std::optional<OutputSummary> summary_of(std::string_view output) const;
 };
 
 // The significand of a kernel's sums, as probes found it.
@@ -100,6 +109,8 @@ struct OpResult {
   Histogram histogram() const;
   // Each output over all cases, unless there is only "out".
   std::vector<OutputSummary> outputs() const;
+  // Those that no case could decide. A shard cannot tell, since another may have.
+  std::vector<std::string> undecided_outputs() const;
   std::optional<bool> deterministic() const;
   std::int64_t known_failures() const;
   // A shard cannot tell, since the failures may be another's.

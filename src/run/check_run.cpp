@@ -89,15 +89,15 @@ void investigate(const Group& group, const RunOptions& options, const ProbeLog& 
       group.choice.kind == SubjectChoice::Kind::kernel &&
       2 * std::ranges::count_if(row.cases, is_all_nan, &CaseResult::judgement) >
           std::ssize(row.cases);
-  std::set<Cause> causes;
+  std::set<std::pair<Cause, std::string>> kinds;
   for (std::size_t i = 0; i < group.cases.size(); ++i) {
     const Case& recipe = group.cases[i].recipe;
     CaseResult& result = row.cases[i];
     if (result.judgement.verdict != Verdict::fail) continue;
     if (const KnownFailure& known = group.policy.known_failure;
-        known.covers(result.id, result.judgement.cause))
+        known.covers(result.id, result.judgement))
       result.known_failure = known.reason;
-    if (!result.is_new_failure() || !causes.insert(result.judgement.cause).second) continue;
+    if (!result.is_new_failure() || !kinds.insert(result.kind_of_failure()).second) continue;
     if (reads_poison && is_all_nan(result.judgement))
       result.judgement.remarks.emplace_back(
           R"(a kernel that adds to its output needs "out_starts_as": "zeros")");

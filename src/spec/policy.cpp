@@ -6,7 +6,14 @@
 
 namespace halfcheck {
 
-bool KnownFailure::covers(const std::string& id, Cause cause) const {
+bool KnownFailure::covers(const std::string& id, const Judgement& failure) const {
+  const Cause cause = failure.cause;
+  const auto fails_unlisted = [&](const OutputSummary& each) {
+    return each.verdict == Verdict::fail && std::ranges::count(outputs, each.name) == 0;
+  };
+  if (!outputs.empty() && (std::ranges::count(outputs, failure.output) == 0 ||
+                           std::ranges::any_of(failure.outputs, fails_unlisted)))
+    return false;
   const auto matches = [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), id.c_str(), FNM_CASEFOLD) == 0;
   };

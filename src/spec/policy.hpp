@@ -3,17 +3,18 @@
 #include <string>
 #include <vector>
 
-#include "support/cause.hpp"
+#include "judge/judgement.hpp"
 
 namespace halfcheck {
 
 // Failures that a team knows of, which do not fail the run.
 struct KnownFailure {
-  std::string reason;              // Empty if there are none.
-  std::vector<std::string> cases;  // Shell patterns of their ids. Empty for any.
-  std::vector<Cause> causes;       // Empty for the numerical ones.
+  std::string reason;                // Empty if there are none.
+  std::vector<std::string> cases;    // Shell patterns of their ids. Empty for any.
+  std::vector<Cause> causes;         // Empty for the numerical ones.
+  std::vector<std::string> outputs;  // Empty for any.
 
-  bool covers(const std::string& id, Cause cause) const;
+  bool covers(const std::string& id, const Judgement& failure) const;
   friend bool operator==(const KnownFailure&, const KnownFailure&) = default;
 };
 

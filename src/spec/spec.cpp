@@ -47,11 +47,15 @@ Tolerance read_tolerance(const JsonInput& object) {
   return limits;
 }
 
-KnownFailure read_known_failure(const JsonInput& json) {
+KnownFailure read_known_failure(const JsonInput& json, const Op& op) {
   KnownFailure known{(json.is_object() ? json.at("reason") : json).text()};
   if (split(known.reason, '\n').empty()) json.fail("give the reason");
   if (!json.is_object()) return known;
-  json.allow_keys({"reason", "cases", "causes"});
+  json.allow_keys({"reason", "cases", "causes", "outputs"});
+  if_given(json, "outputs", [&](const JsonInput& list) {
+    for (const JsonInput& item : nonempty_items(list))
+      known.outputs.push_back(op.output(lowercase(item.text())).name);
+  });
   std::vector<std::string> causes;
   for (const auto& [key, list] : {std::pair{"cases", &known.cases}, {"causes", &causes}}) {
     if (!json.find(key)) continue;
@@ -122,8 +126,9 @@ Check read_check(const JsonInput& object, const std::filesystem::path& folder,
     for (const JsonInput& item : nonempty_items(list))
       check.shapes.push_back(read_values(item, *check.op));
   });
-  if_given(object, "known_failure",
-           [&](const JsonInput& v) { check.policy.known_failure = read_known_failure(v); });
+  if_given(object, "known_failure", [&](const JsonInput& v) {
+    check.policy.known_failure = read_known_failure(v, *check.op);
+  });
   if_given(object, "attrs",
            [&](const JsonInput& v) { check.attributes = read_values(v, *check.op); });
   return check;
