@@ -28,14 +28,23 @@ DTYPES = {
     "e2m3": ("F6_E2M3", "float6_e2m3fn"),
     "e3m2": ("F6_E3M2", "float6_e3m2fn"),
     "e2m1": ("F4", "float4_e2m1fn"),
+    "e8m0": ("F8_E8M0", "float8_e8m0fnu"),
     "i64": ("I64", "int64"),
     "i32": ("I32", "int32"),
+    "i16": ("I16", "int16"),
+    "i8": ("I8", "int8"),
+    "i4": ("U8", "int4"),
+    "u64": ("U64", "uint64"),
+    "u32": ("U32", "uint32"),
+    "u16": ("U16", "uint16"),
+    "u4": ("U8", "uint4"),
+    "u8": ("U8", "uint8"),
     "bool": ("BOOL", "bool"),
 }
 PACKED_BITS = {"F6_E2M3": 6, "F6_E3M2": 6, "F4": 4}
 # halfcheck takes the packed formats as U8 too, a code to a byte, which is how arrays hold them.
 STORED_NAMES = {name: "U8" if stored in PACKED_BITS else stored for stored, name in DTYPES.values()}
-LIBRARY_NAMES = dict(DTYPES.values())
+LIBRARY_NAMES = dict(DTYPES.values())  # The last entry for U8 counts.
 
 
 class Unsupported(Exception):
@@ -68,7 +77,7 @@ class Framework(Protocol):
 
 
 class NumPy(Framework):
-    """NumPy arrays in, and anything that numpy.asarray takes out. bf16 and fp8 need ml_dtypes."""
+    """NumPy arrays in, and anything that numpy.asarray takes out. Narrow types need ml_dtypes."""
 
     def __init__(self, **identity: str) -> None:
         import numpy
@@ -77,7 +86,7 @@ class NumPy(Framework):
         self.identity = identity or {"framework": "NumPy", "version": numpy.__version__}
 
     def dtype(self, name: str) -> Any:
-        if name.startswith(("bfloat", "float8_", "float6_", "float4_")):
+        if name.startswith(("bfloat", "float8_", "float6_", "float4_", "int4", "uint4")):
             import ml_dtypes
 
             return self.numpy.dtype(getattr(ml_dtypes, name))
@@ -92,6 +101,11 @@ class NumPy(Framework):
 
 
 def unpacked(data: bytearray, bits: int) -> bytearray:
+    if bits == 4:
+        codes = bytearray(2 * len(data))
+        codes[0::2] = data.translate(bytes(pair % 16 for pair in range(256)))
+        codes[1::2] = data.translate(bytes(pair // 16 for pair in range(256)))
+        return codes
     words = (int.from_bytes(data[at : at + 3], "little") for at in range(0, len(data), 3))
     codes = bytearray((word >> shift) % 2**bits for word in words for shift in range(0, 24, bits))
     return codes[: len(data) * 8 // bits]
@@ -112,25 +126,35 @@ def read_tensors(path: str) -> dict[str, RawTensor]:
             data = bytearray(end - begin)
             file.seek(start + begin)
             file.readinto(data)
-            stored = entry["dtype"]
+            stored, shape = entry["dtype"], entry["shape"]
+            # A type that the format lacks is U8 with a label, such as "i4x2" for pairs of i4.
+            label = metadata.get(f"{name}.dtype", "") if stored == "U8" else ""
             if stored in PACKED_BITS:
                 data = unpacked(data, PACKED_BITS[stored])
-            dtype = (
-                DTYPES[metadata[f"{name}.dtype"]][1] if stored == "U8" else LIBRARY_NAMES[stored]
-            )
-            tensors[name] = RawTensor(dtype, entry["shape"], data)
+            elif label.endswith("x2"):
+                data, shape = unpacked(data, 4), [*shape[:-1], 2 * shape[-1]]
+            dtype = DTYPES[label.removesuffix("x2")][1] if label else LIBRARY_NAMES[stored]
+            tensors[name] = RawTensor(dtype, shape, data)
     return tensors
 
 
-def write_out(path: str, out: RawTensor) -> None:
-    if out.dtype not in STORED_NAMES:
-        raise TypeError(f"the function returned {out.dtype}")
-    entry = {"dtype": STORED_NAMES[out.dtype], "shape": out.shape}
-    header = json.dumps({"out": entry | {"data_offsets": [0, len(out.data)]}}).encode()
+def write_tensors(path: str, tensors: Mapping[str, RawTensor]) -> None:
+    entries = {}
+    end = 0
+    for name, tensor in tensors.items():
+        if tensor.dtype not in STORED_NAMES:
+            raise TypeError(f"the function returned {tensor.dtype} for {name}")
+        entry = {"dtype": STORED_NAMES[tensor.dtype], "shape": tensor.shape}
+        entries[name] = entry | {"data_offsets": [end, end := end + len(tensor.data)]}
+    header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
     with open(path, "wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)
-        file.write(out.data)
+        file.writelines(tensor.data for tensor in tensors.values())
+
+
+def write_out(path: str, out: RawTensor) -> None:
+    write_tensors(path, {"out": out})
 
 
 def op_inputs(path: str) -> list[str]:
@@ -190,15 +214,35 @@ def call(
     return function(**given, **{name: offered[name] for name in offered if name in parameters})
 
 
+def by_name(result: Any, outputs: list[str], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """What a function returned, by output. It may have left an updated input in its argument."""
+    if isinstance(result, Mapping):
+        named = dict(result)
+        if unknown := [name for name in named if name not in outputs]:
+            raise BadSetup(f"the op has no output '{unknown[0]}'; it has {', '.join(outputs)}")
+    else:
+        items = result if isinstance(result, tuple) and len(outputs) > 1 else (result,)
+        if len(items) > len(outputs):
+            raise BadSetup(f"the function returned {len(items)} values for {', '.join(outputs)}")
+        new = [name for name in outputs if name not in inputs]
+        named = dict(zip(new if len(items) <= len(new) else outputs, items, strict=False))
+    updated = {name: inputs[name] for name in outputs if name in inputs}
+    return updated | {name: tensor for name, tensor in named.items() if tensor is not None}
+
+
 def run_case(request: dict[str, Any], functions: Functions, framework: Framework) -> None:
     if request["op"] not in functions:
         raise Unsupported(f"no function for this op, only for {', '.join(functions)}")
-    out = request["out"]
+    function = functions[request["op"]]
+    main = next(iter(request["outputs"].values()))
     inputs = {name: framework.load(raw) for name, raw in read_tensors(request["input"]).items()}
-    offered = {"dtype": framework.dtype(DTYPES[out["dtype"]][1]), "shape": tuple(out["shape"])}
-    given = inputs | request["attrs"]
-    result = call(functions[request["op"]], given, offered, op_inputs(request["input"]))
-    write_out(request["output"], framework.store(result))
+    # A library may lack the type, and yet the function may give its codes.
+    wants_dtype = "dtype" in inspect.signature(function).parameters
+    dtype = framework.dtype(DTYPES[main["dtype"]][1]) if wants_dtype else None
+    offered = {"dtype": dtype, "shape": tuple(main["shape"])}
+    result = call(function, inputs | request["attrs"], offered, op_inputs(request["input"]))
+    results = by_name(result, list(request["outputs"]), inputs)
+    write_tensors(request["output"], {name: framework.store(results[name]) for name in results})
 
 
 def code_digest() -> str:

@@ -12,6 +12,9 @@ import torch
 from halfcheck_exec import Functions, RawTensor, Unsupported
 from torch_ops import OPS
 
+# PyTorch holds 4-bit elements in pairs, low half first, and integers among them only as bytes.
+PAIRS = {"float4_e2m1fn": "float4_e2m1fn_x2", "int4": "uint8", "uint4": "uint8"}
+
 
 class PyTorch(halfcheck_exec.Framework):
     def __init__(self, device: str) -> None:
@@ -32,12 +35,22 @@ class PyTorch(halfcheck_exec.Framework):
         return getattr(torch, name)
 
     def load(self, raw: RawTensor) -> Any:
+        if raw.dtype in PAIRS:
+            return self.load_pairs(raw)
         tensor = torch.empty(raw.shape, dtype=self.dtype(raw.dtype), device=self.device)
         if raw.data:
             bytes_of(tensor).copy_(torch.frombuffer(raw.data, dtype=torch.uint8))
         return tensor
 
+    def load_pairs(self, raw: RawTensor) -> Any:
+        if not raw.shape or raw.shape[-1] % 2:
+            raise Unsupported(f"PyTorch holds {raw.dtype} only in pairs")
+        codes = self.load(RawTensor("uint8", raw.shape, raw.data))
+        return (codes[..., 0::2] | codes[..., 1::2] << 4).view(self.dtype(PAIRS[raw.dtype]))
+
     def store(self, tensor: Any) -> RawTensor:
+        if str(tensor.dtype).endswith("_x2"):
+            tensor = tensor.view(torch.uint8)
         data = bytearray(tensor.nbytes)
         if data:
             dense = tensor.detach().clone(memory_format=torch.contiguous_format)

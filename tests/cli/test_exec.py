@@ -75,6 +75,7 @@ def test_a_request_lists_every_attribute(check, tmp_path):
         "dtype": "bf16",
         "attrs": {"mode": "sum", "padding_idx": None, "include_last_offset": False},
         "out": {"dtype": "bf16", "shape": [8, 33]},
+        "outputs": {"out": {"dtype": "bf16", "shape": [8, 33]}},
     }
 
 
