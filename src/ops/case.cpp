@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/case_graph.hpp"
 #include "ops/signature.hpp"
 #include "support/errors.hpp"
 #include "support/expression.hpp"
@@ -134,6 +135,15 @@ void Case::validate() const {
   for (const Operand& input : op->inputs) {
     if (has(input.name)) check_if_empty(input.name, type_of(input));
   }
+  for (const Operand* output : outputs()) {
+    const Operand* input = op->find_input(output->name);
+    if (input == nullptr || type_of(*input) == type_of(*output)) continue;
+    throw InputError(
+        fmt::format("{} is updated in place, but is {} as an input and {} as an output",
+                    input->name, to_text(type_of(*input)), to_text(type_of(*output))));
+  }
+  // An op with a reference of its own checks its own shapes, far more cheaply.
+  if (op->formula && !op->reference) graph_of(*this);
 }
 
 std::int64_t Case::integer(std::string_view name) const {

@@ -69,7 +69,8 @@ struct Pattern {
 };
 
 // Gives the exact value and the error allowed, for each element of one of a problem's outputs.
-using DescribeOutput = std::function<void(std::string_view output, Expectation&)>;
+// Returns how many elements have two right answers.
+using DescribeOutput = std::function<std::int64_t(std::string_view output, Expectation&)>;
 
 // All that halfcheck knows of an op. Each states only what differs from these defaults.
 struct Op {

@@ -1,5 +1,9 @@
 #include "ops/references.hpp"
 
+#include "formula/evaluation.hpp"
+#include "ops/case_graph.hpp"
+#include "tensor/packing.hpp"
+
 namespace halfcheck {
 
 References::References(const Problem& problem, Tensors results)
@@ -7,19 +11,35 @@ References::References(const Problem& problem, Tensors results)
 
 References::~References() = default;
 
-bool References::is_from_formula(std::string_view output) const {
+formula::Evaluation& References::evaluation() {
+  if (evaluation_) return *evaluation_;
   const Op& op = *problem_.op;
-  return !op.estimated_reference && !(op.reference && output == op.main_output().name);
+  Case folded = problem_;
+  folded.unfolded.clear();
+  Tensors inputs = problem_.inputs;
+  for (auto& [name, input] : inputs)
+    input = reshaped(input, folded.type_of(*op.find_input(name)).shape);
+  for (auto& [name, result] : results_) result = reshaped(result, folded.output_type(name).shape);
+  evaluation_ = std::make_unique<formula::Evaluation>(graph_of(folded), inputs, results_);
+  return *evaluation_;
 }
 
 void References::describe(std::string_view output, Expectation& expect) {
   const Op& op = *problem_.op;
-  if (is_from_formula(output)) throw std::logic_error("an output has no reference");
-  if (op.reference) return op.reference(problem_, expect);
-  if (!estimated_) estimated_ = op.estimated_reference(problem_);
-  estimated_(output, expect);
+  if (op.reference && output == op.main_output().name) return op.reference(problem_, expect);
+  if (op.estimated_reference) {
+    if (!estimated_) estimated_ = op.estimated_reference(problem_);
+    at_steps_.emplace(output, estimated_(output, expect));
+    return;
+  }
+  evaluation().describe(output, expect);
+  // Later passes may be over zeros, to see whether those would pass too.
+  at_steps_.emplace(output, evaluation().count_at_steps(output));
 }
 
-std::int64_t References::count_at_steps(std::string_view /*output*/) const { return 0; }
+std::int64_t References::count_at_steps(std::string_view output) const {
+  const auto found = at_steps_.find(output);
+  return found == at_steps_.end() ? 0 : found->second;
+}
 
 }  // namespace halfcheck

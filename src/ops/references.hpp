@@ -21,15 +21,17 @@ class References {
   ~References();
 
   void describe(std::string_view output, Expectation& expect);
-  // How many elements of the output had two right answers, when it was last described.
+  // How many elements of the output had two right answers, when it was first described.
   std::int64_t count_at_steps(std::string_view output) const;
 
  private:
-  bool is_from_formula(std::string_view output) const;
+  formula::Evaluation& evaluation();
 
   const Problem& problem_;
   Tensors results_;
+  std::unique_ptr<formula::Evaluation> evaluation_;
   DescribeOutput estimated_;
+  std::map<std::string, std::int64_t, std::less<>> at_steps_;
 };
 
 }  // namespace halfcheck

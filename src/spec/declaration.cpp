@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <mutex>
 #include <set>
 
+#include "ops/case_graph.hpp"
+#include "ops/declared/derived_cases.hpp"
 #include "ops/declared/estimated_reference.hpp"
-#include "ops/declared/own_cases.hpp"
+#include "spec/reference_command.hpp"
 #include "subjects/command_subject.hpp"
 #include "support/expression.hpp"
 #include "support/text.hpp"
@@ -16,35 +17,6 @@ namespace halfcheck {
 namespace {
 
 constexpr std::size_t most_names = 64;
-
-// A user's reference. Whatever goes wrong with it is no verdict on a kernel.
-class ReferenceCommand {
- public:
-  explicit ReferenceCommand(std::string command) : command_(std::move(command)) {}
-
-  std::optional<Tensor> evaluate(const Problem& problem) {
-    std::call_once(started_, [&] {
-      subject_.emplace(command_, CommandSubject::Limits{.timeout = std::chrono::minutes(10)});
-    });
-    const std::string whose = "the reference of " + problem.op->name;
-    try {
-      Tensor out = subject_->run(problem, 0).at("out");
-      if (out.type() == problem.output_type()) return out;
-      throw Refusal(fmt::format("out is {}, but {} was asked for", to_text(out.type()),
-                                to_text(problem.output_type())));
-    } catch (const Unsupported& why) {
-      if (problem.dtype == DType::f32) return std::nullopt;
-      throw CannotRun(fmt::format("{} does not take a case: {}", whose, why.what()));
-    } catch (const std::runtime_error& error) {
-      throw CannotRun(fmt::format("{} failed: {}", whose, error.what()));
-    }
-  }
-
- private:
-  std::string command_;
-  std::once_flag started_;
-  std::optional<CommandSubject> subject_;
-};
 
 // Names go into case ids and expressions.
 std::string checked_name(const std::string& name, const JsonInput& where) {
@@ -57,14 +29,17 @@ std::string checked_name(const std::string& name, const JsonInput& where) {
   return name;
 }
 
-std::vector<std::pair<std::string, JsonInput>> named_members(const JsonInput& op,
-                                                             const std::string& key) {
-  const std::optional<JsonInput> object = op.find(key);
-  if (!object) return {};
-  auto members = object->members();
-  if (members.size() > most_names) object->fail(fmt::format("the limit is {} names", most_names));
-  for (const auto& member : members) checked_name(member.first, *object);
+using Members = std::vector<std::pair<std::string, JsonInput>>;
+
+Members checked_members(const JsonInput& object, Members members) {
+  if (members.size() > most_names) object.fail(fmt::format("the limit is {} names", most_names));
+  for (const auto& member : members) checked_name(member.first, object);
   return members;
+}
+
+Members named_members(const JsonInput& op, const std::string& key) {
+  const std::optional<JsonInput> object = op.find(key);
+  return object ? checked_members(*object, object->members()) : Members();
 }
 
 Attribute read_attribute(const std::string& name, const JsonInput& fallback) {
@@ -83,17 +58,69 @@ Attribute read_attribute(const std::string& name, const JsonInput& fallback) {
   return {name, real, fallback.real()};
 }
 
+DType stored_dtype(const std::string& text) {
+  const DType dtype = parse_dtype(text);
+  if (dtype == DType::f64)
+    throw InputError("f64 is the references' own type; give f32 or narrower");
+  return dtype;
+}
+
+ElementType read_type(const std::string& text, const Op& op) {
+  const std::string name = lowercase(text);
+  if (name == "dtype") return Role::value;
+  if (name == "index") return Role::index;
+  if (const Attribute* attribute = op.find_attribute(name)) {
+    if (attribute->choices.empty()) throw InputError("the attribute must be a list of types");
+    for (const std::string& choice : attribute->choices) stored_dtype(choice);
+    return NamedBy{name};
+  }
+  std::vector<std::string> names = {"dtype", "index"};
+  for (const DTypeInfo& each : all_dtypes()) names.emplace_back(each.name);
+  try {
+    parse_dtype(text);
+  } catch (const InputError&) {
+    throw InputError(unknown_name("type", text, names));
+  }
+  return stored_dtype(text);
+}
+
 Operand read_operand(const std::string& name, const JsonInput& json, const Op& op) {
   Operand operand{name};
   for (const JsonInput& extent : (json.is_array() ? json : json.at("shape")).items())
     operand.shape.push_back(read_expression(extent, op));
+  if (const Operand* updated = op.find_input(name)) operand.type = updated->type;
   if (json.is_array()) return operand;
-  if (const std::optional<JsonInput> type = json.find("type")) {
-    const std::array<ElementType, 3> roles = {Role::value, DType::f32, Role::index};
-    operand.type = type->locate(
-        [&] { return roles.at(index_among("type", type->text(), {"dtype", "f32", "index"})); });
-  }
+  if (const std::optional<JsonInput> type = json.find("type"))
+    operand.type = type->locate([&] { return read_type(type->text(), op); });
+  if (const std::optional<JsonInput> optional = json.find("optional"))
+    operand.optional = optional->flag();
   return operand;
+}
+
+// The short form, in which an attribute `out_dtype` gives the type, as in the built-in ops.
+void read_out(const JsonInput& out, Op& op) {
+  if (out.is_object()) out.allow_keys({"shape", "type"});
+  if (op.find_input("out") != nullptr) out.fail("the name 'out' is taken");
+  Operand& output = op.outputs.emplace_back(read_operand("out", out, op));
+  if (output.has_role(Role::value) && op.find_attribute("out_dtype") != nullptr)
+    output.type = out.locate([&] { return read_type("out_dtype", op); });
+}
+
+void read_outputs(const JsonInput& outputs, Op& op) {
+  for (const auto& [name, output] : checked_members(outputs, outputs.members_as_written())) {
+    if (output.is_object()) output.allow_keys({"shape", "type", "optional"});
+    const Operand& added = op.outputs.emplace_back(read_operand(name, output, op));
+    if (added.optional && (op.outputs.size() == 1 || op.updates_in_place(name)))
+      output.fail("neither the first output nor an updated input can be optional");
+  }
+  if (op.outputs.empty()) outputs.fail("give at least one output");
+}
+
+// Whichever of two keys is there.
+JsonInput one_of(const JsonInput& json, const std::string& first, const std::string& second) {
+  if (json.find(first).has_value() == json.find(second).has_value())
+    json.fail(fmt::format("give either '{}' or '{}'", first, second));
+  return json.at(json.find(first) ? first : second);
 }
 
 void read_signature(const JsonInput& json, Op& op) {
@@ -108,16 +135,15 @@ void read_signature(const JsonInput& json, Op& op) {
     if (input.is_object()) input.allow_keys({"shape", "type", "values"});
     op.inputs.push_back(read_operand(name, input, op));
   }
-  const JsonInput out = json.at("out");
-  if (out.is_object()) out.allow_keys({"shape", "type"});
-  op.outputs = {read_operand("out", out, op)};
-  if (op.main_output().has_role(Role::value) && op.find_attribute("out_dtype") != nullptr)
-    op.outputs.front().type = NamedBy{"out_dtype"};
-  if (op.main_output().has_role(Role::index)) out.fail("the output must be of a float type");
+  (json.find("out") ? read_out : read_outputs)(one_of(json, "outputs", "out"), op);
 
-  std::set<std::string> taken = {"out", "with", "index", "from", "offset", "op", "dtype", "arch"};
-  for (const std::string& name :
-       joined(joined(names_of(op.dimensions), names_of(op.attributes)), names_of(op.inputs))) {
+  std::vector<std::string> names =
+      joined(joined(names_of(op.dimensions), names_of(op.attributes)), names_of(op.inputs));
+  for (const Operand& output : op.outputs) {
+    if (!op.updates_in_place(output.name)) names.push_back(output.name);
+  }
+  std::set<std::string> taken = {"with", "index", "from", "offset", "op", "dtype", "arch"};
+  for (const std::string& name : names) {
     if (!taken.insert(name).second) json.fail("the name '" + name + "' is taken");
   }
   if (const std::optional<JsonInput> condition = json.find("requires")) {
@@ -131,14 +157,13 @@ void read_signature(const JsonInput& json, Op& op) {
 Distribution read_values(const std::string& input, const JsonInput& json, const Op& op) {
   if (op.find_input(input) == nullptr) json.fail(unknown_name("input", input, names_of(op.inputs)));
   const Distribution values = Distribution::read(json, op);
-  const bool is_whole =
-      values.kind == Distribution::Kind::integers || values.kind == Distribution::Kind::constant;
-  if (op.find_input(input)->has_role(Role::index) && !is_whole)
-    json.fail("an index takes the kind 'integers' or 'constant'");
+  if (op.find_input(input)->has_role(Role::index) && !values.gives_integers())
+    json.fail(
+        "an index takes the kind integers, distinct, sorted, lengths, prefix_sums or constant");
   return values;
 }
 
-void read_patterns(const JsonInput& json, Op& op) {
+CaseHints read_hints(const JsonInput& json, const Op& op) {
   Distributions usual;
   for (const auto& [name, input] : named_members(json, "inputs")) {
     if (input.is_object() && (input.find("values") || op.find_input(name)->has_role(Role::index)))
@@ -150,7 +175,7 @@ void read_patterns(const JsonInput& json, Op& op) {
     for (const auto& [name, values] : inputs.members())
       declared.back().inputs[name] = read_values(name, values, op);
   }
-  add_own_cases(op, usual, declared);
+  return {.values = usual, .patterns = declared};
 }
 
 void read_reference(const JsonInput& json, const std::filesystem::path& folder, Op& op) {
@@ -163,26 +188,54 @@ void read_reference(const JsonInput& json, const std::filesystem::path& folder, 
       "The reference's own formula in f32, with {} to the dtype before the last. The bound is an "
       "estimate, from the reference's errors in f32 and its response to perturbed inputs.",
       counted(roundings, "rounding"));
-
-  // To the reference, every float tensor has the case's dtype.
-  auto plain = std::make_shared<Op>(op);
-  plain->outputs.front().type = Role::value;
-  const auto command = std::make_shared<ReferenceCommand>(
-      text.locate([&] { return command_in(folder, text.text()); }));
-  op.estimated_reference = [=](const Problem& problem) -> DescribeOutput {
-    return [=, &problem](std::string_view /*output*/, Expectation& expect) {
-      const auto evaluate = [&](Problem wide) {
-        wide.op = plain.get();
-        return command->evaluate(wide);
-      };
-      expect_by_experiment(problem, evaluate, static_cast<double>(roundings), expect);
-    };
+  const Evaluate evaluate =
+      reference_command(op, text.locate([&] { return command_in(folder, text.text()); }));
+  op.estimated_reference = [=](const Problem& problem) {
+    return describe_by_experiment(problem, evaluate, static_cast<double>(roundings));
   };
 }
 
+// The typical case, and the same with each flag or choice changed, as a formula may branch on them.
+std::vector<Case> typical_cases(const Op& op) {
+  std::vector<Case> cases;
+  for (const DType dtype : op.dtypes) cases.emplace_back(op, dtype, "");
+  const Case typical = cases.front();
+  for (const Attribute& attribute : op.attributes) {
+    if (attribute.kind == Attribute::Kind::flag)
+      cases.emplace_back(typical).set(attribute.name, !typical.flag(attribute.name));
+    for (const std::string& choice : attribute.choices)
+      cases.emplace_back(typical).set(attribute.name, choice);
+  }
+  return cases;
+}
+
+bool is_valid(const Case& recipe) try {
+  recipe.validate();
+  return true;
+} catch (const InputError&) {
+  return false;
+}
+
+// Later, a case that the formula refuses would only be left out.
+void read_formula(const JsonInput& json, Op& op) {
+  if (const std::optional<JsonInput> roundings = json.find("roundings"))
+    roundings->fail("a formula states its roundings, with cast(x, dtype)");
+  std::vector<Case> cases = typical_cases(op);
+  std::erase_if(cases, [](const Case& recipe) { return !is_valid(recipe); });
+  const JsonInput text = json.at("formula");
+  std::vector<std::string> lines;
+  for (const JsonInput& line : text.is_text() ? std::vector{text} : text.items())
+    lines.push_back(line.text());
+  text.locate([&] {
+    op.formula.emplace(lines);
+    for (const Case& recipe : cases) graph_of(recipe);
+  });
+  op.baseline = "The formula, in f32.";
+}
+
 Op read_op(const JsonInput& json, const std::filesystem::path& file) {
-  json.allow_keys({"name", "dtypes", "dimensions", "attrs", "inputs", "out", "requires", "patterns",
-                   "reference", "roundings"});
+  json.allow_keys({"name", "dtypes", "dimensions", "attrs", "inputs", "outputs", "out", "requires",
+                   "patterns", "formula", "reference", "roundings"});
   Op op{.name = checked_name(lowercase(json.at("name").text()), json.at("name"))};
   op.declared_in = file;
   if (const std::optional<JsonInput> dtypes = json.find("dtypes")) {
@@ -193,10 +246,15 @@ Op read_op(const JsonInput& json, const std::filesystem::path& file) {
     if (op.dtypes.empty()) dtypes->fail("the list is empty");
   }
   read_signature(json, op);
-  read_patterns(json, op);
-  read_reference(json, file.parent_path(), op);
+  const CaseHints hints = read_hints(json, op);
   json.locate([&] { Case(op, op.dtypes.front(), "").validate(); });
-  return op;
+  one_of(json, "formula", "reference");
+  if (json.find("formula")) {
+    read_formula(json, op);
+  } else {
+    read_reference(json, file.parent_path(), op);
+  }
+  return json.locate([&] { return with_derived_cases(std::move(op), hints); });
 }
 
 }  // namespace

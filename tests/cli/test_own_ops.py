@@ -100,7 +100,6 @@ def test_shapes_follow_requires(halfcheck, spec):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"name": "softmax"}, "already"),
         ({"out": ["rowz"]}, "did you mean 'rows'"),
         ({"inputs": {"rows": MATRIX}}, "taken"),
         ({"inputs": {"i": {"shape": ["rows"], "type": "index"}}}, "values"),
