@@ -119,6 +119,7 @@ std::vector<Op> cast_ops() {
                    extremes_pattern("x")},
       .cases = cases,
       .reference = reference,
+      .formula = formula::Formula({"out = clamp(x, -finfo(dtype).max, finfo(dtype).max) if saturate else x"}),
   }};
 }
 
