@@ -18,7 +18,7 @@ EXAMPLES = ROOT / "configs/examples"
             ["--op", "layer_norm"],
             {
                 "grid": ["cdiv(rows, 256)"],
-                "scratch": {"mean_buffer": "f32:rows", "rstd_buffer": "f32:rows"},
+                "args": ["out", "mean", "rstd", "x", "weight", "bias", "i32:rows", "i32:cols"],
                 "requires": "has(weight) && has(bias)",
             },
         ),

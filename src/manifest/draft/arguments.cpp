@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "ops/case.hpp"
 #include "support/expression.hpp"
@@ -16,6 +17,11 @@ namespace {
 constexpr auto other_names = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"out", "output result res dst dest o dx dinp grad_input grad_in losses loss"},
     {"statistic", "mean rstd inv_std inv_rms rms lse"},
+    {"rstd", "inv_std inv_rms invvar rsigma"},
+    {"mean", "mu"},
+    {"lse", "softmax_lse logsumexp"},
+    {"grad_weight", "dweight dw dgamma grad_gamma"},
+    {"grad_bias", "dbias db dbeta grad_beta"},
     {"x", "inp input in src logits inp1"},
     {"a", "inp input lhs mat matrix"},
     {"source", "src updates"},
@@ -59,6 +65,14 @@ bool holds_integers(const Parameter& parameter) {
   return parameter.dtype && !is_float(*parameter.dtype);
 }
 
+// Whether a parameter could point to the tensor. Kernels hold the narrowest types as plain bytes.
+bool can_hold(const Parameter& parameter, const Operand& tensor) {
+  const auto* fixed = std::get_if<DType>(&tensor.type);
+  if (!parameter.is_pointer) return false;
+  if (fixed != nullptr && size_of(*fixed) == 1) return !parameter.dtype || size_of(*parameter.dtype) == 1;
+  return holds_integers(parameter) == (fixed != nullptr ? is_integer(*fixed) : tensor.has_role(Role::index));
+}
+
 class Matcher {
  public:
   Matcher(const Op& op, const KernelText& kernel) : op_(op), kernel_(kernel) {
@@ -66,14 +80,16 @@ class Matcher {
   }
 
   void match_pointers() {
-    match_output();
+    match_named_outputs();
+    if (!op_.updates_in_place(op_.main_output().name)) match_main_output();
     for (const int pass : {0, 1, 2}) {
       for (const Operand& input : op_.inputs) {
         assign(input.name, [&](const Parameter& p) {
-          if (!p.is_pointer || holds_integers(p) != (input.has_role(Role::index))) return false;
+          const bool is_updated = op_.updates_in_place(input.name);
+          if (!can_hold(p, input) || (is_updated && p.is_const)) return false;
           if (pass == 2)
             return !is_also_called(p, "statistic") &&
-                   (p.is_const || !kernel_.assigns_through(p.name));
+                   (p.is_const || is_updated || !kernel_.assigns_through(p.name));
           if (pass == 0) return plain_name(p) == input.name;
           if (op_.find_input("source") != nullptr && is_also_called(p, "source"))
             return input.name == "source";
@@ -81,6 +97,7 @@ class Matcher {
         });
       }
     }
+    for (const Operand& output : op_.outputs) finish_output(output);
     for (const Operand& input : op_.inputs) note_presence(input);
     for (std::size_t i = 0; i < result_.values.size(); ++i) {
       if (kernel_.parameters[i].is_pointer && result_.values[i].empty()) match_spare_pointer(i);
@@ -90,8 +107,7 @@ class Matcher {
   // Sizes that the host takes from its tensors are facts, so they come before names.
   void match_host_sizes(const LaunchSite& site, HostScope& host) {
     for (std::size_t i = 0; i < site.arguments.size(); ++i) {
-      const Operand* tensor =
-          result_.values[i] == "out" ? &op_.main_output() : op_.find_input(result_.values[i]);
+      const Operand* tensor = find_tensor(op_, result_.values[i]);
       const std::size_t dot = cuda_text::find(site.arguments[i], ".");
       if (tensor == nullptr || dot == 0 || dot == site.arguments[i].size()) continue;
       host.shapes[std::string(site.arguments[i][dot - 1])] = plain_shape(*tensor);
@@ -138,29 +154,62 @@ class Matcher {
     return is_taken(value);
   }
 
-  void match_output() {
+  void match_named_outputs() {
+    for (const Operand& output : op_.outputs | std::views::drop(1)) {
+      assign(output.name, [&](const Parameter& p) {
+        // An f32 statistic that the kernel holds in T can only be scratch.
+        const bool is_narrower = output.type == ElementType(DType::f32) && (p.is_generic || p.dtype != DType::f32);
+        return can_hold(p, output) && !p.is_const && !is_narrower &&
+               (plain_name(p) == output.name || is_also_called(p, output.name));
+      });
+    }
+  }
+
+  void match_main_output() {
+    const Operand& output = op_.main_output();
     const Parameter* best = nullptr;
     int best_score = 0;
-    for (const Parameter& p : kernel_.parameters) {
-      if (!p.is_pointer || p.is_const || is_also_called(p, "statistic")) continue;
+    for (std::size_t i = 0; i < kernel_.parameters.size(); ++i) {
+      const Parameter& p = kernel_.parameters[i];
+      const bool has_its_name = plain_name(p) == output.name;
+      if (!p.is_pointer || p.is_const || !result_.values[i].empty()) continue;
+      if (is_also_called(p, "statistic") && !has_its_name) continue;
       const bool is_named = plain_name(p).starts_with("out") || is_also_called(p, "out");
-      const int score = (is_named ? 2 : 0) + (kernel_.assigns_through(p.name) ? 1 : 0);
+      const int score = (has_its_name ? 8 : 0) + (can_hold(p, output) ? 4 : 0) + (is_named ? 2 : 0) + (kernel_.assigns_through(p.name) ? 1 : 0);
       if (score < best_score) continue;
       best = &p;
       best_score = score;
     }
     if (best == nullptr)
       throw InputError(kernel_.name + " has no pointer that could be its output");
-    assign("out", [&](const Parameter& p) { return &p == best; });
-    if (op_.name == "index_add") return;
-    if (!kernel_.adds_atomically_to(best->name)) return;
-    result_.out_starts_as = "zeros";
-    result_.guesses.push_back(
-        fmt::format("{} starts as zeros, since atomicAdd writes it", best->name));
+    assign(output.name, [&](const Parameter& p) { return &p == best; });
+  }
+
+  // A required output takes any pointer that is left.
+  void finish_output(const Operand& output) {
+    if (op_.updates_in_place(output.name)) return;
+    const auto is_free = [&](const Parameter& p) { return !output.optional && !p.is_const && can_hold(p, output); };
+    if (!assign(output.name, is_free)) {
+      if (!output.optional)
+        result_.guesses.push_back(fmt::format("no parameter is left for {}: correct 'args'", output.name));
+      return;
+    }
+    const std::string& name = kernel_.parameters[place_of(output.name)].name;
+    if (op_.name == "index_add" || !kernel_.adds_atomically_to(name)) return;
+    if (&output == &op_.main_output()) {
+      result_.out_starts_as = "zeros";
+    } else {
+      result_.zeroed.push_back(output.name);
+    }
+    result_.guesses.push_back(fmt::format("{} starts as zeros, since atomicAdd writes it", name));
+  }
+
+  std::size_t place_of(const std::string& value) const {
+    return std::ranges::find(result_.values, value) - result_.values.begin();
   }
 
   void note_presence(const Operand& input) {
-    const auto place = std::ranges::find(result_.values, input.name) - result_.values.begin();
+    const std::size_t place = place_of(input.name);
     if (input.optional && is_taken(input.name) &&
         !kernel_.tests_for_null(kernel_.parameters[place].name)) {
       result_.conditions.push_back("has(" + input.name + ")");
@@ -169,7 +218,7 @@ class Matcher {
     }
     if (input.optional || is_taken(input.name)) return;
     const bool is_in_place =
-        input.shape == op_.main_output().shape && result_.out_starts_as.empty();
+        input.shape == op_.main_output().shape && result_.out_starts_as.empty() && !op_.updates_in_place(op_.main_output().name);
     if (is_in_place) result_.out_starts_as = input.name;
     result_.guesses.push_back(
         fmt::format("no parameter is left for {}{}", input.name,
@@ -223,7 +272,21 @@ class Matcher {
         continue;
       const bool is_of_n = op_.name == "matmul" && !name.ends_with('a');
       result_.values[i] = is_of_n ? "n" : shape.back();
+      if (op_.name != "matmul") result_.values[i] = stride_named(name).value_or(result_.values[i]);
     }
+  }
+
+  // "x_stride", "stride_x" and "x_row_stride" are the first stride of the pointer x.
+  std::optional<std::string> stride_named(const std::string& name) const {
+    std::vector<std::string> words = split(name, '_');
+    std::erase_if(words, [](const std::string& word) { return word == "stride" || word == "row"; });
+    for (std::size_t i = 0; i < result_.values.size(); ++i) {
+      const Operand* tensor = find_tensor(op_, result_.values[i]);
+      if (tensor == nullptr || plain_name(kernel_.parameters[i]) != join(words, "_")) continue;
+      const std::size_t rank = plain_shape(*tensor).size();
+      if (rank > 1) return fmt::format("stride({}, {})", tensor->name, tensor->shape.size() - rank);
+    }
+    return std::nullopt;
   }
 
   // In order. Where there are too few parameters, the leading dimensions are left to the grid.
@@ -262,6 +325,11 @@ class Matcher {
 };
 
 }  // namespace
+
+const Operand* find_tensor(const Op& op, std::string_view name) {
+  const Operand* input = op.find_input(name);
+  return input != nullptr ? input : op.find_output(name);
+}
 
 std::vector<std::string> plain_shape(const Operand& operand) {
   std::vector<std::string> shape;

@@ -325,6 +325,7 @@ class Drafter {
   void describe_arguments() {
     Texts meanings;
     std::map<std::string, DType> fixed;
+    const std::string& main = op_.main_output().name;
     for (std::size_t i = 0; i < kernel_.parameters.size(); ++i) {
       const Parameter& p = kernel_.parameters[i];
       const std::string& value = arguments_.values[i];
@@ -332,19 +333,20 @@ class Drafter {
           fmt::format("{} = {}", p.name.empty() ? spelled(p.tokens) : p.name, value));
       const std::string type = p.is_generic ? "T" : name_of(p.dtype.value_or(DType::i32));
       args_.push_back(p.is_pointer ? value : fmt::format("{}:{}", type, value));
-      const Operand* tensor = value == "out" ? &op_.main_output() : op_.find_input(value);
+      const Operand* tensor = find_tensor(op_, value);
+      const bool is_main = value == main;
       if (!p.is_pointer || tensor == nullptr || p.is_generic || !p.dtype) continue;
-      if (p.lanes > 1 && value == "out")
+      if (p.lanes > 1 && is_main)
         guess(fmt::format("sizes count elements, though {} points to vectors of {}", p.name,
                           p.lanes));
-      if (tensor->has_role(Role::value) && dtypes_.empty() && value != "out" &&
+      if (tensor->has_role(Role::value) && dtypes_.empty() && op_.find_input(value) != nullptr &&
           op_.supports(*p.dtype))
         dtypes_ = {*p.dtype};
       if (tensor->has_role(Role::index) && p.dtype == DType::i32)
         other_keys_["index_dtypes"] = R"(["i32"])";
       if (tensor->has_role(Role::source))
         other_keys_["source_dtypes"] = json_list({name_of(*p.dtype)});
-      if (value == "out" && op_.supports(*p.dtype)) out_dtype_ = p.dtype;
+      if (is_main && op_.supports(*p.dtype)) out_dtype_ = p.dtype;
       if (tensor->has_role(Role::value) && is_float(*p.dtype)) fixed[value] = *p.dtype;
     }
     if (dtypes_.empty() && !out_dtype_)
@@ -353,10 +355,10 @@ class Drafter {
     if (out_dtype_ && dtypes_ != std::vector{*out_dtype_} &&
         op_.find_attribute("out_dtype") != nullptr) {
       require(fmt::format("out_dtype == '{}'", name_of(*out_dtype_)), "that is its output's type");
-      fixed.erase("out");
+      fixed.erase(main);
     }
-    if (fixed.contains("out") && op_.find_input(arguments_.out_starts_as) != nullptr)
-      fixed[arguments_.out_starts_as] = fixed.at("out");
+    if (fixed.contains(main) && op_.find_input(arguments_.out_starts_as) != nullptr)
+      fixed[arguments_.out_starts_as] = fixed.at(main);
     note_wider_tensors(fixed);
     guess("the arguments are " + join(meanings));
     for (const std::string& sentence : arguments_.guesses) guess(sentence);
@@ -394,6 +396,7 @@ class Drafter {
     if (!request_.source.defines.empty())
       other_keys_["defines"] = json_object(request_.source.defines);
     if (!arguments_.scratch.empty()) other_keys_["scratch"] = json_object(arguments_.scratch);
+    if (!arguments_.zeroed.empty()) other_keys_["zeroed"] = json_list(arguments_.zeroed);
     if (!arguments_.conditions.empty())
       other_keys_["requires"] = quoted_text(join(arguments_.conditions, " && "));
     if (!arguments_.out_starts_as.empty())
