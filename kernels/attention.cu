@@ -2,11 +2,13 @@
 // Threads: a block for each 64 queries of a head, and a warp for 16 of them. Scores stay in
 // registers, where they become the left operand of the second product.
 // Accumulator: f32. On tensor cores, weights are rounded to the dtype before they multiply v.
+#include "common/online_softmax.cuh"
 #include "common/warp_products.cuh"
 
 template <class T>
 struct Attention {
   T* out;
+  float* lse;
   const T* q;
   const T* k;
   const T* v;
@@ -35,9 +37,6 @@ struct Shared {
   Tile<T, keys, Dim> k;
   Tile<T, keys, Dim> v;
 };
-
-// Subtracting this from scores of minus infinity gives weights of zero, not NaN.
-__device__ float finite_shift(float largest) { return largest == -INFINITY ? 0 : largest; }
 
 // A warp's 16 queries. Each lane has a share of two of them, as in Sums. Below, `keys` counts those
 // of the tile that any of the queries sees, and all work past it or past `dim` is left out.
@@ -102,9 +101,14 @@ class Queries {
     }
   }
 
+  __device__ void join_totals() {
+    for (float& total : total_) total = sum_across_lanes(total, 4);
+  }
+
+  __device__ float lse(int row) const { return largest_[row] + __logf(total_[row]); }
+
   __device__ void store(Tile<T, block_queries, Dim>& tile, int top) const {
-    const float inverse[2] = {1 / sum_across_lanes(total_[0], 4),
-                              1 / sum_across_lanes(total_[1], 4)};
+    const float inverse[2] = {1 / total_[0], 1 / total_[1]};
 #pragma unroll
     for (int i = 0; i < 2 * Dim / sum_cols; ++i) {
       const Sums& sums = sums_[i / 2];
@@ -118,7 +122,7 @@ class Queries {
   Sums scores_[score_parts];
   Sums sums_[Dim / sum_cols] = {};
   float largest_[2] = {-INFINITY, -INFINITY};
-  float total_[2] = {};  // Of this lane's weights alone.
+  float total_[2] = {};  // Of this lane's weights alone, until they are joined.
 };
 
 // For dim up to `Dim`, and at least one key.
@@ -162,7 +166,15 @@ __global__ void __launch_bounds__(threads) flash_attention(Attention<T> p) {
     queries.add_values(shared, keys, p.dim);
   }
 
-  // Phase 2: through the warp's own rows of q's tile, so that it writes along a row.
+  // Phase 2: the first of the four lanes that share a query writes its lse.
+  queries.join_totals();
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const int row = top + row_of_sum(2 * i);
+    if (row < rows && col_of_sum(0) == 0) p.lse[head * p.q_len + first + row] = queries.lse(i);
+  }
+
+  // Phase 3: through the warp's own rows of q's tile, so that it writes along a row.
   queries.store(shared.q, top);
   __syncwarp();
 #pragma unroll 1
@@ -176,11 +188,10 @@ __global__ void __launch_bounds__(threads) flash_attention(Attention<T> p) {
 // For under 4 keys, where tiles would be nearly all padding. Threads: one for each output.
 template <class T>
 __global__ void attention_to_few_keys(Attention<T> p) {
-  const auto [line, col] = cell_number(thread_in_grid(), p.dim, 1);
+  const auto [line, col] = cell_number(thread_in_grid(), max(p.dim, 1), 1);
   const auto [head, query] = cell_number(line, p.q_len, 1);
   if (head >= p.heads) return;
-  float largest = -INFINITY;
-  float total = 0;
+  OnlineSoftmax softmax;
   float sum = 0;
 #pragma unroll 1
   for (int key = 0; key < p.keys_seen_by(query); ++key) {
@@ -191,13 +202,10 @@ __global__ void attention_to_few_keys(Attention<T> p) {
       score = add_products(score, load_floats<1>(p.q + line * p.dim + i),
                            load_floats<1>(p.k + start + i));
     }
-    score = __fmul_rn(score, p.scale);  // Never fused, so that the largest weight is exactly 1.
-    const float shift = finite_shift(fmaxf(largest, score));
-    const float fade = __expf(largest - shift);
-    const float weight = __expf(score - shift);
-    largest = fmaxf(largest, score);
-    total = total * fade + weight;
-    sum = sum * fade + weight * static_cast<float>(p.v[start + col]);
+    const auto [fade, weight] = softmax.add(score, p.scale);
+    if (col < p.dim) sum = sum * fade + weight * static_cast<float>(p.v[start + col]);
   }
-  p.out[thread_in_grid()] = static_cast<T>(p.kv_len == 0 ? 0 : sum / total);
+  if (col < p.dim)
+    p.out[thread_in_grid()] = static_cast<T>(p.kv_len == 0 ? 0 : sum / softmax.total);
+  if (col == 0) p.lse[line] = softmax.largest + __logf(softmax.total);
 }

@@ -1,6 +1,5 @@
-#include <numbers>
-
 #include "selftest/families/families.hpp"
+#include "selftest/families/online_softmax.hpp"
 #include "selftest/tweaks.hpp"
 
 namespace halfcheck {
@@ -8,105 +7,7 @@ namespace {
 
 constexpr std::int64_t lanes = std::tuple_size_v<Lanes>;
 
-struct Switches {
-  Arithmetic math;
-  std::int64_t tile = 64;  // Keys in each step of the online softmax; 0 for all.
-  bool goes_backward = false;
-  bool scales_q = false;
-  bool folds_scale = false;       // Into one multiply-add before exp2.
-  bool normalises_first = false;  // By the sum so far.
-  bool sums_rounded = false;
-  float max_slack = 0;      // The maximum is kept until a score passes it by this much.
-  std::int64_t splits = 1;  // Of the keys, merged by their log-sum-exp.
-  Narrow probabilities = Narrow::dtype;
-
-  Narrow scores = Narrow::none;
-  Narrow scale = Narrow::none;
-  Narrow scaled_q = Narrow::none;
-  Narrow exponents = Narrow::none;
-  Narrow rescale = Narrow::none;
-  Narrow dividend = Narrow::none;
-  Narrow reciprocal = Narrow::none;
-  Narrow split_outputs = Narrow::none;
-  Narrow split_logs = Narrow::none;
-  float least_weight = 0;
-  Narrow running_output = Narrow::none;
-  Narrow running_sum = Narrow::none;
-  float first_max = -INFINITY;
-  bool is_unshifted = false;
-  bool keeps_old_output = false;  // In place of rescaling it.
-  bool keeps_old_sum = false;
-  int mask_shift = 0;
-  bool masks_bottom_right = false;
-  bool masks_softly = false;  // With -50,000.
-  bool pads_with_zero_scores = false;
-  bool loses_last_tile = false;
-  std::int64_t most_keys = INT64_MAX;
-  bool cycles_heads = false;
-  bool ignores_scale = false;
-};
-
-// One query's online softmax. `fold` is what the scores still have to be multiplied by.
-class Query {
- public:
-  Query(const Machine& machine, const Switches& switches, std::int64_t dim, float fold)
-      : machine_(machine), s_(switches), fold_(fold), top_(switches.first_max), out_(dim) {}
-
-  // `columns` holds panels of v's columns, from the tile's first key on.
-  void add_tile(Floats& scores, LaneSpan columns, std::int64_t stride) {
-    float top = top_;
-    for (const float score : scores) top = score > top ? score : top;
-    if (top < top_ + s_.max_slack) top = top_;
-    if (s_.is_unshifted) top = top_ = 0;
-    const float rescale =
-        top == top_ ? 1 : machine_.narrow(machine_.exp((top_ - top) * fold_), s_.rescale);
-    top_ = top;
-    for (float& score : scores) score = weight(score);
-    const float old_sum = sum_ * (s_.keeps_old_sum ? 1 : rescale);
-    sum_ = old_sum + machine_.sum(scores);
-    for (float& p : scores) {
-      p = machine_.narrow(s_.normalises_first ? machine_.divide(p, sum_) : p, s_.probabilities);
-    }
-    if (s_.sums_rounded) sum_ = old_sum + machine_.sum(scores);
-    sum_ = machine_.narrow(sum_, s_.running_sum);
-    const float kept = s_.normalises_first   ? machine_.divide(old_sum, sum_)
-                       : s_.keeps_old_output ? 1
-                                             : rescale;
-    Lanes more{};
-    for (std::size_t col = 0; col < out_.size(); ++col) {
-      if (col % lanes == 0)
-        more = machine_.dot(scores, columns.subspan(col / lanes * stride, scores.size()));
-      out_[col] = machine_.narrow(out_[col] * kept + more[col % lanes], s_.running_output);
-    }
-  }
-
-  void add_zero_scores(std::int64_t count) { sum_ += static_cast<float>(count) * weight(0); }
-
-  float output(std::int64_t col) const {
-    if (s_.reciprocal != Narrow::none) return out_[col] * machine_.narrow(1 / sum_, s_.reciprocal);
-    return s_.normalises_first ? out_[col]
-                               : machine_.divide(machine_.narrow(out_[col], s_.dividend), sum_);
-  }
-
-  float log_sum() const { return machine_.narrow(top_ + machine_.log(sum_), s_.split_logs); }
-
- private:
-  float weight(float score) const {
-    if (s_.folds_scale) {
-      const float factor = fold_ * std::numbers::log2e_v<float>;
-      return machine_.exp2(std::fma(score, factor, -top_ * factor));
-    }
-    const float p = machine_.exp(machine_.narrow(score - top_, s_.exponents));
-    return p < s_.least_weight ? 0 : p;
-  }
-
-  const Machine& machine_;
-  const Switches& s_;
-  float fold_;
-  float top_;
-  float sum_ = 0;
-  Floats out_;
-};
+using Switches = AttentionSwitches;
 
 class Kernel {
  public:
@@ -128,27 +29,33 @@ class Kernel {
       heads_.push_back(
           {interleaved(FloatSpan(k).subspan(start, size), dim_), interleaved(columns, kv_len_)});
     }
-    const bool is_given = problem.has("scale") && !s_.ignores_scale;
-    scale_ = machine_.narrow(is_given ? static_cast<float>(problem.real("scale"))
-                                      : machine_.rsqrt(static_cast<float>(dim_)),
-                             s_.scale);
+    scale_ = attention_scale(machine_, problem, s_);
     if (s_.folds_scale && scale_ > 0) std::swap(scale_, fold_);
     if (!s_.scales_q) return;
     for (float& x : q_) x = machine_.narrow(x * scale_, s_.scaled_q);
     scale_ = 1;
   }
 
-  Tensor run() const {
-    if (kv_len_ == 0) return Tensor(problem_.output_type());
+  Tensors run() const {
+    if (kv_len_ == 0) return {{"out", Tensor(problem_.output_type())}};
     const std::int64_t heads = problem_.integer("heads");
     const std::int64_t kv_heads = problem_.integer("kv_heads");
     Floats out;
+    Floats lse(problem_.output_type("lse").element_count());
     for (std::int64_t row = 0; row * dim_ < std::ssize(q_); ++row) {
       const auto [batch, head] = std::div(row / q_len_, heads);
       const std::int64_t kv_head = s_.cycles_heads ? head % kv_heads : head * kv_heads / heads;
-      merge(attend(row, heads_[batch * kv_heads + kv_head]), out);
+      const float log_sum =
+          merge_splits(machine_, s_, attend(row, heads_[batch * kv_heads + kv_head]), dim_, out);
+      const bool is_swapped = s_.lse == LseFault::queries_before_heads;
+      lse[is_swapped ? (batch * q_len_ + row % q_len_) * heads + head : row] =
+          s_.lse == LseFault::base_two ? log_sum * std::numbers::log2e_v<float>
+          : s_.lse == LseFault::narrow ? machine_.narrow(log_sum, Narrow::half)
+                                       : log_sum;
     }
-    return machine_.store(out);
+    Tensors results = {{"out", machine_.store(out)}};
+    if (s_.gives_lse || s_.lse != LseFault::none) results["lse"] = machine_.store("lse", lse);
+    return results;
   }
 
  private:
@@ -192,24 +99,6 @@ class Kernel {
     return splits;
   }
 
-  void merge(const std::vector<Query>& splits, Floats& out) const {
-    if (splits.size() == 1) {
-      for (std::int64_t col = 0; col < dim_; ++col) out.push_back(splits[0].output(col));
-      return;
-    }
-    Floats shares;
-    for (const Query& split : splits) shares.push_back(split.log_sum());
-    const float top = std::ranges::max(shares);
-    for (float& share : shares) share = machine_.exp(share - top);
-    Floats parts(splits.size());
-    for (std::int64_t col = 0; col < dim_; ++col) {
-      for (std::size_t i = 0; i < splits.size(); ++i) {
-        parts[i] = machine_.narrow(splits[i].output(col), s_.split_outputs);
-      }
-      out.push_back(machine_.divide(machine_.dot(shares, parts), machine_.sum(shares)));
-    }
-  }
-
   const Problem& problem_;
   const Switches& s_;
   Machine machine_;
@@ -224,24 +113,46 @@ class Kernel {
 };
 
 void add_sound(VariantList<Switches>& list) {
-  list.sound("flash attention", {});
-  list.sound("scale folded into exp2", {.math = {.skew = Skew::mixed}, .folds_scale = true});
-  list.sound("split keys with a lazy maximum", {.tile = 32, .max_slack = 5.5, .splits = 4});
-  list.sound("probabilities normalised at each tile", {.tile = 32, .normalises_first = true});
-  list.sound("flash attention on tensor cores",
-             {.math = {.order = Order::tensor_core, .skew = Skew::mixed},
-              .tile = 128,
-              .goes_backward = true},
-             {half_dtypes});
-  list.sound("sum of rounded probabilities",
-             {.math = {.order = Order::tree}, .tile = 16, .sums_rounded = true});
-  list.sound("one key at a time", {.math = {.skew = Skew::outward},
-                                   .tile = 1,
-                                   .scales_q = true,
-                                   .probabilities = Narrow::none});
-  list.sound("normalised probabilities", {.tile = 0, .normalises_first = true});
-  list.sound("truncating adds",
-             {.math = {.order = Order::truncating, .skew = Skew::inward}, .tile = 0});
+  const auto sound = [&](std::string name, Switches switches, Traits traits = {}) {
+    switches.gives_lse = true;
+    list.sound(std::move(name), switches, std::move(traits));
+  };
+  sound("flash attention", {});
+  sound("scale folded into exp2", {.math = {.skew = Skew::mixed}, .folds_scale = true});
+  sound("split keys with a lazy maximum", {.tile = 32, .max_slack = 5.5, .splits = 4});
+  sound("probabilities normalised at each tile", {.tile = 32, .normalises_first = true});
+  sound("flash attention on tensor cores",
+        {.math = {.order = Order::tensor_core, .skew = Skew::mixed},
+         .tile = 128,
+         .goes_backward = true},
+        {half_dtypes});
+  sound("sum of rounded probabilities",
+        {.math = {.order = Order::tree}, .tile = 16, .sums_rounded = true});
+  sound("one key at a time", {.math = {.skew = Skew::outward},
+                              .tile = 1,
+                              .scales_q = true,
+                              .probabilities = Narrow::none});
+  sound("normalised probabilities", {.tile = 0, .normalises_first = true});
+  sound("truncating adds", {.math = {.order = Order::truncating, .skew = Skew::inward}, .tile = 0});
+}
+
+void add_lse_faults(VariantList<Switches>& list) {
+  using enum LseFault;
+  const auto add = [&](const std::string& name, Fault fault, const Switches& switches,
+                       const std::string& when = "") {
+    list.faulty(name, fault, switches, {.when = when, .output = "lse"});
+  };
+  add("lse in base 2", Fault::missing_case, {.lse = base_two});
+  add("lse without its logarithm", Fault::missing_case, {.lse = max_alone});
+  add("lse from the unscaled maximum", Fault::missing_case,
+      {.folds_scale = true, .lse = max_unscaled});
+  add("lse of the first split", Fault::missing_case, {.splits = 4, .lse = first_split});
+  add("lse with queries before heads", Fault::missing_case, {.lse = queries_before_heads});
+  add("lse from a narrow maximum", Fault::narrow_operand, {.lse = narrow_max});
+  add("lse from a narrow logarithm", Fault::narrow_operand, {.lse = narrow_log});
+  for (const std::string when : {"", "is_causal", "dim == 128 && q_len >= 256", "kv_len > 1024"}) {
+    add("narrow lse", Fault::narrow_operand, {.lse = narrow}, when);
+  }
 }
 
 // Faults that a kernel may have on one of its paths alone.
@@ -265,6 +176,7 @@ std::vector<OpVariants> attention_variants() {
     return Kernel(problem, switches).run();
   });
   add_sound(list);
+  add_lse_faults(list);
   for (const std::string when :
        {"", "is_causal", "heads > kv_heads", "has(scale)", "offset", "kv_len > 1024"}) {
     add_path_faults(list, when);
