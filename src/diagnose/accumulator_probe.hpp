@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "diagnose/anatomy.hpp"
 #include "diagnose/hypotheses.hpp"
 #include "results/results.hpp"
 #include "subjects/subject.hpp"
@@ -19,14 +20,16 @@ inline constexpr const char* plain_sum_evidence =
 std::string lost_end_evidence(const std::string& end, bool is_lost);
 
 // A probe is no case: what goes wrong in one gives nothing, and is left to the cases to report.
-std::optional<Tensor> output_of(Subject& subject, const Problem& problem, std::uint64_t seed);
+std::optional<Tensor> output_of(Subject& subject, const Problem& problem, const std::string& output,
+                                std::uint64_t seed);
+bool has_pattern(const Op& op, std::string_view name);
 
 // Runs a subject at one case's shape and attributes, on sums that are zero but for a large first
 // term, small terms at each power of two, and the large term negated last. In any order some small
 // term meets the large one, and survives only if the accumulator spans both.
 class SumProbe {
  public:
-  SumProbe(const Case& like, Subject& subject, std::uint64_t seed);
+  SumProbe(const Anatomy& like, Subject& subject, std::uint64_t seed);
 
   // Nothing if the op has no such sums, or the subject gets even the easiest one wrong.
   std::optional<Accumulator> accumulator() const;
@@ -54,8 +57,15 @@ class SumProbe {
 
   Subject& subject_;
   std::uint64_t seed_;
+  std::string output_;
+  bool is_attention_;
+  bool has_other_sums_;
   std::optional<Problem> layout_;
+  DType term_dtype_;
 };
+
+// By whichever probes suit the output's sums.
+Probed probe_sums(const Anatomy& like, Subject& subject, std::uint64_t seed);
 
 // The narrowest accumulator behind the cases of one op and dtype. Nothing for an op without sums.
 std::optional<Accumulator> measure_accumulator(const std::vector<Case>& cases, Subject& subject,

@@ -4,8 +4,6 @@
 #include <set>
 
 #include "diagnose/hypotheses.hpp"
-#include "diagnose/row_model.hpp"
-#include "diagnose/row_probe.hpp"
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -39,14 +37,13 @@ std::optional<Case> smaller_failure(const Case& failing, const std::string& dime
 
 }  // namespace
 
-Probed ProbeLog::at(Case like, Subject& subject, std::uint64_t seed) {
+Probed ProbeLog::at(Case like, const std::string& output, Subject& subject, std::uint64_t seed) {
   like.pattern = "normal";
-  const std::string id = like.id();
+  const std::string id = like.id() + " " + output;
   std::unique_lock lock(mutex_);
   if (const auto known = by_id_.find(id); known != by_id_.end()) return known->second;
   lock.unlock();
-  const Probed found =
-      normalises(*like.op) ? probe_rows(like, subject, seed) : SumProbe(like, subject, seed).run();
+  const Probed found = probe_sums({like, output}, subject, seed);
   lock.lock();
   return by_id_.try_emplace(id, found).first->second;
 }
@@ -64,7 +61,8 @@ void diagnose(const Problem& problem, const Tensors& results, Subject& subject,
   explain_failure(problem, results, contract, judgement, [&]() -> ProbedSums {
     if (problem.byte_count() > most_bytes_probed) return {};
     ProbeLog own;
-    const auto [sums, width] = (log != nullptr ? *log : own).at(problem, subject, seed);
+    const auto [sums, width] =
+        (log != nullptr ? *log : own).at(problem, judgement.output, subject, seed);
     const bool is_declared = sums.state == ProbedSums::State::narrow &&
                              width->bits > contract.accumulator_format().fraction_bits;
     return is_declared ? ProbedSums{ProbedSums::State::sound} : sums;

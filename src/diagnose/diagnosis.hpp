@@ -11,7 +11,7 @@ namespace halfcheck {
 class ProbeLog {
  public:
   // From any thread.
-  Probed at(Case like, Subject& subject, std::uint64_t seed);
+  Probed at(Case like, const std::string& output, Subject& subject, std::uint64_t seed);
   // Of the widths that they measured, and one more.
   std::optional<Accumulator> narrowest(std::optional<Accumulator> other) const;
 

@@ -5,22 +5,38 @@
 #include <algorithm>
 #include <set>
 
-#include "diagnose/cuts.hpp"
-#include "diagnose/row_model.hpp"
-#include "judge/element_rule.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
 namespace {
 
-using Terms = std::span<const double>;
+using namespace formula;
+using Sites = std::vector<SumSite>;
 
-// A sum that is shorter than one step may be lost whole. Any other fault can give zeros too, so
-// that is telling only where the sum is a divisor or under a logarithm.
-std::set<std::int64_t> likely_tails(const Op& op, std::int64_t length) {
+// A simulation recurses through the nodes.
+constexpr std::size_t max_nodes_simulated = 512;
+
+// The sums that one faulty loop or helper may make: all that have one length, those of them whose
+// terms have one sign, the rest of them, and each alone.
+std::vector<Sites> likely_groups(const Sites& sums) {
+  std::vector<Sites> groups;
+  const auto add = [&](auto is_member) {
+    for (const SumSite& like : sums) {
+      Sites group;
+      for (const SumSite& site : sums) {
+        if (site.length == like.length && is_member(site, like)) group.push_back(site);
+      }
+      if (like.length > 0 && std::ranges::count(groups, group) == 0) groups.push_back(group);
+    }
+  };
+  add([](const SumSite&, const SumSite&) { return true; });
+  add([](const SumSite& a, const SumSite& b) { return a.has_one_sign == b.has_one_sign; });
+  add(std::equal_to());
+  return groups;
+}
+
+std::set<std::int64_t> likely_tails(std::int64_t length) {
   std::set<std::int64_t> tails;
-  if (normalises(op) && op.name != "norm" && op.name != "var" && length > 0 && length < 32)
-    tails.insert(length);
   for (const std::int64_t reach : {65535, 65536}) {  // Of a 16-bit index.
     if (length > reach) tails.insert(length - reach);
   }
@@ -30,194 +46,203 @@ std::set<std::int64_t> likely_tails(const Op& op, std::int64_t length) {
   return tails;
 }
 
-std::vector<DType> likely_accumulators(DType dtype) {
+std::vector<DType> likely_narrow_types(DType dtype) {
   return size_of(dtype) == 2 ? std::vector{dtype} : std::vector{DType::f16, DType::bf16};
 }
 
-bool is_answer_to(const Problem& problem, const Tensor& out, const Contract& contract) {
-  return passes(out, contract,
-                [&](Expectation& expect) { problem.op->reference(problem, expect); });
-}
-
-double squared_miss(double value, double got, const FloatFormat& format) {
-  const double gap = round_to(value, format) - got;
-  return gap * gap;
-}
-
-// Whether every output is within its bound of the model's. As a bound may be wide, the model must
-// also come far nearer than the reference does.
-bool is_modelled(const RowModel& model, const RowModel::Adders& add,
-                 std::span<const Sample> samples, const FloatFormat& format) {
-  const ElementRule rule(format, {}, std::nullopt);
-  double gain = 0;
-  for (std::int64_t row = 0, i = 0; row < model.rows(); ++row) {
-    for (const double value : model.outputs(row, add)) {
-      const auto& [expected, got] = samples[i++];
-      if (expected.is_unjudged()) continue;
-      const double growth = std::abs(value / expected.value);
-      const double error = expected.error * (growth > 1 && growth < infinity ? growth : 1);
-      if (!rule.accepts({value, error + std::abs(value) * f32_ulp}, got)) return false;
-      const double nearer =
-          squared_miss(expected.value, got, format) - 8 * squared_miss(value, got, format);
-      const double unit = format.ulp(got) + expected.error;
-      if (std::isfinite(nearer)) gain += nearer / unit / unit;
-      if (!std::isfinite(nearer) && !rule.accepts(expected, got)) gain = infinity;
-    }
-  }
-  return gain > 0;
-}
-
-// Each of several threads adds every so many terms, or exact blocks of terms as a tensor core does.
-// Then their sums are added in pairs.
-struct NarrowSum {
-  const FloatFormat& format;
-  std::size_t lanes = 1;
-  std::size_t block = 1;
-  bool rounds_terms = false;
-  bool rounds_pairs = false;
-
-  double operator()(Terms terms) const {
-    const auto kept = [&](double x, bool rounds) { return rounds ? round_to(x, format) : x; };
-    std::vector<double> sums(lanes);
-    for (std::size_t i = 0, step = 0; i < terms.size(); i += block, ++step) {
-      const double term = RowModel::exact_sum(terms.subspan(i, std::min(block, terms.size() - i)));
-      double& sum = sums[step & (lanes - 1)];
-      sum = round_to(sum + kept(term, rounds_terms), format);
-    }
-    for (std::size_t half = lanes / 2; half > 0; half /= 2) {
-      for (std::size_t i = 0; i < half; ++i) sums[i] = kept(sums[i] + sums[i + half], rounds_pairs);
-    }
-    return sums[0];
-  }
-};
-
-std::vector<NarrowSum> likely_sums(const FloatFormat& format, std::size_t length) {
-  std::vector<NarrowSum> sums;
+std::vector<Accumulation> likely_accumulations(const FloatFormat& format, std::size_t length) {
+  std::vector<Accumulation> all;
   for (const bool rounds_terms : {true, false}) {
     for (const std::size_t block : {1, 16, 8, 32, 64, 128}) {
-      if (block < length) sums.push_back({format, 1, block, rounds_terms});
+      if (block < length) all.push_back({format, 1, block, rounds_terms});
     }
   }
   for (std::size_t lanes = 2; lanes <= std::min<std::size_t>(length, 1024); lanes *= 2) {
     for (const int choice : {0, 1, 2, 3})
-      sums.push_back({format, lanes, 1, choice % 2 == 0, choice >= 2});
+      all.push_back({format, lanes, 1, choice % 2 == 0, choice >= 2});
   }
-  return sums;
+  return all;
 }
 
-// Whether a model leaves at most `share` of the squared error of the first rows.
-bool accounts_for(const RowModel& model, const NarrowSum& add, std::int64_t rows, double share,
-                  std::span<const Sample> samples, const FloatFormat& format) {
-  double allowed = 0;
-  for (const auto& [expected, got] : samples.first(samples.size() / model.rows() * rows)) {
-    if (std::isfinite(expected.value + got))
-      allowed += share * squared_miss(expected.value, got, format);
+std::vector<std::pair<MovedEps, std::string>> likely_moves(const GuardedRoot& root,
+                                                           const Sites& sums) {
+  const double eps = root.eps;
+  std::vector<std::pair<MovedEps, std::string>> moves;
+  moves.emplace_back(MovedEps{root}, "eps is left out");
+  if (!root.is_eps_inside) {
+    moves.emplace_back(MovedEps{.root = root, .inside = eps},
+                       "eps is added before the square root");
+    return moves;
   }
-  for (std::int64_t row = 0, i = 0; row < rows && allowed > 0; ++row) {
-    for (const double value : model.outputs(row, {add, add})) {
-      const auto& [expected, got] = samples[i++];
-      if (std::isfinite(expected.value + got)) allowed -= squared_miss(value, got, format);
-    }
+  moves.emplace_back(MovedEps{.root = root, .outside = eps}, "eps is added after the square root");
+  moves.emplace_back(MovedEps{.root = root, .floor = eps},
+                     "eps is a lower limit, and is not added");
+  if (const auto site = std::ranges::find(sums, true, &SumSite::has_one_sign); site != sums.end()) {
+    moves.emplace_back(MovedEps{.root = root, .inside = eps / static_cast<double>(site->length)},
+                       "eps is added to the sum, before that is divided");
   }
-  return allowed > 0;
+  for (const double usual : {1e-5, 1e-6, 1e-8, 1e-12}) {
+    if (usual != eps)
+      moves.emplace_back(MovedEps{.root = root, .inside = usual},
+                         fmt::format("eps is {:g}", usual));
+  }
+  return moves;
 }
+
+// Of several faults that fit, the one that leaves the least error. Faults that are too alike to tell
+// apart differ only by noise, and then the first is kept.
+struct BestFit {
+  std::optional<std::string> evidence;
+  double least = infinity;
+
+  void offer(std::optional<double> remaining, std::string words) {
+    if (!remaining || !(2 * *remaining < least)) return;
+    least = *remaining;
+    evidence = std::move(words);
+  }
+};
 
 }  // namespace
 
-Reproduction::Reproduction(const Problem& problem, const Tensor& out, const Contract& contract)
-    : problem_(problem), out_(out), contract_(contract) {
+Reproduction::Reproduction(const Problem& problem, const std::string& output, const Tensor& out,
+                           const Contract& contract)
+    : problem_(problem),
+      contract_(contract),
+      format_(format_of(out.dtype())),
+      anatomy_(problem, output) {
   const std::vector<double> gots = out.values();
-  for (const Estimate& expected : estimates(problem, contract))
+  samples_.reserve(gots.size());
+  for (const Estimate& expected : estimates(problem, contract, output))
     samples_.push_back({expected, gots[samples_.size()]});
 }
 
+const Fit* Reproduction::fit() const {
+  if (!anatomy_.is_known() || anatomy_.nodes.size() > max_nodes_simulated || samples_.empty())
+    return nullptr;
+  return fit_ ? &*fit_ : &fit_.emplace(anatomy_, problem_.inputs, samples_, format_);
+}
+
 std::optional<std::string> Reproduction::lost_tail() const {
-  const auto explains = [&](const std::string& dimension, std::int64_t lost) {
-    if (!normalises(*problem_.op)) {
-      const std::optional<Problem> cut = without_last(problem_, dimension, lost);
-      return cut && is_answer_to(*cut, out_, contract_);
-    }
-    if (!RowModel::covers(*problem_.op)) return false;
-    const RowModel model(problem_);
-    const auto cut = [&](Terms terms) {
-      return RowModel::exact_sum(terms.first(
-          terms.size() - (std::ssize(terms) == problem_.integer(dimension) ? lost : 0)));
-    };
-    if (dimension == "rows")  // Only a reduced loss sums over them.
-      return out_.shape().empty() &&
-             is_modelled(model, {cut, RowModel::exact_sum}, samples_, format());
-    const bool has_mean = problem_.op->name == "var" || problem_.op->name == "layer_norm";
-    return is_modelled(model, {cut, cut}, samples_, format()) ||
-           (has_mean && (is_modelled(model, {RowModel::exact_sum, cut}, samples_, format()) ||
-                         is_modelled(model, {cut, RowModel::exact_sum}, samples_, format())));
-  };
-  for (const Dimension& dimension : problem_.op->dimensions) {
-    const std::int64_t length = problem_.integer(dimension.name);
-    for (const std::int64_t lost : likely_tails(*problem_.op, length)) {
-      if (!explains(dimension.name, lost)) continue;
-      return fmt::format("it is right if sums leave out the last {} of {}={}", grouped(lost),
-                         dimension.name, length);
+  if (!anatomy_.adds_terms() || fit() == nullptr) return std::nullopt;
+  for (const Sites& group : likely_groups(anatomy_.sums)) {
+    const std::int64_t length = group.front().length;
+    std::set<std::int64_t> tails = likely_tails(length);
+    // A sum that is shorter than one step may be lost whole. Any other fault can give zeros too, so
+    // that is telling only where the sum is a divisor or under a logarithm.
+    if (length < 32 && anatomy_.normaliser() && fit()->worst().got != 0) tails.insert(length);
+    for (const std::int64_t lost : tails) {
+      if (!fit()->within_bounds(LostTerms{group, lost})) continue;
+      const std::optional<std::string> name = anatomy_.length_dimension(group.front());
+      return fmt::format("it is right if sums leave out the last {} of {}", grouped(lost),
+                         name && problem_.integer(*name) == length
+                             ? fmt::format("{}={}", *name, length)
+                             : counted(length, "term"));
     }
   }
   return std::nullopt;
 }
 
 std::optional<std::string> Reproduction::narrow_sums() const {
-  if (!RowModel::covers(*problem_.op)) return std::nullopt;
-  const RowModel model(problem_);
-  if (model.length() == 0) return std::nullopt;
-  const std::int64_t rows =
-      std::min(model.rows(), std::max((1 << 16) / model.length(), fewest_telling));
-  // Among so many models, one may come near a few rows by chance.
-  const double share = rows < fewest_telling ? 0x1p-10 : 0x1p-4;
-  for (const DType narrow : likely_accumulators(problem_.dtype)) {
-    for (const NarrowSum& add : likely_sums(format_of(narrow), model.length())) {
-      if (!accounts_for(model, add, rows, share, samples_, format())) continue;
-      return fmt::format("sums kept in {} {} make the same errors", name_of(narrow),
-                         add.block > 1
-                             ? fmt::format("after each {} terms", add.block)
-                             : "by " + counted(static_cast<std::int64_t>(add.lanes), "thread"));
+  if (!anatomy_.adds_terms() || fit() == nullptr) return std::nullopt;
+  for (const Sites& group : likely_groups(anatomy_.sums)) {
+    for (const DType narrow : likely_narrow_types(problem_.dtype)) {
+      for (const Accumulation& way :
+           likely_accumulations(format_of(narrow), group.front().length)) {
+        if (!fit()->same_errors(NarrowSums{group, way})) continue;
+        return fmt::format("sums kept in {} {} make the same errors", name_of(narrow),
+                           way.block > 1
+                               ? fmt::format("after each {} terms", way.block)
+                               : "by " + counted(static_cast<std::int64_t>(way.lanes), "thread"));
+      }
     }
   }
   return std::nullopt;
 }
 
 std::optional<std::string> Reproduction::overflowing_sums() const {
-  if (!normalises(*problem_.op) || !RowModel::covers(*problem_.op) || problem_.integer("cols") == 0)
-    return std::nullopt;
-  const auto in_range = [](Terms terms) {
-    const double sum = RowModel::exact_sum(terms);
-    return std::isinf(round_to(sum, formats::f16)) ? sum * infinity : sum;
-  };
-  const RowModel model(problem_);
-  if (is_modelled(model, {in_range, in_range}, samples_, format()) ||
-      is_modelled(model, {RowModel::exact_sum, in_range}, samples_, format()))
-    return "it is right if sums past f16's range are infinite";
+  if (!anatomy_.normaliser() || fit() == nullptr) return std::nullopt;
+  for (const Sites& group : likely_groups(anatomy_.sums)) {
+    if (fit()->within_bounds(OverflowingSums{group, formats::f16}))
+      return "it is right if sums past f16's range are infinite";
+  }
   return std::nullopt;
 }
 
+std::optional<std::string> Reproduction::no_maximum() const {
+  if (!anatomy_.is_known() || !reach_of(NoMaximum{}, anatomy_.graph)[anatomy_.result] ||
+      fit() == nullptr || !fit()->within_bounds(NoMaximum{}))
+    return std::nullopt;
+  return "it is right if no maximum is subtracted before the exponentials";
+}
+
 std::optional<std::string> Reproduction::narrow_operands() const {
-  const int bits = format_of(problem_.dtype).fraction_bits;
+  std::vector<NodeId> inputs;
+  std::ranges::copy_if(anatomy_.nodes, std::back_inserter(inputs), [&](NodeId id) {
+    return anatomy_.graph[id].kind == Kind::input && anatomy_.graph[id].dtype == problem_.dtype;
+  });
+  if (inputs.empty() || !is_float(problem_.dtype)) return std::nullopt;
   for (const auto& [name, narrow] : {std::pair("tf32", formats::tf32), {"bf16", formats::bf16}}) {
-    if (narrow.fraction_bits >= bits) continue;
+    if (narrow.fraction_bits >= format_of(problem_.dtype).fraction_bits) continue;
     for (const Rounding rounding :
          {Rounding::nearest_even, Rounding::nearest_away, Rounding::toward_zero}) {
-      Problem narrowed = problem_;
-      for (auto& [unused, input] : narrowed.inputs) {
-        if (input.dtype() != problem_.dtype) continue;
-        std::vector<double> values = input.values();
-        for (double& x : values) x = round_to(x, narrow, {rounding});
-        input = Tensor(input.type(), values);
-      }
-      if (is_answer_to(narrowed, out_, contract_))
+      if (fit() != nullptr && fit()->within_bounds(RoundedNodes{inputs, narrow, rounding}))
         return fmt::format("it is right for inputs that are first rounded to {}", name);
     }
   }
   return std::nullopt;
 }
 
+std::optional<std::string> Reproduction::rounded_step() const {
+  const Graph& graph = anatomy_.graph;
+  std::vector<NodeId> steps;
+  std::ranges::copy_if(anatomy_.nodes, std::back_inserter(steps),
+                       [&](NodeId id) { return makes_new_bits(graph[id]); });
+  if (steps.empty() || fit() == nullptr) return std::nullopt;
+  // Of steps that differ by an exact factor, the one that has a name.
+  std::ranges::stable_partition(steps, [&](NodeId id) {
+    return std::ranges::any_of(
+        graph.lines, [&](const NamedNode& line) { return graph.behind_views(line.node) == id; });
+  });
+  BestFit best;
+  for (const DType narrow : likely_narrow_types(problem_.dtype)) {
+    const auto try_rounding = [&](const std::vector<NodeId>& nodes, const std::string& what) {
+      best.offer(fit()->same_errors(RoundedNodes{nodes, format_of(narrow)}),
+                 fmt::format("rounding {} to {} makes the same errors", what, name_of(narrow)));
+    };
+    for (const NodeId step : steps) try_rounding({step}, anatomy_.name_of_step(step));
+    if (steps.size() > 1) try_rounding(steps, "every step");
+  }
+  return best.evidence;
+}
+
+std::optional<std::string> Reproduction::misplaced_eps() const {
+  if (!anatomy_.is_known()) return std::nullopt;
+  BestFit best;
+  for (const GuardedRoot& root : guarded_roots_behind(anatomy_.graph, anatomy_.result)) {
+    if (fit() == nullptr) break;
+    for (const auto& [move, words] : likely_moves(root, anatomy_.sums))
+      best.offer(fit()->within_bounds(move), "it is right if " + words);
+  }
+  return best.evidence;
+}
+
+std::optional<std::string> Reproduction::one_pass_variance() const {
+  if (!anatomy_.has(Kind::squared_deviations) || fit() == nullptr) return std::nullopt;
+  for (std::size_t lanes = 1; lanes <= 1024; lanes *= 2) {
+    if (fit()->same_errors(OnePassVariance{lanes}))
+      return "a variance taken as E[x^2] - E[x]^2 in f32 makes the same errors";
+  }
+  return std::nullopt;
+}
+
+// One thread's long sum errs the most.
+bool Reproduction::errors_fit_one_pass_variance() const {
+  return anatomy_.has(Kind::squared_deviations) && fit() != nullptr &&
+         fit()->errors_as_large(OnePassVariance{1});
+}
+
 std::optional<DType> Reproduction::accumulator_that_fits() const {
-  for (const DType narrow : likely_accumulators(problem_.dtype)) {
+  for (const DType narrow : likely_narrow_types(problem_.dtype)) {
     Contract hypothesis = contract_;
     hypothesis.accumulator = narrow;
     hypothesis.errors_are_random = true;
@@ -225,7 +250,8 @@ std::optional<DType> Reproduction::accumulator_that_fits() const {
     const auto fits = [&](const Estimate& expected, const Sample& sample) {
       return !rule.judges(expected) || rule.accepts(expected, sample.got);
     };
-    if (std::ranges::equal(estimates(problem_, hypothesis), samples_, fits)) return narrow;
+    if (std::ranges::equal(estimates(problem_, hypothesis, anatomy_.output), samples_, fits))
+      return narrow;
   }
   return std::nullopt;
 }

@@ -52,7 +52,7 @@ void explain(const Provenance& found, const Contract& contract, CaseResult& resu
       judgement.explain({Cause::narrow_accumulator, headline(*found.chain)});
   } else if (const auto& early = found.early_rounding;
              early && !found.special &&
-             (lacks_firm_cause(result.judgement) ||
+             (lacks_firm_cause(result.judgement) || result.judgement.cause == Cause::rounded_step ||
               result.judgement.cause == Cause::narrow_operands)) {
     result.trace.push_back(fmt::format("{} rounds an intermediate value to {} ({})",
                                        early->site.line, early->type, early->site.detail));

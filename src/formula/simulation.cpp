@@ -29,6 +29,8 @@ constexpr std::int64_t cost_of_a_read = 16;
 
 double in_f32(double x) { return static_cast<float>(x); }
 
+bool has_two_sites(const Node& node) { return node.kind == squared_deviations || node.kind == attention; }
+
 // NaN wins.
 double larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
 
@@ -130,7 +132,10 @@ class Simulation::Reader {
   }
 
   Shared read(NodeId id, const Run& run);
-  Work work() const { return work_; }
+  std::int64_t& sums_made(NodeId id, bool has_one_sign) {
+    return kept_[id].sums_made.at(has_one_sign && has_two_sites(graph_[id]) ? 1 : 0);
+  }
+  std::int64_t terms_added() const { return terms_added_; }
 
  private:
   struct Kept {
@@ -138,6 +143,7 @@ class Simulation::Reader {
     Shared last_values;
     // Lines along a node's axis, single elements of a product, or a scatter's lists of entries.
     std::unordered_map<std::int64_t, Values> parts;
+    std::array<std::int64_t, 2> sums_made{};  // At each site.
   };
 
   struct Exponentials {
@@ -150,9 +156,7 @@ class Simulation::Reader {
   const Which* fault_at(NodeId id, bool has_one_sign) const {
     const Which* fault = std::get_if<Which>(&fault_);
     const auto is_here = [&](const SumSite& site) {
-      const Kind kind = graph_[id].kind;
-      const bool has_two_sites = kind == squared_deviations || kind == attention;
-      return site.node == id && (!has_two_sites || site.has_one_sign == has_one_sign);
+      return site.node == id && (!has_two_sites(graph_[id]) || site.has_one_sign == has_one_sign);
     };
     return fault != nullptr && std::ranges::any_of(fault->sites, is_here) ? fault : nullptr;
   }
@@ -168,7 +172,10 @@ class Simulation::Reader {
     if (((sound_ ? sound_->budget_ : budget_) -= cost) < 0) throw BudgetSpent();
   }
 
-  double one(NodeId id, std::int64_t index) { return read(id, {index, 1, 1})->front(); }
+  double one(NodeId id, std::int64_t index) {
+    const bool is_plain_input = graph_[id].kind == input && !(sound_ && is_reached_[id]);
+    return is_plain_input ? inputs_.at(graph_[id].name).at(index) : read(id, {index, 1, 1})->front();
+  }
 
   Values compute(NodeId id, const Run& run);
   Values of_input(const Node& node, const Run& run) const;
@@ -183,6 +190,7 @@ class Simulation::Reader {
   Exponentials exponentials(NodeId id, Values x);
   double product_at(NodeId id, std::int64_t index);
   double joined_at(const Node& node, std::int64_t index);
+  const Values& entries_of(NodeId id, std::int64_t slice);
   double scattered_at(NodeId id, std::int64_t index);
   double total(NodeId id, std::span<const double> terms, bool has_one_sign = false);
 
@@ -191,7 +199,7 @@ class Simulation::Reader {
   Casts casts_;
   std::int64_t budget_;
   std::vector<Kept> kept_;
-  Work work_;
+  std::int64_t terms_added_ = 0;
 
   // Set only where there is a fault.
   std::shared_ptr<Reader> sound_;
@@ -295,6 +303,15 @@ Values Simulation::Reader::of_view(const Node& node, const Run& run) {
 Values Simulation::Reader::of_gather(const Node& node, const Run& run) {
   const std::int64_t width = node.size() / graph_.operand(node, 1).size();
   Values values(run.count, NAN);
+  if (run.stride % width == 0) {  // One column of many entries.
+    const auto [entry, offset] = std::div(run.first, width);
+    const Shared starts = read(node.operands[1], {entry, run.stride / width, run.count});
+    for (std::int64_t i = 0; i < run.count; ++i) {
+      if (const double start = (*starts)[i]; !std::isnan(start))
+        values[i] = one(node.operands[0], static_cast<std::int64_t>(start) + offset);
+    }
+    return values;
+  }
   for (std::int64_t done = 0; done < run.count;) {
     const auto [entry, offset] = std::div(run.at(done), width);
     const std::int64_t count = run.stride == 1 ? std::min(run.count - done, width - offset) : 1;
@@ -350,7 +367,8 @@ Values Simulation::Reader::of_line(NodeId id, const Values& x) {
 
 // A scan has one order, so of an Accumulation only the format and the block count.
 Values Simulation::Reader::prefix_sums(NodeId id, Values x) {
-  work_ = {work_.sums + 1, work_.terms + std::ssize(x)};
+  ++sums_made(id, false);
+  terms_added_ += std::ssize(x);
   if (const auto* lost = fault_at<LostTerms>(id, false))
     std::fill(x.end() - std::min(lost->count, std::ssize(x)), x.end(), 0.0);
   const auto* narrow = fault_at<NarrowSums>(id, false);
@@ -398,7 +416,7 @@ double Simulation::Reader::product_at(NodeId id, std::int64_t index) {
     return total(id, terms);
   };
   const auto element = [&]() -> Values {
-    if (node.kind == matmul) return {with_column(*left())};
+    if (node.kind == matmul || depth == 0) return {with_column(*left())};
     // A row's weights and then their total, under a key that no element has.
     const Values& weights = part(id, -1 - row, [&] {
       Exponentials found = exponentials(id, *left());
@@ -424,25 +442,40 @@ double Simulation::Reader::joined_at(const Node& node, std::int64_t index) {
   throw std::logic_error("an element is past the end of a cat");
 }
 
-double Simulation::Reader::scattered_at(NodeId id, std::int64_t index) {
-  const Node& node = graph_[id];
-  auto& entries_by_slice = kept_[id].parts;
-  if (entries_by_slice.empty()) {
-    const auto* lost = fault_at<LostTerms>(id, false);
-    const std::int64_t count = graph_.operand(node, 1).size() - (lost != nullptr ? lost->count : 0);
-    const Shared slices = read(node.operands[1], {0, 1, std::max<std::int64_t>(count, 0)});
-    entries_by_slice[-1];  // So that it is never empty again.
-    for (std::int64_t entry = 0; entry < count; ++entry) {
-      if (const double slice = (*slices)[entry]; slice >= 0 && slice < 0x1p62)
-        entries_by_slice[static_cast<std::int64_t>(slice)].push_back(static_cast<double>(entry));
+// The entries of a scatter that go to one slice, in order.
+const Values& Simulation::Reader::entries_of(NodeId id, std::int64_t slice) {
+  const NodeId index = graph_[id].operands[1];
+  if (sound_ && !is_reached_[index]) return sound_->entries_of(id, slice);
+  auto& by_slice = kept_[id].parts;
+  if (by_slice.empty()) {
+    const Shared slices = read(index, {0, 1, graph_[index].size()});
+    for (std::size_t entry = 0; entry < slices->size(); ++entry) {
+      if (const double goal = (*slices)[entry]; goal >= 0 && goal < 0x1p62)
+        by_slice[static_cast<std::int64_t>(goal)].push_back(static_cast<double>(entry));
     }
   }
+  return by_slice[slice];
+}
+
+double Simulation::Reader::scattered_at(NodeId id, std::int64_t index) {
+  const Node& node = graph_[id];
   const Place place(index, AroundAxis(node.shape, node.axis));
   const AroundAxis source(graph_.operand(node, 2).shape, node.axis);
+  const Values& entries = entries_of(id, place.along);
+  const auto* lost = fault_at<LostTerms>(id, false);
+  const auto first_lost = static_cast<double>(source.extent - (lost != nullptr ? lost->count : 0));
+  const auto end = std::ranges::lower_bound(entries, first_lost);
   Values terms = {one(node.operands[0], index)};
-  if (const auto found = entries_by_slice.find(place.along); found != entries_by_slice.end()) {
-    for (const double entry : found->second)
-      terms.push_back(one(node.operands[2], place.moved(static_cast<std::int64_t>(entry), source)));
+  // Evenly spaced entries are read as one run.
+  for (auto first = entries.begin(); first != end;) {
+    const double gap = first + 1 != end ? first[1] - *first : 1;
+    auto last = first + 1;
+    while (last != end && *last - last[-1] == gap) ++last;
+    const Shared piece =
+        read(node.operands[2], {place.moved(static_cast<std::int64_t>(*first), source),
+                                static_cast<std::int64_t>(gap) * source.inner, last - first});
+    terms.insert(terms.end(), piece->begin(), piece->end());
+    first = last;
   }
   return node.kind == index_copy ? terms.back() : total(id, terms);
 }
@@ -450,7 +483,8 @@ double Simulation::Reader::scattered_at(NodeId id, std::int64_t index) {
 double Simulation::Reader::total(NodeId id, std::span<const double> terms, bool has_one_sign) {
   spend(std::ssize(terms));
   if (graph_[id].domain != Domain::real) return exact_total(terms);
-  work_ = {work_.sums + 1, work_.terms + std::ssize(terms)};
+  ++sums_made(id, has_one_sign);
+  terms_added_ += std::ssize(terms);
   if (const auto* narrow = fault_at<NarrowSums>(id, has_one_sign))
     return narrow->accumulation.total(terms);
   if (const auto* lost = fault_at<LostTerms>(id, has_one_sign);
@@ -476,6 +510,8 @@ std::optional<std::vector<double>> Simulation::values(NodeId node, std::int64_t 
   return std::nullopt;
 }
 
-Simulation::Work Simulation::work() const { return reader_->work(); }
+std::int64_t Simulation::sums_made(const SumSite& site) const { return reader_->sums_made(site.node, site.has_one_sign); }
+
+std::int64_t Simulation::terms_added() const { return reader_->terms_added(); }
 
 }  // namespace halfcheck::formula

@@ -29,12 +29,9 @@ class Simulation {
   std::optional<std::vector<double>> values(NodeId node, std::int64_t first,
                                             std::int64_t count) const;
 
-  struct Work {
-    std::int64_t sums = 0;
-    std::int64_t terms = 0;
-  };
   // What this one has added up so far.
-  Work work() const;
+  std::int64_t sums_made(const SumSite& site) const;
+  std::int64_t terms_added() const;
 
  private:
   class Reader;

@@ -54,7 +54,7 @@ def width(run):
         ("truncating_store", "rms_norm", "f16", "truncation"),
         ("flushed_inputs", "rms_norm", "f16", "flush_to_zero"),
         ("wrong_count", "rms_norm", "bf16", "unknown"),
-        ("narrow_scale", "rms_norm", "bf16", "unknown"),
+        ("narrow_scale", "rms_norm", "bf16", "rounded_step"),
         ("rounded_twice", "rms_norm", "bf16", "unknown"),
     ],
 )
@@ -94,9 +94,14 @@ def test_stored_rows_of_one_sign(stored, fault, cause, op, dtype):
     assert stored(fault, op, dtype, x=x)["cause"] == cause
 
 
-@pytest.mark.parametrize("fault", ["narrow_scale", "wrong_count"])
-def test_a_stored_norm_with_another_fault_is_unknown(stored, fault):
-    assert stored(fault, "rms_norm", "bf16", x=normal(64, 512))["cause"] == "unknown"
+def test_a_stored_norm_with_a_wrong_count_is_unknown(stored):
+    assert stored("wrong_count", "rms_norm", "bf16", x=normal(64, 512))["cause"] == "unknown"
+
+
+def test_the_step_that_is_rounded_is_named(stored):
+    case = stored("narrow_scale", "rms_norm", "bf16", x=normal(64, 512))
+    assert case["cause"] == "rounded_step"
+    assert "rounding `rstd` to bf16" in case["reason"]
 
 
 def test_an_overflow_that_a_root_hides(stored):
