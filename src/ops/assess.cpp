@@ -81,7 +81,7 @@ class CollectorFor : public Expectation {
 // A kernel that flushes may or may not flush its inputs, so each element is held to whichever of
 // the two references it is nearer to.
 Judgement compare_either(const Reference& kept, const Reference& flushed, const Tensor& out,
-                         const Contract& contract, ZerosFail zeros) {
+                         const Contract& contract, ZerosFail zeros, const std::string& name) {
   const Collected first = CollectorFor(out, contract).collect(kept);
   const Collected second = CollectorFor(out, contract).collect(flushed);
   return compare(
@@ -100,7 +100,7 @@ Judgement compare_either(const Reference& kept, const Reference& flushed, const 
           results.push(excess(b) < excess(a) ? b : a);
         });
       },
-      zeros);
+      zeros, name);
 }
 
 // Indices may come in either width, whichever the inputs have.
@@ -156,8 +156,8 @@ class Assessor {
     const Reference reference = reference_of(references_, output);
     Judgement judgement =
         flushed_ ? compare_either(reference, reference_of(*flushed_references_, output), got,
-                                  contract_, zeros_)
-                 : compare(got, contract_, reference, zeros_);
+                                  contract_, zeros_, output)
+                 : compare(got, contract_, reference, zeros_, output);
     judgement.counts.at_steps = references_.count_at_steps(output);
     if (judgement.verdict != Verdict::pass && (results_.size() > 1 || output != "out"))
       judgement.reason.insert(0, output + ": ");

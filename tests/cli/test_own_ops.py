@@ -115,11 +115,19 @@ def test_a_bad_declaration_is_exit_2(halfcheck, spec, changes, message):
     assert message in run.err
 
 
-def test_the_documented_example_passes(check, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "size", "quoted"),
+    [("spec.json", "standard", "spec.json"), ("by_reference.json", "smoke", "reference.py")],
+)
+def test_the_documented_examples_pass(check, monkeypatch, name, size, quoted):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     folder = ROOT / "configs/examples/own_op"
-    assert check(folder / "spec.json", "--dtype", "bf16").code == 0
-    assert (folder / "reference.py").read_text() in (ROOT / "docs/own-ops.md").read_text()
+    run = check(folder / name, "--dtype", "bf16", "--size", size)
+    assert run.code == 0
+    judged = [each["name"] for each in run.report["results"][0]["outputs"]]
+    assert judged == ["out", "residual", "rstd"]
+    text = (folder / quoted).read_text().replace('  "$schema": "../../spec.schema.json",\n', "")
+    assert text in (ROOT / "docs/own-ops.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Files that the first release wrote or took. Later ones must read them, so never rewrite them."""
 
 import json
+import os
 import shlex
 import sys
+from pathlib import Path
 
 import jsonschema
 from conftest import ROOT
@@ -73,3 +75,16 @@ def test_a_baseline_with_failures_finds_no_change(halfcheck):
     alone = halfcheck(FOLDER / "spec.json", "--json", "-")
     gated = halfcheck(FOLDER / "spec.json", "--json", "-", "--baseline", FOLDER / "report.json")
     assert gated.report["results"] == alone.report["results"]
+
+
+def test_an_op_with_a_reference_command_meets_its_baseline(check, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    folder = FOLDER / "own_op"
+    flags = ("--size", "smoke", "--dtype", "f16", "--baseline", folder / "baseline.report.json")
+    run = check(folder / "spec.json", *flags)
+    assert (run.code, run.report["baseline"]) == (0, str(folder / "baseline.report.json"))
+
+
+def test_a_baseline_from_before_an_op_had_further_outputs_still_holds(check):
+    flags = ("--op", "layer_norm", "--size", "smoke", "--dtype", "f16")
+    assert check(*flags, "--baseline", FOLDER / "layer_norm.report.json").code == 0

@@ -6,7 +6,8 @@ from halfcheck_exec import NumPy, serve
 
 def add_rms_norm(x: Any, residual: Any, weight: Any, eps: float) -> Any:
     total = x + residual
-    return total / np.sqrt((total * total).mean(-1, keepdims=True) + eps) * weight
+    rstd = 1 / np.sqrt((total * total).mean(-1) + eps)
+    return total * rstd[:, None] * weight, total, rstd
 
 
 serve({"add_rms_norm": add_rms_norm}, NumPy())
