@@ -1,8 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Many sources bind their kernels to PyTorch in the same file. The kernels seldom need its headers,
 // so where those are missing, the bindings are left out.
@@ -10,6 +12,15 @@ namespace halfcheck {
 
 // The header of PyTorch or Python that a compiler's log says is missing, if any.
 std::optional<std::string> missing_binding_header(std::string_view log);
+
+// PyTorch's CPU wheel has its CUDA headers, all but one that its build generates. This is PyTorch's
+// own switch for doing without that one.
+inline constexpr std::string_view binding_switches =
+    "#ifndef C10_CUDA_NO_CMAKE_CONFIGURE_FILE\n#define C10_CUDA_NO_CMAKE_CONFIGURE_FILE\n#endif\n";
+
+// Flags that mark the folders with PyTorch's real headers as the system's, so that
+// without_host_code() leaves those whole.
+std::vector<std::string> binding_folders_as_system(const std::vector<std::filesystem::path>& folders);
 
 // Sources count on what those headers bring with them.
 inline constexpr std::string_view binding_header_stand_in =

@@ -101,7 +101,7 @@ void write_wrapper(const fs::path& path, const Source& source,
   if (file.find_first_of("\"\n") != none) {
     throw InputError(file + ": nvcc cannot include a path with a quote or a line break");
   }
-  write_file(path, fmt::format("{}#include \"{}\"\n{}", definitions(source), file,
+  write_file(path, fmt::format("{}{}#include \"{}\"\n{}", binding_switches, definitions(source), file,
                                instantiations(entries)));
 }
 
@@ -262,7 +262,8 @@ std::string Compiler::compile(const Source& source, const std::set<std::string>&
     // Host code never runs, so it need not compile: it may want PyTorch, or another toolkit.
     if (!source.permissive) require_success(source, arch, result);
     const fs::path device_code = work.path() / "entries.cup";
-    write_file(device_code, without_host_code(preprocess(source, arch, arguments, work.path())));
+    const auto sparing = with(arguments, binding_folders_as_system(source.include_paths));
+    write_file(device_code, without_host_code(preprocess(source, arch, sparing, work.path())));
     const ProcessResult retry = nvcc_.run(with(flags, {"-ptx", "-o", output, device_code}));
     if (retry.status != 0 && !missing_binding_header(result.output))
       require_success(source, arch, result);

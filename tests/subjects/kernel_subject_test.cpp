@@ -34,6 +34,20 @@ TEST_F(UserKernel, CompilesUnchangedAndAgainOnlyAfterAChange) {
   EXPECT_THAT(run(keys), Each(22));
 }
 
+TEST_F(UserKernel, UsesPyTorchsTypesFromHeadersThatAreNotAllThere) {
+  write_text(project / "wheel/c10/Number.h", R"(
+      #ifndef C10_CUDA_NO_CMAKE_CONFIGURE_FILE
+      #error The CPU wheel lacks the file.
+      #endif
+      namespace c10 { struct Number { float value; }; using Alias = c10::Number; })");
+  write_text(project / "k.cu", R"(
+      #include <c10/Number.h>
+      #include <ATen/absent.h>
+      __global__ void k(c10::Alias* out) { out[threadIdx.x].value = 7; }
+      void bind(at::Tensor out) {})");
+  EXPECT_THAT(run({{"entry", R"("k")"}, {"block", R"("n")"}, {"include", R"("wheel")"}}), Each(7));
+}
+
 TEST_F(UserKernel, IsInstantiatedOnDemandForAnExtent) {
   write_text(project / "k.cu",
              "template <int N> __global__ void k(float* out) { out[threadIdx.x] = N; }");
