@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import formulas
 import torch
 import workloads
 from safetensors.torch import load_file, save_file
@@ -57,6 +58,18 @@ def bench_verify(op, folder):
         assert_close(got, workloads.compute(op, tensors, attrs, torch.float64))
 
     row(f"`verify` {op}", halfcheck("verify", path), seconds(script))
+
+
+def bench_formula(name, folder):
+    path, spec = folder / "case.safetensors", folder / "spec.json"
+    formulas.write_case(name, options.dtype, options.scale, path, spec)
+
+    def script():
+        tensors = load_file(path)
+        for key, want in formulas.compute(name, tensors, torch.float64).items():
+            assert_close(tensors[key], want)
+
+    row(f"`verify` {name}", halfcheck("verify", path, "--ops", spec), seconds(script))
 
 
 def bench_compare(folder):
@@ -123,7 +136,9 @@ OTHERS = {
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", default=[*workloads.NAMES, *OTHERS], help="default: all")
+parser.add_argument(
+    "names", nargs="*", default=[*workloads.NAMES, *formulas.OPS, *OTHERS], help="default: all"
+)
 parser.add_argument("--program", default=ROOT / "build/halfcheck")
 parser.add_argument("--dtype", default=torch.bfloat16, type=lambda name: getattr(torch, name))
 parser.add_argument("--scale", default=1.0, type=float, help="multiplies the stored cases' size")
@@ -136,5 +151,7 @@ for name in options.names:
     with tempfile.TemporaryDirectory() as temporary:
         if name in OTHERS:
             OTHERS[name](Path(temporary))
+        elif name in formulas.OPS:
+            bench_formula(name, Path(temporary))
         else:
             bench_verify(name, Path(temporary))
