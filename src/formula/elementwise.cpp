@@ -19,6 +19,20 @@ HALFCHECK_VECTORISED void each(const Operands in, std::int64_t count, const Esti
   for (std::int64_t i = 0; i < count; ++i) compute(i);
 }
 
+// The compiler drops much of a rule where it knows an operand to be exact.
+template <class Rule>
+void each_pair(const Operands& in, std::array<bool, 2> is_exact, std::int64_t count,
+               EstimateSpan out, Rule rule) {
+  using X = const Estimate&;
+  if (is_exact[0] && is_exact[1])
+    return each(in, count, out, [=](X a, X b, X) { return rule(exact(a.value), exact(b.value)); });
+  if (is_exact[0])
+    return each(in, count, out, [=](X a, X b, X) { return rule(exact(a.value), b); });
+  if (is_exact[1])
+    return each(in, count, out, [=](X a, X b, X) { return rule(a, exact(b.value)); });
+  each(in, count, out, [=](X a, X b, X) { return rule(a, b); });
+}
+
 // For rules that call the maths library, which would gain nothing from three copies.
 template <class Rule>
 void one_by_one(const Operands& in, std::int64_t count, EstimateSpan out, Rule rule) {
@@ -132,17 +146,17 @@ Estimate maybe_flushed(const Estimate& x) {
 class FusedStream : public Stream {
  public:
   // With `tabulated`, it runs over that table's keys in place of the input's elements.
-  FusedStream(Engine& engine, NodeId root, Reading& reading, Engine::Access access,
-              const Lookup* tabulated = nullptr)
-      : contract_(engine.contract()), graph_(engine.graph()), reading_(reading) {
+  FusedStream(Engine& engine, NodeId root, Reading& reading, const Lookup* tabulated = nullptr)
+      : engine_(engine), contract_(engine.contract()), graph_(engine.graph()), reading_(reading) {
     std::map<NodeId, Member, std::greater<>> found;
     found[root];
     for (auto& [id, member] : found) {
       member.id = id;
       if (tabulated != nullptr && id == tabulated->key) {
         member.source = tabulated->keys();
-      } else if (id != root && (tabulated != nullptr ? !is_elementwise(graph_[id].kind) : !engine.is_fused(id, reading))) {
-        member.source = engine.open(id, reading, access);
+      } else if (id != root && (tabulated != nullptr ? !is_elementwise(graph_[id].kind)
+                                                     : !engine.is_fused(id, reading))) {
+        member.source = engine.open(id, reading);
         member.is_uniform = graph_[graph_.behind_views(id)].size() == 1;
       } else {
         if (tabulated == nullptr) member.lookup = engine.lookup(id);
@@ -157,6 +171,7 @@ class FusedStream : public Stream {
       Member& made = members_.emplace_back(std::move(next->second));
       if (made.id != root) made.result = batches_[places.size()].span();
       places[made.id] = members_.size() - 1;
+      if (made.source && engine.is_exact(made.id)) clear_errors(made.result, Batch::capacity);
       if (made.source) continue;
       const std::vector<NodeId> operands = operands_of(made);
       for (std::size_t i = 0; i < made.operands.size(); ++i)
@@ -171,7 +186,8 @@ class FusedStream : public Stream {
       if (!member.source) {
         compute(member, run.count);
       } else if (run.count > member.filled) {
-        member.source->read(run, member.result);
+        engine_.is_exact(member.id) ? member.source->read_values(run, member.result)
+                                    : member.source->read(run, member.result);
         if (member.is_uniform && reading_.steps.empty()) member.filled = run.count;
       }
     }
@@ -211,7 +227,8 @@ class FusedStream : public Stream {
   void compute(const Member& member, std::int64_t count) {
     const Node& node = graph_[member.id];
     const Operands& in = member.operands;
-    if (member.lookup != nullptr) return member.lookup->read(*member.table, in[0].value, count, member.result);
+    if (member.lookup != nullptr)
+      return member.lookup->read(*member.table, in[0].value, count, member.result);
     if (member.is_only_stored) return leave_to_judge(node, reading_, in[0], count, member.result);
     if (is_step(node.kind))
       return take_step(node, member.id, reading_, in[0], in[1], count, member.result);
@@ -257,11 +274,13 @@ class FusedStream : public Stream {
 
   void calculate(const Node& node, const Operands& in, std::int64_t count, EstimateSpan out) const {
     using X = const Estimate&;
+    const std::array is_exact = {engine_.is_exact(node.operands.front()),
+                                 engine_.is_exact(node.operands.back())};
     switch (node.kind) {
-      case Kind::add: each(in, count, out, [](X a, X b, X) { return a + b; }); break;
-      case Kind::subtract: each(in, count, out, [](X a, X b, X) { return a - b; }); break;
-      case Kind::multiply: each(in, count, out, [](X a, X b, X) { return a * b; }); break;
-      case Kind::divide: each(in, count, out, [](X a, X b, X) { return a / b; }); break;
+      case Kind::add: each_pair(in, is_exact, count, out, std::plus()); break;
+      case Kind::subtract: each_pair(in, is_exact, count, out, std::minus()); break;
+      case Kind::multiply: each_pair(in, is_exact, count, out, std::multiplies()); break;
+      case Kind::divide: each_pair(in, is_exact, count, out, std::divides()); break;
       case Kind::power: one_by_one(in, count, out, [](X a, X b) { return pow(a, b); }); break;
       case Kind::may_round: round(format_of(node.dtype), in, count, out); break;
       default: node.function->estimate_all(in[0], count, contract_, out);
@@ -280,6 +299,7 @@ class FusedStream : public Stream {
     each(in, count, out, [format](X x, X, X) { return cast<Casts::made>(x, format); });
   }
 
+  const Engine& engine_;
   const Contract& contract_;
   const Graph& graph_;
   Reading& reading_;
@@ -290,15 +310,15 @@ class FusedStream : public Stream {
 
 }  // namespace
 
-StreamPointer open_elementwise(Engine& engine, NodeId id, Reading& reading, Engine::Access access) {
-  return std::make_unique<FusedStream>(engine, id, reading, access);
+StreamPointer open_elementwise(Engine& engine, NodeId id, Reading& reading) {
+  return std::make_unique<FusedStream>(engine, id, reading);
 }
 
 Field tabulate(Engine& engine, NodeId id, const Lookup& lookup) {
   return collect_field(lookup.size(), engine.contract(), [&](Expectation& expect) {
     expect.ranges(lookup.size(), 1, 0, [&](std::int64_t first, std::int64_t end, Results& results) {
       Reading reading;
-      FusedStream stream(engine, id, reading, Engine::Access::in_order, &lookup);
+      FusedStream stream(engine, id, reading, &lookup);
       results.push_pieces(end - first, [&](std::int64_t done, int count, EstimateSpan out) {
         stream.read({first + done, count}, out);
       });

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "formula/nodes.hpp"
+#include "formula/row_plan.hpp"
 #include "formula/steps.hpp"
 
 namespace halfcheck::formula {
@@ -17,12 +18,6 @@ constexpr std::int64_t max_held_for_reuse = 1 << 22;
 // Each move opens its operands anew, so a chain of them could otherwise double the work at each
 // link.
 constexpr double max_streams = 256;
-
-bool is_line(Kind kind) { return kind == cumsum || kind == softmax || kind == log_softmax; }
-bool is_move(Kind kind) {
-  return kind == view || kind == gather || kind == cat || kind == index_copy;
-}
-bool is_leaf(Kind kind) { return kind <= arange; }
 
 bool adds_no_error(const Node& node) {
   switch (node.kind) {
@@ -105,7 +100,8 @@ Engine::Engine(const Graph& graph, const Tensors& inputs, const Tensors& results
       inputs_(inputs),
       contract_(contract),
       facts_(graph.nodes.size()),
-      slots_(graph.nodes.size()), tables_(graph.nodes.size()) {
+      slots_(graph.nodes.size()),
+      tables_(graph.nodes.size()) {
   for (const GraphOutput& output : graph.outputs) {
     feeds_output_.push_back(graph.feeding(output.node));
     only_stored_.push_back(only_stored(graph, output));
@@ -210,10 +206,17 @@ void Engine::find_shared_steps() {
     if (!facts_[shown].own || !facts_[shown].is_open) continue;
     std::vector<bool> is_aligned(shown + 1);
     is_aligned[shown] = true;
+    // A step that reaches it through a held node too cannot be tried both ways.
+    std::vector<bool> is_behind_held(shown + 1);
+    const std::vector<bool> feeds_shown = graph_.feeding(shown);
     for (NodeId id = shown; id >= 0; --id) {
       const Node& node = graph_[id];
       Facts& facts = facts_[id];
-      if (!is_aligned[id] || facts.is_held || facts.settled_by) continue;
+      if (feeds_shown[id] && (is_behind_held[id] || facts.is_held || is_line(node.kind))) {
+        for (const NodeId each : node.operands) is_behind_held[each] = true;
+        continue;
+      }
+      if (!is_aligned[id] || facts.settled_by) continue;
       if (!is_elementwise(node.kind) && behind_reshapes(graph_, id) == id) continue;
       for (const NodeId each : node.operands) is_aligned[each] = true;
       const auto users =
@@ -238,22 +241,41 @@ bool Engine::may_take_own(NodeId id, const Reading& reading) const {
 }
 
 bool Engine::is_fused(NodeId id, const Reading& reading) const {
-  return is_elementwise(graph_[id].kind) && !facts_[id].is_held && !is_settled(id, reading) &&
-         !may_take_own(id, reading);
+  const bool is_windowed = reading.windows != nullptr && reading.windows->plan().is_windowed(id);
+  return is_elementwise(graph_[id].kind) && !facts_[id].is_held && !is_windowed &&
+         !is_settled(id, reading) && !may_take_own(id, reading);
 }
 
-StreamPointer Engine::open(NodeId id, Reading& reading, Access access) {
-  const bool is_held = facts_[id].is_held || is_settled(id, reading) ||
-                       (is_line(graph_[id].kind) && access == Access::scattered);
-  StreamPointer stream = is_held ? open_field(held(id)) : open_computed(id, reading, access);
+StreamPointer Engine::open(NodeId id, Reading& reading) {
+  const RowPlan* const plan = reading.windows != nullptr ? &reading.windows->plan() : nullptr;
+  const bool is_in_step = plan != nullptr && plan->is_in_step(id);
+  StreamPointer stream;
+  if (is_settled(id, reading) ||
+      (!is_in_step && (facts_[id].is_held || is_line(graph_[id].kind)))) {
+    stream = open_field(held(id));
+  } else {
+    stream = is_in_step && plan->is_windowed(id) ? reading.windows->open(id)
+                                                 : open_computed(id, reading);
+  }
   if (!may_take_own(id, reading)) return stream;
   return std::make_unique<OwnOrExact>(std::move(stream), *facts_[id].own, ~id, reading);
 }
 
-StreamPointer Engine::open_computed(NodeId id, Reading& reading, Access access) {
+StreamPointer Engine::open_computed(NodeId id, Reading& reading) {
   const Kind kind = graph_[id].kind;
-  if (is_line(kind)) return open_lines(*this, id);
-  return (is_elementwise(kind) ? open_elementwise : open_movement)(*this, id, reading, access);
+  if (is_line(kind)) return open_lines(*this, id, reading.windows);
+  if (is_reduction(kind)) return open_reduction(*this, id, reading.windows);
+  return (is_elementwise(kind) ? open_elementwise : open_movement)(*this, id, reading);
+}
+
+void Engine::hold(NodeId id, Field field) {
+  const std::scoped_lock lock(slots_[id].lock);
+  if (!slots_[id].field) slots_[id].field = std::move(field);
+}
+
+bool Engine::is_computed(NodeId id) {
+  const std::scoped_lock lock(slots_[id].lock);
+  return slots_[id].field.has_value();
 }
 
 const Field& Engine::held(NodeId id) {
@@ -275,8 +297,8 @@ Field Engine::settle(NodeId step) {
   const NodeId shown = *facts_[step].settled_by;
   const auto describe = [&](std::int64_t first, std::int64_t end, Results* results) {
     Reading reading{.output = facts_[shown].shown_by};
-    const StreamPointer judged = open_computed(shown, reading, Access::scattered);
-    const StreamPointer kept = open_computed(step, reading, Access::scattered);
+    const StreamPointer judged = open_computed(shown, reading);
+    const StreamPointer kept = open_computed(step, reading);
     NearestAnswer nearest(reading, *facts_[shown].own, *judged, kept.get());
     if (results == nullptr) return;
     results->push_pieces(end - first, [&](std::int64_t done, int count, EstimateSpan out) {
@@ -292,20 +314,6 @@ Field Engine::settle(NodeId step) {
   });
 }
 
-std::int64_t Engine::granule(NodeId root) const {
-  std::int64_t longest = 1;
-  std::vector<bool> is_in_order(root + 1);
-  is_in_order[root] = true;
-  for (NodeId id = root; id >= 0; --id) {
-    const Node& node = graph_[id];
-    if (!is_in_order[id] || (facts_[id].is_held && id != root)) continue;
-    if (is_line(node.kind)) longest = std::max(longest, node.shape.back());
-    if (!is_elementwise(node.kind) && behind_reshapes(graph_, id) == id) continue;
-    for (const NodeId each : node.operands) is_in_order[each] = true;
-  }
-  return longest;
-}
-
 void Engine::compute(NodeId id, Expectation& expect) {
   const Kind kind = graph_[id].kind;
   if (graph_[id].size() == 0) return;
@@ -314,32 +322,41 @@ void Engine::compute(NodeId id, Expectation& expect) {
   if (is_attention_lse(graph_, id)) return describe_attention_lse(*this, id, expect);
   if (kind == index_add) return describe_index_add(*this, id, expect);
   if (kind == topk_values || kind == topk_indices) return describe_topk(*this, id, expect);
-  if (is_along_axis(kind) && !is_line(kind)) return describe_reduction(*this, id, expect);
+  if (is_reduction(kind)) offer_addends(*this, id, expect);
   push_stream(id, -1, expect);
 }
 
 std::int64_t Engine::push_stream(NodeId id, int output, Expectation& expect) {
-  const std::int64_t width = granule(id);
-  const std::int64_t lines = graph_[id].size() / width;
   const Tensor* const got = output < 0 ? nullptr : expect.output();
-  const auto open_root = [&](Reading& reading) {
-    return output < 0 ? open_computed(id, reading, Access::in_order)
-                      : open(id, reading, Access::in_order);
-  };
-  Reading first_reading{.output = output};
-  open_root(first_reading);
+  const bool is_ready = output >= 0 && (is_settled(id, {.output = output}) ||
+                                        (facts_[id].is_held && is_computed(id)));
+  RowPlan plan(*this, id);
+  const std::int64_t size = graph_[id].size();
+  const std::int64_t width = plan.window_size(size);
   std::atomic<std::int64_t> at_steps = 0;
-  expect.ranges(lines, width, 0, [&](std::int64_t first, std::int64_t end, Results& results) {
-    Reading reading{.output = output};
-    const StreamPointer stream = open_root(reading);
-    results.push_pieces((end - first) * width, [&](std::int64_t done, int count, EstimateSpan out) {
-      const Run run{first * width + done, count};
-      if (got == nullptr) return stream->read(run, out);
-      if (const std::int64_t open = NearestAnswer(reading, *got, *stream).read(run, out); open > 0)
-        at_steps += open;
-    });
-    at_steps += reading.left_to_judge;
+  const auto push_windows = [&](std::int64_t first, std::int64_t end, Results* results) {
+    Windows windows(*this, plan);
+    Reading reading{.output = output, .windows = &windows};
+    const StreamPointer stream = is_ready ? open_field(held(id)) : open_computed(id, reading);
+    std::int64_t open = 0;
+    for (std::int64_t start = first * width; start < end * width; start += width) {
+      results->push_pieces(std::min(width, size - start),
+                           [&](std::int64_t done, int count, EstimateSpan out) {
+                             const Run run{start + done, count};
+                             if (got == nullptr) return stream->read(run, out);
+                             open += NearestAnswer(reading, *got, *stream).read(run, out);
+                           });
+    }
+    at_steps += open + reading.left_to_judge;
+  };
+  const std::int64_t parts = part_count(plan.work(), plan.windows());
+  if (parts > 1) push_windows(0, 0, nullptr);
+  expect.parts(parts, [&](std::int64_t part, Results& results) {
+    const std::int64_t first = plan.windows() * part / parts;
+    results.seek(first * width);
+    push_windows(first, plan.windows() * (part + 1) / parts, &results);
   });
+  plan.hand_over(*this);
   return at_steps;
 }
 

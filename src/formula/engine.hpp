@@ -13,9 +13,6 @@ namespace halfcheck::formula {
 // batches; reductions and products are computed whole, once, and held. Safe for several threads.
 class Engine {
  public:
-  // In order, a softmax or a scan is streamed too, a line at a time.
-  enum class Access : std::uint8_t { in_order, scattered };
-
   // The graph and the inputs must outlive it.
   Engine(const Graph& graph, const Tensors& inputs, const Tensors& results,
          const Contract& contract);
@@ -25,21 +22,31 @@ class Engine {
   const Tensor& input(const Node& node) const { return inputs_.at(node.name); }
   // Whether no element can have an error, whatever the inputs.
   bool is_exact(NodeId id) const { return facts_[id].is_exact; }
+  // Whether it is computed whole, unless a RowPlan has a better way.
+  bool is_held(NodeId id) const { return facts_[id].is_held; }
+  // Whether its stream has a step that may have two answers.
+  bool is_open(NodeId id) const { return facts_[id].is_open; }
   // Whether its stream may round, by Reading::casts.
   bool has_casts(NodeId id) const { return facts_[id].has_casts; }
 
   // Returns how many elements had two answers.
   std::int64_t describe_output(int output, Expectation& expect);
   const Field& held(NodeId id);
+  void hold(NodeId id, Field field);
+  bool is_computed(NodeId id);
 
   // Opening a stream computes the held nodes that it reads, on all cores. So open one before a
   // parallel loop in which each thread opens its own.
-  StreamPointer open(NodeId id, Reading& reading, Access access = Access::scattered);
+  StreamPointer open(NodeId id, Reading& reading);
+  // The same, even if the node is held.
+  StreamPointer open_computed(NodeId id, Reading& reading);
   // Whether an elementwise node is computed with its elementwise users, in one loop over batches.
   bool is_fused(NodeId id, const Reading& reading) const;
 
   // Null for a node that is computed, not looked up.
-  const Lookup* lookup(NodeId id) const { return facts_[id].lookup ? &*facts_[id].lookup : nullptr; }
+  const Lookup* lookup(NodeId id) const {
+    return facts_[id].lookup ? &*facts_[id].lookup : nullptr;
+  }
   const Field& table(NodeId id);
 
   // Whether a cast does nothing but what storing the output does.
@@ -55,7 +62,7 @@ class Engine {
  private:
   struct Facts {
     bool is_exact = true;
-    bool is_open = false;  // Its stream has a step that may have two answers.
+    bool is_open = false;
     bool has_casts = false;
     bool is_held = false;
     std::optional<Lookup> lookup;
@@ -78,12 +85,9 @@ class Engine {
   bool may_take_own(NodeId id, const Reading& reading) const;
   bool is_rounded_for_others(NodeId id) const;
 
-  StreamPointer open_computed(NodeId id, Reading& reading, Access access);
   void compute(NodeId id, Expectation& expect);
   std::int64_t push_stream(NodeId id, int output, Expectation& expect);
   Field settle(NodeId step);
-  // How many elements must stay together, for a stream in order to compute no line twice.
-  std::int64_t granule(NodeId id) const;
 
   const Graph& graph_;
   const Tensors& inputs_;

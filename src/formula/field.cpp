@@ -38,10 +38,7 @@ Field::Field(std::int64_t size) : size_(size), storage_(nullptr, std::free) {
   if (!storage_) throw std::bad_alloc();
 }
 
-EstimateSpan Field::span() const {
-  double* const start = storage_.get();
-  return {start, start + size_, start + 2 * size_, start + 3 * size_};
-}
+EstimateSpan Field::span() const { return span_over(storage_.get(), size_); }
 
 void Field::read(Run run, EstimateSpan out) const {
   if (run.stride == 1) return copy(span() + run.first, run.count, out);

@@ -42,6 +42,10 @@ class Field {
 Field collect_field(std::int64_t size, const Contract& contract,
                     const std::function<void(Expectation&)>& reference);
 
+inline EstimateSpan span_over(double* start, std::int64_t size) {
+  return {start, start + size, start + 2 * size, start + 3 * size};
+}
+
 void fill(EstimateSpan out, std::int64_t count, const Estimate& estimate);
 void clear_errors(EstimateSpan out, std::int64_t count);
 void copy(EstimateSpan from, std::int64_t count, EstimateSpan to);

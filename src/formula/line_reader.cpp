@@ -22,8 +22,11 @@ std::array<double, 3> raised_sums(const EstimateSpan x, std::int64_t size, doubl
 
 }  // namespace
 
-LineReader::LineReader(Engine& engine, NodeId id, int axis)
-    : around_(engine.graph()[id].shape, axis), stream_(engine.open(id, reading_)) {}
+LineReader::LineReader(Engine& engine, NodeId id, int axis, Windows* windows)
+    : around_(engine.graph()[id].shape, axis),
+      is_exact_(engine.is_exact(id)),
+      reading_{.windows = windows},
+      stream_(engine.open(id, reading_)) {}
 
 std::int64_t LineReader::lines_per_block(const AroundAxis& around) {
   constexpr std::int64_t columns = 32;
@@ -34,13 +37,12 @@ std::int64_t LineReader::lines_per_block(const AroundAxis& around) {
 EstimateSpan LineReader::read(std::int64_t first_line, std::int64_t lines, std::int64_t first,
                               std::int64_t length) {
   const std::int64_t size = lines * length;
-  if (std::ssize(storage_) < 4 * size) storage_.resize(4 * size);
-  double* const start = storage_.data();
-  const EstimateSpan all = {start, start + size, start + 2 * size, start + 3 * size};
+  if (std::ssize(storage_) < 4 * size) storage_.assign(4 * ((size + 7) / 8 * 8), 0.0);
+  const EstimateSpan all = span_over(storage_.data(), std::ssize(storage_) / 4);
   const auto [outer, column] = std::div(first_line, around_.inner);
   const std::int64_t corner = (outer * around_.extent + first) * around_.inner + column;
   if (around_.inner == 1) {
-    stream_->read_all({corner, size}, all);
+    stream_->read_all({corner, size}, all, is_exact_ ? &Stream::read_values : &Stream::read);
     return all;
   }
   Batch row;

@@ -9,18 +9,19 @@ namespace halfcheck::formula {
 // a reduction along that axis do.
 class LineReader {
  public:
-  LineReader(Engine& engine, NodeId id, int axis);
+  LineReader(Engine& engine, NodeId id, int axis, Windows* windows = nullptr);
 
   // Neighbouring lines, as many as are best read together, but for a multiple of `inner`'s.
   static std::int64_t lines_per_block(const AroundAxis& around);
 
   // Elements `first` to `first + length` of each of a block's lines. The next call reuses the
-  // space.
+  // space, so the caller must not change it.
   EstimateSpan read(std::int64_t first_line, std::int64_t lines, std::int64_t first,
                     std::int64_t length);
 
  private:
   AroundAxis around_;
+  bool is_exact_;
   Reading reading_;
   StreamPointer stream_;
   AlignedValues storage_;

@@ -21,10 +21,10 @@ HALFCHECK_VECTORISED void set_each(const EstimateSpan out, std::int64_t count,
 // It is read in order, so it keeps one line.
 class LineStream : public Stream {
  public:
-  LineStream(Engine& engine, const Node& node)
+  LineStream(Engine& engine, const Node& node, Windows* windows)
       : rules_(engine.contract()),
         size_(node.shape.back()),
-        reader_(engine, node.operands[0], node.axis) {}
+        reader_(engine, node.operands[0], node.axis, windows) {}
 
   void read(Run run, EstimateSpan out) final {
     for (std::int64_t done = 0; done < run.count;) {
@@ -50,8 +50,8 @@ class LineStream : public Stream {
 
 class SoftmaxStream : public LineStream {
  public:
-  SoftmaxStream(Engine& engine, const Node& node)
-      : LineStream(engine, node),
+  SoftmaxStream(Engine& engine, const Node& node, Windows* windows)
+      : LineStream(engine, node, windows),
         is_log_(node.kind == Kind::log_softmax),
         powers_(is_log_ ? 0 : size_) {}
 
@@ -103,20 +103,23 @@ class SoftmaxStream : public LineStream {
 
 class ScanStream : public LineStream {
  public:
-  ScanStream(Engine& engine, const Node& node)
-      : LineStream(engine, node), is_whole_(node.domain != Domain::real) {}
+  ScanStream(Engine& engine, const Node& node, Windows* windows)
+      : LineStream(engine, node, windows),
+        is_whole_(node.domain != Domain::real),
+        storage_(4 * size_),
+        x_(span_over(storage_.data(), size_)) {}
 
  private:
   // The bound of a sum only grows with more terms, so that at a run's end serves all of the run. A
   // run is at most a quarter of what came before it, which keeps that bound near each element's
   // own.
   void start(EstimateSpan x) override {
-    x_ = x;
+    copy(x, size_, x_);
     Sum sum;
     for (std::int64_t done = 0; done < size_;) {
       const std::int64_t run =
           std::clamp<std::int64_t>(done / 4, 1, std::min(size_ - done, RowChunks::chunk_size));
-      scan(x + done, run, sum);
+      scan(x_ + done, run, sum);
       done += run;
     }
   }
@@ -148,7 +151,8 @@ class ScanStream : public LineStream {
   }
 
   bool is_whole_;
-  EstimateSpan x_{};
+  AlignedValues storage_;
+  EstimateSpan x_;
 };
 
 // One line's k largest. NaN is above all else, as in PyTorch, so it stands here as infinity, and
@@ -237,10 +241,10 @@ class Ranking {
 
 }  // namespace
 
-StreamPointer open_lines(Engine& engine, NodeId id) {
+StreamPointer open_lines(Engine& engine, NodeId id, Windows* windows) {
   const Node& node = engine.graph()[id];
-  if (node.kind == Kind::cumsum) return std::make_unique<ScanStream>(engine, node);
-  return std::make_unique<SoftmaxStream>(engine, node);
+  if (node.kind == Kind::cumsum) return std::make_unique<ScanStream>(engine, node, windows);
+  return std::make_unique<SoftmaxStream>(engine, node, windows);
 }
 
 void describe_topk(Engine& engine, NodeId id, Expectation& expect) {

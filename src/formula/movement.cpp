@@ -8,17 +8,6 @@
 namespace halfcheck::formula {
 namespace {
 
-template <class Read>
-StreamPointer stream_of(Read read) {
-  struct Closure : Stream {
-    explicit Closure(Read given) : body(std::move(given)) {}
-    void read(Run run, EstimateSpan out) override { body(run, out); }
-
-    Read body;
-  };
-  return std::make_unique<Closure>(std::move(read));
-}
-
 // Calls read(rest, out) until the run is done. It returns how many of `rest` it has read.
 template <class Read>
 StreamPointer in_pieces(Read read) {
@@ -35,17 +24,18 @@ std::int64_t within(const Run& run, std::int64_t place, std::int64_t size) {
   return std::min(run.count, (run.stride == 1 ? room : room / std::abs(run.stride)) + 1);
 }
 
-void read_input(const Tensor& tensor, Run run, EstimateSpan out) {
+void read_input(const Tensor& tensor, Run run, double* values) {
   constexpr std::int64_t max_stride_read_whole = 4;
-  clear_errors(out, run.count);
-  if (run.stride == 1) return tensor.read(run.first, std::span(out.value, run.count));
-  if (run.stride < 1 || run.stride > max_stride_read_whole) {
-    for (std::int64_t i = 0; i < run.count; ++i) out.value[i] = tensor.at(run[i]);
-    return;
+  if (run.stride == 1) return tensor.read(run.first, std::span(values, run.count));
+  if (run.stride == 0) {
+    std::fill_n(values, run.count, tensor.at(run.first));
+  } else if (run.stride < 0 || run.stride > max_stride_read_whole) {
+    for (std::int64_t i = 0; i < run.count; ++i) values[i] = tensor.at(run[i]);
+  } else {
+    AlignedArray<double, max_stride_read_whole * Batch::capacity> all;
+    tensor.read(run.first, std::span(all).first((run.count - 1) * run.stride + 1));
+    for (std::int64_t i = 0; i < run.count; ++i) values[i] = all[i * run.stride];
   }
-  AlignedArray<double, max_stride_read_whole * Batch::capacity> all;
-  tensor.read(run.first, std::span(all).first((run.count - 1) * run.stride + 1));
-  for (std::int64_t i = 0; i < run.count; ++i) out.value[i] = all[i * run.stride];
 }
 
 Estimate constant_of(const Node& node) {
@@ -85,8 +75,33 @@ Run viewed_piece(const Node& view, const Run& run) {
           step * view.strides[axis]};
 }
 
+class InputStream : public Stream {
+ public:
+  InputStream(const Tensor& tensor, std::optional<Node> view)
+      : tensor_(tensor), view_(std::move(view)) {}
+
+  void read(Run run, EstimateSpan out) override {
+    clear_errors(out, run.count);
+    read_values(run, out);
+  }
+
+  void read_values(Run run, EstimateSpan out) override {
+    for (std::int64_t done = 0; done < run.count;) {
+      const Run piece = view_ ? viewed_piece(*view_, run.from(done, run.count)) : run;
+      read_input(tensor_, piece, out.value + done);
+      done += piece.count;
+    }
+  }
+
+ private:
+  const Tensor& tensor_;
+  std::optional<Node> view_;
+};
+
 StreamPointer open_view(Engine& engine, const Node& node, Reading& reading) {
   const NodeId operand = node.operands[0];
+  if (const Node& source = engine.graph()[operand]; source.kind == Kind::input)
+    return std::make_unique<InputStream>(engine.input(source), coalesced(node));
   const bool shares_noise =
       node.size() > engine.graph()[operand].size() && !engine.is_exact(operand);
   return in_pieces([view = coalesced(node), source = engine.open(operand, reading), shares_noise](
@@ -197,13 +212,10 @@ StreamPointer open_field(const Field& field) {
   return stream_of([&field](Run run, EstimateSpan out) { field.read(run, out); });
 }
 
-StreamPointer open_movement(Engine& engine, NodeId id, Reading& reading, Engine::Access access) {
+StreamPointer open_movement(Engine& engine, NodeId id, Reading& reading) {
   const Node& node = engine.graph()[id];
   switch (node.kind) {
-    case Kind::input:
-      return stream_of([&tensor = engine.input(node)](Run run, EstimateSpan out) {
-        read_input(tensor, run, out);
-      });
+    case Kind::input: return std::make_unique<InputStream>(engine.input(node), std::nullopt);
     case Kind::constant:
       return stream_of(
           [value = constant_of(node)](Run run, EstimateSpan out) { fill(out, run.count, value); });
@@ -216,7 +228,7 @@ StreamPointer open_movement(Engine& engine, NodeId id, Reading& reading, Engine:
     case Kind::index_copy: return open_index_copy(engine, id, reading);
     default:
       return is_reshape(node, engine.graph().operand(node, 0))
-                 ? engine.open(node.operands[0], reading, access)
+                 ? engine.open(node.operands[0], reading)
                  : open_view(engine, node, reading);
   }
 }

@@ -15,40 +15,17 @@ struct Block {
   std::int64_t lines;
 };
 
-// Makes a reducer for each thread, and has it push the result of each line of each block.
-template <class MakeReducer>
-void for_each_block(const AroundAxis& around, Expectation& expect, MakeReducer make_reducer) {
-  constexpr std::int64_t work_per_part = 1 << 15;
+// Calls reduce(block, out) for each block of a run of consecutive lines.
+template <class Reduce>
+StreamPointer in_blocks(const AroundAxis& around, Reduce reduce) {
   const std::int64_t width = LineReader::lines_per_block(around);
   const std::int64_t group = around.inner > 1 ? around.inner : around.outer;
-  const std::int64_t per_group = (group + width - 1) / width;
-  const std::int64_t blocks = around.outer * around.inner / group * per_group;
-  const std::int64_t work = around.outer * around.extent * around.inner;
-  const std::int64_t parts =
-      std::clamp<std::int64_t>(work / work_per_part, 1, std::min<std::int64_t>(blocks, 256));
-  if (parts > 1) make_reducer();
-  expect.parts(parts, [&](std::int64_t part, Results& results) {
-    auto reducer = make_reducer();
-    for (std::int64_t i = blocks * part / parts; i < blocks * (part + 1) / parts; ++i) {
-      const std::int64_t start = i % per_group * width;
-      const Block block{i / per_group * group + start, std::min(width, group - start)};
-      results.seek(block.first);
-      reducer(block, results);
+  return stream_of([=, reduce = std::move(reduce)](Run run, EstimateSpan out) mutable {
+    for (std::int64_t done = 0; done < run.count;) {
+      const Block block{run[done], std::min({width, run.count - done, group - run[done] % group})};
+      reduce(block, out + done);
+      done += block.lines;
     }
-  });
-}
-
-// For a rule that needs a whole line at once.
-template <class Reduce>
-void describe_lines(Engine& engine, const Node& node, Expectation& expect, Reduce reduce) {
-  const AroundAxis around(engine.graph().operand(node, 0).shape, node.axis);
-  for_each_block(around, expect, [&] {
-    return [&, reader = std::make_shared<LineReader>(engine, node.operands[0], node.axis)](
-               Block block, Results& results) {
-      const EstimateSpan all = reader->read(block.first, block.lines, 0, around.extent);
-      for (std::int64_t line = 0; line < block.lines; ++line)
-        results.push(reduce(all + line * around.extent, around.extent));
-    };
   });
 }
 
@@ -56,16 +33,17 @@ void describe_lines(Engine& engine, const Node& node, Expectation& expect, Reduc
 // them.
 class Terms {
  public:
-  Terms(Engine& engine, const Node& sum) : extent_(engine.graph().operand(sum, 0).shape[sum.axis]) {
+  Terms(Engine& engine, const Node& sum, Windows* windows = nullptr)
+      : extent_(engine.graph().operand(sum, 0).shape[sum.axis]) {
     const Graph& graph = engine.graph();
     const Node& term = graph.operand(sum, 0);
     const bool is_product = term.kind == Kind::multiply && term.domain == Domain::real &&
                             engine.is_exact(term.operands[0]) && engine.is_exact(term.operands[1]);
     first_ = std::make_unique<LineReader>(engine, is_product ? term.operands[0] : sum.operands[0],
-                                          sum.axis);
+                                          sum.axis, windows);
     if (!is_product) return;
     if (term.operands[0] != term.operands[1])
-      second_ = std::make_unique<LineReader>(engine, term.operands[1], sum.axis);
+      second_ = std::make_unique<LineReader>(engine, term.operands[1], sum.axis, windows);
     const Node& source = graph[graph.behind_views(term.operands[0])];
     const FloatFormat* const format =
         source.kind == Kind::input ? info(source.dtype).format : nullptr;
@@ -117,24 +95,18 @@ Estimate total_of(const Sum& sum, const Node& node, const SumRules& rules) {
   return node.domain == Domain::real ? sum.total(rules) : Estimate{sum.value, sum.inherited.error};
 }
 
-void describe_sum(Engine& engine, const Node& node, Expectation& expect) {
-  const AroundAxis around(engine.graph().operand(node, 0).shape, node.axis);
+StreamPointer open_sum(Engine& engine, const Node& node, const AroundAxis& around,
+                       Windows* windows) {
   // Blocks that share a column usually join their sums by atomic adds.
   const SumRules rules(engine.contract(), around.inner > 1 ? Adds::maybe_atomic : Adds::ordinary);
-  const bool is_mean = node.kind == Kind::mean;
-  const auto count = static_cast<double>(around.extent);
-  if (node.domain == Domain::real) {
-    expect.offer_addends([&engine, &node, factor = is_mean ? 1 / count : 1](std::int64_t line) {
-      return Terms(engine, node).addends(line).times(factor);
-    });
-  }
-  for_each_block(around, expect, [&] {
-    return [&, terms = Terms(engine, node)](Block block, Results& results) mutable {
-      for (const Sum& sum : terms.sums(block)) {
-        const Estimate total = total_of(sum, node, rules);
-        results.push(is_mean ? total / constant(count) : total);
-      }
-    };
+  const Estimate count = constant(static_cast<double>(around.extent));
+  return in_blocks(around, [=, &node, terms = Terms(engine, node, windows)](
+                               Block block, EstimateSpan out) mutable {
+    std::int64_t line = 0;
+    for (const Sum& sum : terms.sums(block)) {
+      const Estimate total = total_of(sum, node, rules);
+      out.set(line++, node.kind == Kind::mean ? total / count : total);
+    }
   });
 }
 
@@ -210,25 +182,44 @@ Estimate log_sum_exp(EstimateSpan x, std::int64_t size, const SumRules& rules) {
 }
 
 // The mean beside a variance may be Welford's.
-bool has_variance(const Graph& graph, const Node& mean) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& other) {
-    return other.kind == Kind::squared_deviations && other.operands == mean.operands &&
-           other.axis == mean.axis;
-  });
+bool is_plain_sum(const Graph& graph, const Node& node) {
+  const auto is_its_variance = [&](const Node& other) {
+    return other.kind == Kind::squared_deviations && other.operands == node.operands &&
+           other.axis == node.axis;
+  };
+  return node.kind == Kind::sum ||
+         (node.kind == Kind::mean && std::ranges::none_of(graph.nodes, is_its_variance));
+}
+
+Estimate reduced(Kind kind, EstimateSpan x, std::int64_t size, const SumRules& rules) {
+  if (kind == Kind::amax) return largest(x, size);
+  return kind == Kind::logsumexp ? log_sum_exp(x, size, rules) : moment(kind, x, size, rules);
 }
 
 }  // namespace
 
-void describe_reduction(Engine& engine, NodeId id, Expectation& expect) {
+StreamPointer open_reduction(Engine& engine, NodeId id, Windows* windows) {
   const Node& node = engine.graph()[id];
-  const SumRules rules(engine.contract());
-  if (node.kind == Kind::sum || (node.kind == Kind::mean && !has_variance(engine.graph(), node)))
-    return describe_sum(engine, node, expect);
-  describe_lines(engine, node, expect, [&](EstimateSpan x, std::int64_t size) {
-    if (node.kind == Kind::amax) return largest(x, size);
-    return node.kind == Kind::logsumexp ? log_sum_exp(x, size, rules)
-                                        : moment(node.kind, x, size, rules);
-  });
+  const AroundAxis around(engine.graph().operand(node, 0).shape, node.axis);
+  if (is_plain_sum(engine.graph(), node)) return open_sum(engine, node, around, windows);
+  return in_blocks(
+      around, [kind = node.kind, size = around.extent, rules = SumRules(engine.contract()),
+               reader = std::make_unique<LineReader>(engine, node.operands[0], node.axis, windows)](
+                  Block block, EstimateSpan out) {
+        const EstimateSpan all = reader->read(block.first, block.lines, 0, size);
+        for (std::int64_t line = 0; line < block.lines; ++line)
+          out.set(line, reduced(kind, all + line * size, size, rules));
+      });
+}
+
+void offer_addends(Engine& engine, NodeId id, Expectation& expect) {
+  const Node& node = engine.graph()[id];
+  if (node.domain != Domain::real || !is_plain_sum(engine.graph(), node)) return;
+  const auto count = static_cast<double>(engine.graph().operand(node, 0).shape[node.axis]);
+  expect.offer_addends(
+      [&engine, &node, factor = node.kind == Kind::mean ? 1 / count : 1](std::int64_t line) {
+        return Terms(engine, node).addends(line).times(factor);
+      });
 }
 
 void describe_index_add(Engine& engine, NodeId id, Expectation& expect) {

@@ -15,14 +15,27 @@ class Stream {
 
   // Of at most Batch::capacity elements.
   virtual void read(Run run, EstimateSpan out) = 0;
+  // Of an exact node, into places whose errors are zero already.
+  virtual void read_values(Run run, EstimateSpan out) { read(run, out); }
   // Of any number.
-  void read_all(Run run, EstimateSpan out) {
+  void read_all(Run run, EstimateSpan out, void (Stream::*how)(Run, EstimateSpan) = &Stream::read) {
     for (std::int64_t done = 0; done < run.count; done += Batch::capacity)
-      read(run.from(done, Batch::capacity), out + done);
+      (this->*how)(run.from(done, Batch::capacity), out + done);
   }
 };
 
 using StreamPointer = std::unique_ptr<Stream>;
+
+template <class Read>
+StreamPointer stream_of(Read read) {
+  struct Closure : Stream {
+    explicit Closure(Read given) : body(std::move(given)) {}
+    void read(Run run, EstimateSpan out) override { body(run, out); }
+
+    Read body;
+  };
+  return std::make_unique<Closure>(std::move(read));
+}
 
 // Which answer a step gives where its operand's interval spans it.
 enum class Side : std::uint8_t {
@@ -38,6 +51,8 @@ enum class Casts : std::uint8_t {
   made,      // The value is rounded.
 };
 
+class Windows;
+
 // The choices that one tree of streams shares. It must outlive them.
 struct Reading {
   // A step that had two answers somewhere since `steps` was last cleared.
@@ -47,7 +62,8 @@ struct Reading {
   };
 
   Casts casts = Casts::as_drift;
-  int output = -1;  // The output being judged, if any.
+  int output = -1;             // The output being judged, if any.
+  Windows* windows = nullptr;  // If the root is read in order.
   std::vector<Step> steps;
   std::int64_t left_to_judge = 0;  // Elements with two answers that were passed on unrounded.
 

@@ -91,6 +91,13 @@ TEST(Steps, TopkRanksEqualValuesEitherWay) {
     EXPECT_THAT(judged(wrong, {3, 1}), ElementsAre("ids"));
 }
 
+TEST(Steps, AStepMayFeedASumAndSeveralOutputs) {
+  EXPECT_THAT(failures({"n = floor(x / 3)", "share = n / sum(n)", "twice = 2 * n + sum(n)"},
+                       {{"x", vector_of(f32, {4, 10})}},
+                       {{"share", vector_of(f32, {0.25, 0.75})}, {"twice", vector_of(f32, {6, 11})}}),
+              ElementsAre("twice"));
+}
+
 TEST(Steps, AnUnspecifiedElementTakesAnyValue) {
   EXPECT_THAT(accepted("where(x > 0, unspecified, x) + 1", 1, f32, {2, 7}), ElementsAre(2, 7));
   EXPECT_THAT(accepted("where(x > 0, unspecified, x) + 1", -3, f32, {-2, 7}), ElementsAre(-2));
