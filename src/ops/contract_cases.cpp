@@ -11,7 +11,6 @@ namespace halfcheck {
 namespace {
 
 bool is_loosened(const Op& op, DType dtype, const Contract& contract) {
-  if (!op.declared_in.empty()) return false;
   if (contract.accumulator_format() != formats::f32) return true;
   const FloatFormat* format = info(dtype).format;
   const bool has_products =

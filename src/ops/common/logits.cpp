@@ -1,6 +1,9 @@
 #include "ops/common/logits.hpp"
 
+#include <array>
+
 #include "ops/common/contract_patterns.hpp"
+#include "ops/common/row_patterns.hpp"
 
 namespace halfcheck {
 namespace {
@@ -67,19 +70,29 @@ double masked(const Cell& cell) {
 
 }  // namespace
 
+std::vector<RowPattern> logit_rows() {
+  return {{"normal", normal},
+          {"flat", flat},
+          {"shifted", shifted},
+          {"extreme", extreme},
+          {"dominant", dominant},
+          {"sparse", sparse},
+          {"faint", faint},
+          {"ramp", ramp},
+          {"masked", masked},
+          {"specials", normal_or_special},
+          {"special_ends", special_ends}};
+}
+
 std::vector<Pattern> logit_patterns(const std::function<void(InputBuilder&)>& finish) {
-  const auto pattern = [&](std::string name, double (*logit)(const Cell&)) {
-    return Pattern{std::move(name), [=](InputBuilder& in) {
-                     in.fill("x", logit);
-                     if (finish) finish(in);
-                   }};
-  };
-  return joined(
-      {pattern("normal", normal), pattern("flat", flat), pattern("shifted", shifted),
-       pattern("extreme", extreme), pattern("dominant", dominant), pattern("sparse", sparse),
-       pattern("faint", faint), pattern("ramp", ramp), pattern("masked", masked),
-       pattern("specials", normal_or_special), pattern("special_ends", special_ends)},
-      contract_logit_patterns(finish));
+  std::vector<Pattern> patterns;
+  for (const RowPattern& row : logit_rows()) {
+    patterns.push_back({std::string(row.name), [=](InputBuilder& in) {
+                          in.fill("x", row.value);
+                          if (finish) finish(in);
+                        }});
+  }
+  return joined(std::move(patterns), contract_logit_patterns(finish));
 }
 
 RowCases logit_cases() {

@@ -1,5 +1,6 @@
 #include "inputs/values.hpp"
 #include "ops/common/moments.hpp"
+#include "ops/common/row_patterns.hpp"
 
 namespace halfcheck {
 namespace {
@@ -120,16 +121,20 @@ double weight(const Cell& cell) {
          (draw.sign() > 0 ? 1 : 0.5);
 }
 
+CellValue values_of(Sampler sample, double eps) {
+  return [=](const Cell& cell) {
+    const auto [level, spread, offset] = sample(cell, eps);
+    return std::isfinite(offset) ? saturated(level + spread * offset, cell) : offset;
+  };
+}
+
 Pattern pattern(std::string name, Sampler sample) {
   return {std::move(name), [=](InputBuilder& in) {
             const double eps = in.problem().real("eps");
             const auto fill_if_any = [&](const std::string& input, const CellValue& value) {
               if (in.problem().op->find_input(input) != nullptr) in.fill(input, value);
             };
-            in.fill("x", [&](const Cell& cell) {
-              const auto [level, spread, offset] = sample(cell, eps);
-              return std::isfinite(offset) ? saturated(level + spread * offset, cell) : offset;
-            });
+            in.fill("x", values_of(sample, eps));
             in.fill("weight", weight);
             fill_if_any("bias", [&](const Cell& cell) {
               return normal_cell(cell) * (sample == faint ? 0x1p-10 : 1);
@@ -166,6 +171,23 @@ void fill_special_weight(InputBuilder& in) {
 }
 
 }  // namespace
+
+std::vector<RowPattern> norm_rows(double eps) {
+  const auto row = [=](std::string_view name, Sampler sample) {
+    return RowPattern{name, values_of(sample, eps)};
+  };
+  return {row("sparse", sparse),
+          row("far_mean", far_mean),
+          row("constant", constant_row),
+          row("near_eps", near_eps),
+          row("huge", huge),
+          row("outlier", outlier),
+          row("ramp", ramp),
+          row("specials", specials),
+          row("midpoint_scale", midpoint_scale),
+          row("faint", faint),
+          {"special_ends", special_ends}};
+}
 
 std::vector<Pattern> norm_patterns() {
   return {pattern("normal", normal),     pattern("sparse", sparse),

@@ -3,8 +3,39 @@
 #include <array>
 
 #include "ops/common/contract_patterns.hpp"
+#include "ops/common/sum_ladder.hpp"
 
 namespace halfcheck {
+namespace {
+
+constexpr std::array<SumCase, 2> subnormal_shapes = {{{9, 8, 2}, {520, 3, 1}}};
+
+// For an integer type, a float format whose normal values start at 1 and fit the type.
+FloatFormat format_for_terms(DType dtype, const FloatFormat& own) {
+  if (!is_integer(dtype)) return own;
+  return width_of(dtype) < 8 ? FloatFormat{2, 2, 1, Specials::none}
+                             : FloatFormat{3, 6, 1, Specials::none};
+}
+
+// Two products just past f16's range open the sum and two more undo them, around one small term.
+// Even fp8 holds their factors, and every legal order is exact.
+bool is_huge(const SumSite& site) {
+  const std::int64_t from_end = std::min(site.position, site.length - 1 - site.position);
+  return site.length > 5 && (from_end == 0 || from_end == 2);
+}
+
+}  // namespace
+
+const SumPattern& huge_products_pattern() {
+  static constexpr SumPattern pattern = {
+      "huge_products",
+      [](const SumSite& site) -> double {
+        if (is_huge(site)) return 2 * site.position < site.length ? 256 : -256;
+        return site.position == 1 ? static_cast<double>(1 + site.lane % 3) : 0;
+      },
+      [](const SumSite& site) -> double { return is_huge(site) ? 256 : 1; }};
+  return pattern;
+}
 
 void SumInputs::terms(const std::string& name, const PlaceOf& place) const {
   fill(name, place, pattern_.term);
@@ -16,11 +47,14 @@ void SumInputs::factors(const std::string& name, const PlaceOf& place) const {
 
 void SumInputs::fill(const std::string& name, const PlaceOf& place,
                      double (*value)(const SumSite&)) const {
+  if (!in_.problem().has(name)) return;
   const Random layout = in_.random("layout");
+  const DType dtype = in_.tensor(name).dtype();
   in_.fill(name, [&](const Cell& cell) {
     const auto [position, length, lane] = place(cell);
     if (position >= length) return normal_cell(cell);
-    return value({position, length, lane, cell.format, cell.random, layout});
+    return value(
+        {position, length, lane, format_for_terms(dtype, cell.format), cell.random, layout});
   });
 }
 
@@ -34,17 +68,11 @@ std::vector<Pattern> summing_patterns(
   return joined(std::move(patterns), contract_sum_patterns(fill));
 }
 
-void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings,
-                   std::int64_t longest_swept) {
-  struct Rung {
-    Size size;
-    std::string_view pattern;
-    SumCase shape;
-  };
+std::vector<SumRung> sum_ladder(const FloatFormat& format, std::int64_t longest_swept) {
   using enum Size;
   // Lengths pass 256, 2,048 and 65,520, where bf16 and f16 stop counting. Each range has a ragged
   // shape and a round one, since kernels often take another path for each.
-  static constexpr auto ladder = std::to_array<Rung>({
+  std::vector<SumRung> ladder = {
       {smoke, "normal", {31, 16, 3}},
       {standard, "normal", {1, 7, 2}},
       {standard, "normal", {8, 64, 4}},
@@ -102,42 +130,50 @@ void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase
       {standard, "tail_factors", {17, 5, 4}},
       {standard, "tail_factors", {200, 8, 8}},
       {standard, "tail_factors", {4099, 1, 3}},
-  });
-  for (const Rung& rung : ladder) list.add(rung.size, rung.pattern, settings(rung.shape));
+  };
   for (const std::int64_t length : swept_lengths(longest_swept)) {
-    const std::string shape = settings({length, length < 4096 ? 2 : 1, 1});
-    list.add(standard, "cancelling", shape);
-    if (std::ranges::count(octave_lengths, length) > 0) list.add(standard, "faint", shape);
+    const SumCase shape = {length, length < 4096 ? 2 : 1, 1};
+    ladder.push_back({standard, "cancelling", shape});
+    if (std::ranges::count(octave_lengths, length) > 0)
+      ladder.push_back({standard, "faint", shape});
   }
-  if (list.format().min_normal() > formats::f32.min_normal()) add_subnormal_cases(list, settings);
+  for (const SumCase& shape : subnormal_shapes) {
+    if (format.min_normal() > formats::f32.min_normal())
+      ladder.push_back({standard, "subnormal", shape});
+  }
+  return ladder;
+}
+
+std::vector<SumRung> essential_sum_ladder() {
+  using enum Size;
+  return {
+      {standard, "ones", {264, 3, 1}},         {standard, "ones", {2059, 2, 1}},
+      {standard, "huge_partials", {16, 8, 1}}, {standard, "huge_total", {3, 8, 1}},
+      {standard, "sparse", {1031, 4, 1}},      {standard, "last_bits", {520, 2, 1}},
+      {standard, "cancelling", {257, 2, 1}},   {standard, "cancelling", {2049, 1, 1}},
+      {standard, "near_midpoint", {9, 8, 2}},  {standard, "infinity", {24, 6, 1}},
+      {standard, "tail_terms", {41, 4, 4}},    {standard, "tail_factors", {41, 4, 4}},
+      {standard, "cancelling", {65539, 1, 1}},
+  };
+}
+
+void add_sum_cases(CaseList& list, const std::function<std::string(const SumCase&)>& settings,
+                   std::int64_t longest_swept) {
+  for (const SumRung& rung : sum_ladder(list.format(), longest_swept))
+    list.add(rung.size, rung.pattern, settings(rung.shape));
 }
 
 void add_essential_sum_cases(CaseList& list,
                              const std::function<std::string(const SumCase&)>& settings,
                              std::string_view but_not) {
-  static constexpr auto ladder = std::to_array<std::pair<std::string_view, SumCase>>({
-      {"ones", {264, 3, 1}},
-      {"ones", {2059, 2, 1}},
-      {"huge_partials", {16, 8, 1}},
-      {"huge_total", {3, 8, 1}},
-      {"sparse", {1031, 4, 1}},
-      {"last_bits", {520, 2, 1}},
-      {"cancelling", {257, 2, 1}},
-      {"cancelling", {2049, 1, 1}},
-      {"near_midpoint", {9, 8, 2}},
-      {"infinity", {24, 6, 1}},
-      {"tail_terms", {41, 4, 4}},
-      {"tail_factors", {41, 4, 4}},
-      {"cancelling", {65539, 1, 1}},
-  });
-  for (const auto& [pattern, shape] : ladder) {
-    if (pattern != but_not) list.add(Size::standard, pattern, settings(shape));
+  for (const SumRung& rung : essential_sum_ladder()) {
+    if (rung.pattern != but_not) list.add(rung.size, rung.pattern, settings(rung.shape));
   }
 }
 
 void add_subnormal_cases(CaseList& list,
                          const std::function<std::string(const SumCase&)>& settings) {
-  for (const SumCase& shape : {SumCase{9, 8, 2}, SumCase{520, 3, 1}}) {
+  for (const SumCase& shape : subnormal_shapes) {
     list.add(Size::standard, "subnormal", settings(shape));
   }
 }
