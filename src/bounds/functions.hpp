@@ -29,13 +29,16 @@ inline Estimate exp(const Estimate& x) {
   return selected(highest < formats::f32.min_subnormal() / 4, {value, highest}, result);
 }
 
-// ex2.approx: 2 ulp, and exact for an integer. A kernel may instead take exp(x ln 2).
+// ex2.approx: 2 ulp, and exact for an integer from -149 to 127. A kernel may instead take exp(x ln
+// 2).
 inline Estimate exp2(const Estimate& x) {
-  const double value = std::exp2(x.value);
-  if (x.error == 0 && x.value == std::floor(x.value) && fits_f32(value)) return exact(value);
-  Estimate result = exp(x * constant(std::numbers::ln2));
-  result.value = value;
-  return result;
+  const Estimate result = exp(x * constant(std::numbers::ln2));
+  const double whole = nearest_integer(x.value);
+  const double is_inexact =
+      x.error + std::abs(x.value - whole) + one_if(std::abs(whole + 11) > 138);
+  const double power =
+      std::bit_cast<double>(std::bit_cast<std::uint64_t>(whole + (0x1p52 + 1023)) << 52);
+  return selected(is_inexact == 0, exact(power), result);
 }
 
 // expm1f: 1 ulp. It has no fast form.

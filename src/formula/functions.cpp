@@ -41,7 +41,9 @@ Estimate keeping_excuse(const Estimate& x, const Estimate& result) {
 template <Rule Of>
 HALFCHECK_VECTORISED void loop(const EstimateSpan x, std::int64_t count, const EstimateSpan out) {
   static constexpr Contract contract;
-  const auto compute = [&](std::int64_t i) { out.set(i, keeping_excuse(x[i], Of(x[i], contract))); };
+  const auto compute = [&](std::int64_t i) {
+    out.set(i, keeping_excuse(x[i], Of(x[i], contract)));
+  };
 #pragma omp simd
   for (std::int64_t i = 0; i < count; ++i) compute(i);
 }
@@ -55,6 +57,7 @@ constexpr auto table = std::to_array<Function>({
     vectorised<plain<sqrt>>("sqrt"),
     vectorised<plain<rsqrt>>("rsqrt"),
     vectorised<plain<exp>>("exp"),
+    vectorised<plain<exp2>>("exp2"),
     vectorised<tanh>("tanh"),
     vectorised<one_plus_tanh>("one_plus_tanh"),
     vectorised<logistic>("sigmoid"),
@@ -62,7 +65,6 @@ constexpr auto table = std::to_array<Function>({
     vectorised<activation<gelu_by_tanh>>("gelu_tanh"),
     {"gelu", activation<of_exact<gelu_by_erf>>},
     {"softplus", activation<of_exact<softplus>>},
-    {"exp2", plain<exp2>},
     {"expm1", plain<expm1>},
     {"log", plain<log>},
     {"log2", plain<log2>},
@@ -77,7 +79,8 @@ constexpr auto table = std::to_array<Function>({
 void Function::estimate_all(const EstimateSpan& x, std::int64_t count, const Contract& contract,
                             const EstimateSpan& out) const {
   if (vector_loop != nullptr && !contract.tanh_approx) return vector_loop(x, count, out);
-  for (std::int64_t i = 0; i < count; ++i) out.set(i, keeping_excuse(x[i], estimate(x[i], contract)));
+  for (std::int64_t i = 0; i < count; ++i)
+    out.set(i, keeping_excuse(x[i], estimate(x[i], contract)));
 }
 
 std::span<const Function> all_functions() { return table; }

@@ -4,6 +4,7 @@
 #include "bounds/product/product_lines.hpp"
 #include "formula/nodes.hpp"
 #include "support/parallel.hpp"
+#include "support/vectorised.hpp"
 
 // A product of exact operands is matmul's own reference. Otherwise that reference takes the
 // operands' values as f32 holds them, and plain products of their errors give what those add.
@@ -15,13 +16,6 @@ struct Extents {
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t cols;
-};
-
-// An operand as a tensor, and its estimates if that is not all.
-struct Operand {
-  const Tensor* tensor;
-  bool is_transposed = false;
-  std::optional<Field> inexact;
 };
 
 Field read_whole(Engine& engine, NodeId id, Casts casts) {
@@ -54,104 +48,159 @@ DType format_behind(const Graph& graph, NodeId id) {
   return is_typed && info(node.dtype).format != nullptr ? node.dtype : DType::f32;
 }
 
-Operand operand_of(Engine& engine, NodeId id, bool may_transpose) {
-  const Graph& graph = engine.graph();
-  const Node& node = graph[id];
-  const Node& source = node.kind == Kind::view ? graph.operand(node, 0) : node;
-  if (source.kind == Kind::input && info(source.dtype).format != nullptr) {
-    if (&source == &node || is_reshape(node, source)) return {&engine.input(source)};
-    if (may_transpose && is_transposition(node, source)) return {&engine.input(source), true};
-  }
-  Field field = read_whole(engine, id, Casts::as_noise);
-  const EstimateSpan all = field.span();
-  const std::span<const double> values(all.value, field.size());
-  const Tensor& tensor = engine.keep(Tensor({format_behind(graph, id), node.shape}, values));
-  for (std::int64_t i = 0; i < field.size(); ++i) {
-    const double lost = std::abs(static_cast<float>(all.value[i]) - all.value[i]);
-    if (lost > 0) all.set(i, widened(all[i], lost));
-  }
-  return {&tensor, false,
-          is_exact(all, field.size()) ? std::nullopt : std::optional(std::move(field))};
-}
+using Matrix = AlignedValues;
 
-using Matrix = std::vector<double>;
-
-template <class Of>
-Matrix matrix_of(const Field& field, Of of) {
-  Matrix matrix(field.size());
-  const EstimateSpan all = field.span();
-  for (std::int64_t i = 0; i < field.size(); ++i) matrix[i] = of(all[i]);
-  return matrix;
-}
-
-void add_product(const Extents& n, const Matrix& a, const Matrix& b, Matrix& totals) {
-  const auto is_zero = [](double x) { return x == 0; };
-  if (std::ranges::all_of(a, is_zero) || std::ranges::all_of(b, is_zero)) return;
-  const std::int64_t strips = pieces(n.cols, widest_strip);
-  parallel_for(n.batches * strips, [&](std::int64_t part) {
-    const auto [batch, which] = std::div(part, strips);
-    const std::int64_t first = which * widest_strip;
-    const std::int64_t count = std::min(widest_strip, n.cols - first);
-    const std::int64_t width = strip_width(count);
-    AlignedValues strip(n.depth * width);
-    AlignedValues sums(n.rows * width);
-    for (std::int64_t i = 0; i < n.depth; ++i)
-      std::copy_n(&b[(batch * n.depth + i) * n.cols + first], count, &strip[i * width]);
-    multiply({&a[batch * n.rows * n.depth], n.rows, n.depth, n.depth, 1}, strip.data(), width,
-             sums.data(), Into::replace);
-    for (std::int64_t row = 0; row < n.rows; ++row) {
-      for (std::int64_t col = 0; col < count; ++col)
-        totals[(batch * n.rows + row) * n.cols + first + col] += sums[row * width + col];
+// One side of a product, in the order in which it is stored or computed.
+class Operand {
+ public:
+  Operand(Engine& engine, NodeId id, bool may_transpose) : engine_(engine), id_(id) {
+    const Graph& graph = engine.graph();
+    if (const Node& view = graph[id]; view.kind == Kind::view) {
+      const bool keeps_order = is_reshape(view, graph.operand(view, 0));
+      is_transposed_ =
+          !keeps_order && may_transpose && is_transposition(view, graph.operand(view, 0));
+      if (keeps_order || is_transposed_) id_ = view.operands[0];
     }
-  });
-}
+    const Node& node = graph[id_];
+    if (node.kind == Kind::input && info(node.dtype).format != nullptr) {
+      tensor_ = &engine.input(node);
+      return;
+    }
+    const EstimateSpan all = field_.emplace(read_whole(engine, id_, Casts::as_noise)).span();
+    const std::span<const double> values(all.value, field_->size());
+    tensor_ = &engine.keep(Tensor({format_behind(graph, id_), node.shape}, values));
+    if (node.kind == Kind::may_round && !engine.has_casts(node.operands[0]))
+      cast_ = &format_of(node.dtype);
+    is_exact_ = formula::is_exact(all, field_->size()) &&
+                std::ranges::all_of(values, [](double x) { return fits_f32(x) || std::isnan(x); });
+  }
+
+  const Tensor& tensor() const { return *tensor_; }
+  bool is_transposed() const { return is_transposed_; }
+  bool is_exact() const { return is_exact_; }
+  bool has_casts() const { return engine_.has_casts(id_); }
+
+  // NaN and infinity decide their outputs by themselves, so they count as zeros here.
+  template <class Of>
+  HALFCHECK_VECTORISED Matrix matrix(Of of) const {
+    Matrix matrix(tensor_->size());
+    double* const out = matrix.data();
+    tensor_->read(0, matrix);
+    const EstimateSpan all = is_exact_ ? EstimateSpan{} : field_->span();
+    const auto finite = [](double x) { return std::abs(x) < infinity ? x : 0; };
+    const std::int64_t size = std::ssize(matrix);
+    if (is_exact_) {
+#pragma omp simd
+      for (std::int64_t i = 0; i < size; ++i) out[i] = of(exact(finite(out[i])));
+      return matrix;
+    }
+#pragma omp simd
+    for (std::int64_t i = 0; i < size; ++i) {
+      const double lost = std::abs(all.value[i]) < infinity ? std::abs(out[i] - all.value[i]) : 0;
+      out[i] = of(widened({finite(all.value[i]), all.error[i], all.drift[i], all.noise[i]}, lost));
+    }
+    return matrix;
+  }
+
+  // How far each value moves if its allowed roundings are made.
+  Matrix shifts() const {
+    if (cast_ != nullptr) {
+      return matrix([format = *cast_](const Estimate& x) {
+        return nearest_integer(x.value * format.per_ulp(x.value)) * format.ulp(x.value) - x.value;
+      });
+    }
+    const Field made = read_whole(engine_, id_, Casts::made);
+    Matrix moved(made.size());
+    for (std::int64_t i = 0; i < made.size(); ++i) {
+      const double shift = made.span().value[i] - field_->span().value[i];
+      moved[i] = std::isfinite(shift) ? shift : 0;
+    }
+    return moved;
+  }
+
+ private:
+  Engine& engine_;
+  NodeId id_;
+  const Tensor* tensor_ = nullptr;  // The values, as f32 holds them.
+  std::optional<Field> field_;
+  const FloatFormat* cast_ = nullptr;  // If the last step is the only cast.
+  bool is_transposed_ = false;
+  bool is_exact_ = true;
+};
 
 // What the operands' errors add to each output.
 class Inherited {
  public:
-  Inherited(Engine& engine, const Node& node, const Extents& n, const Field& a, const Field& b)
-      : error_(node.size()), drift_(node.size()), variance_(node.size()), shift_(node.size()) {
-    // NaN and infinity decide their outputs by themselves.
-    const auto value = [](const Estimate& x) { return std::isfinite(x.value) ? x.value : 0; };
-    const auto size = [&](const Estimate& x) { return std::abs(value(x)); };
-    const auto reach = [&](const Estimate& x) { return size(x) + x.error; };
-    const auto square = [&](const Estimate& x) { return size(x) * size(x); };
-    const auto variance = [](const Estimate& x) { return x.noise * x.noise; };
-    const auto add = [&](auto left, auto right, Matrix& totals) {
-      add_product(n, matrix_of(a, left), matrix_of(b, right), totals);
-    };
-    add(std::mem_fn(&Estimate::error), reach, error_);
-    add(size, std::mem_fn(&Estimate::error), error_);
-    add(std::mem_fn(&Estimate::drift), size, drift_);
-    add(size, std::mem_fn(&Estimate::drift), drift_);
-    add(variance, square, variance_);
-    add(square, variance, variance_);
-
-    // Roundings are noise, but for what they really add up to when they are made.
-    const auto shifts = [&](int which, const Field& plain) {
-      Matrix moved = matrix_of(read_whole(engine, node.operands[which], Casts::made), value);
-      for (std::int64_t i = 0; i < plain.size(); ++i) moved[i] -= value(plain[i]);
-      return moved;
-    };
-    const auto include = [&](const Matrix& left, const Matrix& right) {
-      Matrix totals(shift_.size());
-      add_product(n, left, right, totals);
-      for (std::size_t i = 0; i < totals.size(); ++i) shift_[i] += std::abs(totals[i]);
-    };
-    if (engine.has_casts(node.operands[0])) include(shifts(0, a), matrix_of(b, value));
-    if (engine.has_casts(node.operands[1])) include(matrix_of(a, value), shifts(1, b));
+  Inherited(const Extents& n, const Operand& a, const Operand& b)
+      : n_(n),
+        a_(a),
+        b_(b),
+        error_(n.batches * n.rows * n.cols),
+        drift_(error_),
+        variance_(error_),
+        shift_(error_) {
+    if (!a.is_exact()) add_errors(a, b);
+    if (!b.is_exact()) add_errors(b, a);
   }
 
-  // The sum's own bound may have counted on terms that are exact multiples of something.
-  Estimate added_to(const Estimate& own, std::int64_t i, double inexact_adds) const {
+  // Where the sum of the values is exact, that of other values near them is not. Each add may then
+  // err by `adds` times what the terms do.
+  Estimate added_to(const Estimate& own, std::int64_t i, double adds) const {
     if (!(error_[i] < infinity)) return unjudged(own.value);
     if (!std::isfinite(own.value)) return own;
-    const double adds = own.error == 0 ? inexact_adds * error_[i] : 0;
-    return {own.value, own.error + error_[i] + adds, own.drift + drift_[i] + shift_[i] + adds,
+    const double more = own.error == 0 ? adds * error_[i] : 0;
+    return {own.value, own.error + error_[i] + more, own.drift + drift_[i] + shift_[i] + more,
             own.noise + std::sqrt(variance_[i])};
   }
 
  private:
+  void add_errors(const Operand& inexact, const Operand& other) {
+    using X = const Estimate&;
+    const auto add = [&](const Matrix& errors, const Matrix& factors, Matrix& totals) {
+      &inexact == &a_ ? add_product(errors, factors, totals) : add_product(factors, errors, totals);
+    };
+    const Matrix reach = other.matrix([](X x) { return x.largest(); });
+    add(inexact.matrix([](X x) { return x.error; }), reach, error_);
+    add(inexact.matrix([](X x) { return x.drift; }), reach, drift_);
+    add(inexact.matrix([](X x) { return x.noise * x.noise; }),
+        other.matrix([](X x) { return x.value * x.value; }), variance_);
+    // Roundings are noise, but for what they really add up to when they are made.
+    if (inexact.has_casts())
+      add(inexact.shifts(), other.matrix([](X x) { return x.value; }), shift_);
+  }
+
+  // Adds each element's magnitude.
+  void add_product(const Matrix& a, const Matrix& b, Matrix& totals) const {
+    const std::int64_t strips = pieces(n_.cols, widest_strip);
+    const std::int64_t row_step = a_.is_transposed() ? 1 : n_.depth;
+    const std::int64_t a_step = a_.is_transposed() ? n_.rows : 1;
+    const std::int64_t col_step = b_.is_transposed() ? n_.depth : 1;
+    const std::int64_t b_step = b_.is_transposed() ? 1 : n_.cols;
+    parallel_for(n_.batches * strips, [&](std::int64_t part) {
+      const auto [batch, which] = std::div(part, strips);
+      const std::int64_t first = which * widest_strip;
+      const std::int64_t count = std::min(widest_strip, n_.cols - first);
+      const std::int64_t width = strip_width(count);
+      AlignedValues strip(n_.depth * width);
+      AlignedValues sums(n_.rows * width);
+      const double* const corner = b.data() + batch * n_.depth * n_.cols + first * col_step;
+      for (std::int64_t i = 0; i < n_.depth; ++i) {
+        for (std::int64_t col = 0; col < count; ++col)
+          strip[i * width + col] = corner[i * b_step + col * col_step];
+      }
+      multiply({a.data() + batch * n_.rows * n_.depth, n_.rows, n_.depth, row_step, a_step},
+               strip.data(), width, sums.data(), Into::replace);
+      for (std::int64_t row = 0; row < n_.rows; ++row) {
+        for (std::int64_t col = 0; col < count; ++col)
+          totals[(batch * n_.rows + row) * n_.cols + first + col] +=
+              std::abs(sums[row * width + col]);
+      }
+    });
+  }
+
+  Extents n_;
+  const Operand& a_;
+  const Operand& b_;
   Matrix error_;
   Matrix drift_;
   Matrix variance_;
@@ -167,22 +216,18 @@ void describe_product(Engine& engine, NodeId id, Expectation& expect) {
   const std::int64_t cols = node.shape.back();
   const std::int64_t rows = shares_right ? node.size() / cols : left.end()[-2];
   const Extents n{node.size() / (rows * cols), rows, left.back(), cols};
-  Operand a = operand_of(engine, node.operands[0], rows == left.end()[-2]);
-  Operand b = operand_of(engine, node.operands[1], true);
+  const Operand a(engine, node.operands[0], rows == left.end()[-2]);
+  const Operand b(engine, node.operands[1], true);
   const auto reference = [&](Expectation& to) {
-    expect_product(n.batches, {*a.tensor, n.rows, n.depth, a.is_transposed},
-                   {*b.tensor, n.cols, n.depth, !b.is_transposed}, to);
+    expect_product(n.batches, {a.tensor(), n.rows, n.depth, a.is_transposed()},
+                   {b.tensor(), n.cols, n.depth, !b.is_transposed()}, to);
   };
-  const bool is_inexact = a.inexact || b.inexact;
-  if (!is_inexact && node.domain == Domain::real) return reference(expect);
+  const bool is_exact = a.is_exact() && b.is_exact();
+  if (is_exact && node.domain == Domain::real) return reference(expect);
 
   const Field own = collect_field(node.size(), engine.contract(), reference);
   std::optional<Inherited> inherited;
-  if (is_inexact) {
-    if (!a.inexact) a.inexact = read_whole(engine, node.operands[0], Casts::as_noise);
-    if (!b.inexact) b.inexact = read_whole(engine, node.operands[1], Casts::as_noise);
-    inherited.emplace(engine, node, n, *a.inexact, *b.inexact);
-  }
+  if (!is_exact) inherited.emplace(n, a, b);
   const double adds =
       static_cast<double>(n.depth) * engine.contract().accumulator_format().epsilon() / f32_ulp;
   expect.rows(node.size(), 1, 0, [&](std::int64_t i, Results& results) {
