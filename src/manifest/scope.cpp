@@ -98,10 +98,12 @@ const Strides& Scope::strides() const {
   return *strides_;
 }
 
-std::int64_t Scope::stride(const Axis& axis) const {
+std::int64_t Scope::stride(const Axis& axis) const try {
   const auto padded = strides().find(axis.tensor);
   if (padded != strides().end()) return padded->second[axis.number];
   return dense_strides(declared_extents(*this, axis.tensor))[axis.number];
+} catch (const InputError& no_shape) {
+  throw ArithmeticError(no_shape.what());
 }
 
 std::optional<Value> Scope::lookup(std::string_view name) const {
@@ -117,7 +119,8 @@ std::optional<Value> Scope::lookup(std::string_view name) const {
   }
   if (std::optional<Value> value = recipe_->kernel_value(name)) return value;
   if (const Fact* fact = find_fact(name)) return fact->value(*this);
-  if (const Operand* tensor = manifest_->typed_by(name)) return cuda_type(buffer_dtype(*this, tensor->name));
+  if (const Operand* tensor = manifest_->typed_by(name))
+    return cuda_type(buffer_dtype(*this, tensor->name));
   const auto asked = manifest_->strides_asked.find(name);
   if (asked == manifest_->strides_asked.end()) return std::nullopt;
   return stride(asked->second);
@@ -152,7 +155,8 @@ Outcomes Scope::outcomes_of(std::string_view name) const {
   if (const Attribute* attribute = recipe_->op->find_attribute(name)) {
     if (attribute->kind == Attribute::Kind::flag) return std::set<Value>{false, true};
     if (attribute->kind != Attribute::Kind::choice) return std::nullopt;
-  } else if ((find_fact(name) == nullptr && manifest_->typed_by(name) == nullptr) || name == "pass" || name == "pattern") {
+  } else if ((find_fact(name) == nullptr && manifest_->typed_by(name) == nullptr) ||
+             name == "pass" || name == "pattern") {
     return std::nullopt;
   }
   return std::set<Value>{*lookup(name)};

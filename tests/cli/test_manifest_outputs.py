@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 from conftest import EMULATOR, ROOT
+from safetensors.numpy import load_file, save_file
 
 SOURCES = ROOT / "tests/cli/sources"
 MATRIX = ["rows", "cols"]
@@ -117,3 +119,42 @@ def test_statistics_that_are_passed_as_scratch(halfcheck, tmp_path, names, code,
     run = halfcheck("--kernel", "k.json", "--size", "smoke", *EMULATOR)
     assert run.code == code, run.out
     assert all(name in run.out.splitlines()[-1] for name in names) == unjudged
+
+
+TO_INT4 = {"source": str(SOURCES / "several_outputs.cu"), "block": [256]}
+
+
+@pytest.mark.parametrize("n", [1, 4096, 4097])
+def test_a_packed_output_of_any_length(check, tmp_path, n):
+    op = {
+        "name": "to_int4",
+        "dimensions": {"n": 4096},
+        "inputs": {"x": ["n"]},
+        "outputs": {"codes": {"shape": ["n"], "type": "i4"}, "x": ["n"]},
+        "formula": ["codes = cast(x, i4)", "x = -x"],
+    }
+    manifest = TO_INT4 | {
+        "op": "to_int4",
+        "dtypes": ["f32"],
+        "entry": "to_int4",
+        "grid": ["cdiv(n, 512)"],
+        "args": ["codes", "x", "i64:n"],
+    }
+    (tmp_path / "ops.json").write_text(json.dumps({"ops": [op]}))
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    run = check(*OPS, "--kernel", "k.json", "--case", f"to_int4/f32/normal/n={n}")
+    assert run.code == 0, run.out + run.err
+
+
+def test_launch_stores_int4_in_pairs(halfcheck, tmp_path):
+    manifest = TO_INT4 | {
+        "outputs": {"codes": {"dtype": "i4", "shape": ["x_numel"]}, "x": {}},
+        "entry": "to_int4",
+        "grid": [1],
+        "args": ["codes", "x", "i64:x_numel"],
+    }
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    save_file({"x": np.array([1, -2, 2.5, 100], np.float32)}, tmp_path / "in")
+    run = halfcheck("launch", "k.json", "in", "--out", "out", *EMULATOR)
+    assert run.code == 0, run.err
+    assert load_file(tmp_path / "out")["codes"].tolist() == [0xE1, 0x72]

@@ -274,3 +274,21 @@ def test_gpu_check_stops_without_a_device(monkeypatch, tmp_path):
     status, _, last_line = gpu_check(tmp_path)
     assert status == 3
     assert last_line.startswith("NOT A GPU RUN") and "sees no GPU" in last_line
+
+
+def test_scratch_that_nothing_reads_is_named_though_a_gpu_cannot_tell(tmp_path):
+    manifest = {
+        "op": "layer_norm",
+        "dtypes": ["f32"],
+        "source": str(ROOT / "tests/cli/sources/training.cu"),
+        "requires": "has(weight) && has(bias)",
+        "scratch": {"saved": "f32:rows"},
+        "entry": "layernorm_forward_kernel",
+        "grid": ["cdiv(rows, 256)"],
+        "block": [256],
+        "args": ["out", "saved", "rstd", "x", "weight", "bias", "i32:rows", "i32:cols"],
+    }
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    case = "layer_norm/f32/normal/rows=4,cols=33,with=bias+weight"
+    result = run(PROGRAM, "--kernel", tmp_path / "k.json", "--case", case, "--backend", "cuda")
+    assert (result.returncode, "saved" in result.stdout.splitlines()[-1]) == (0, True)

@@ -2,6 +2,8 @@
 
 #include "manifest/fit.hpp"
 #include "manifest/padding.hpp"
+#include "ops/input_builder.hpp"
+#include "subjects/partly_runnable.hpp"
 #include "subjects/replay.hpp"
 #include "subjects/user_kernel.hpp"
 
@@ -20,13 +22,20 @@ using testing::ThrowsMessage;
 const KnownOps& ops() {
   static const KnownOps known = [] {
     KnownOps declared;
-    declared.declare({.name = "fused",
-                      .dimensions = {{"rows", 2}, {"cols", 4}},
-                      .inputs = {{"x", {"*rows", "cols"}}, {"state", {"*rows", "cols"}}},
-                      .outputs = {{"codes", {"*rows", "cols"}, i4},
-                                  {"state", {"*rows", "cols"}},
-                                  {"first", {"*rows"}, f32, /*optional=*/true}},
-                      .declared_in = "test"});
+    declared.declare(
+        {.name = "fused",
+         .dimensions = {{"rows", 2}, {"cols", 4}},
+         .inputs = {{"x", {"*rows", "cols"}}, {"state", {"*rows", "cols"}}},
+         .outputs = {{"codes", {"*rows", "cols"}, i4},
+                     {"state", {"*rows", "cols"}},
+                     {"first", {"*rows"}, f32, /*optional=*/true}},
+         .patterns = {{"normal",
+                       [](InputBuilder& in) {
+                         for (const char* name : {"x", "state"})
+                           in.fill(name, [](const Cell& cell) { return cell.index % 13 - 6; });
+                       }},
+                      periodic_pattern()},
+         .declared_in = "test"});
     declared.declare(
         {.name = "heads",
          .dimensions = {{"tokens", 3}, {"heads", 4}, {"dim", 16}},
@@ -133,6 +142,20 @@ TEST_F(FusedKernel, GivesEachOutputFromDenseAndPaddedViews) {
   expect_fault(4, "of 'codes', which has 4 bytes");
 }
 
+TEST_F(FusedKernel, GivesEachOutputOfACaseThatRunsInPart) {
+  const PeriodicProblem huge(Case::parse("fused/f32/periodic/rows=1000000,cols=64", ops()), 1);
+  const auto subject = open(call("first"));
+  const OutputParts parts = dynamic_cast<PartlyRunnable&>(*subject).run_in_part(huge, 0).parts;
+  ASSERT_THAT(parts, ElementsAre(Key("codes"), Key("first"), Key("state")));
+  const RepeatedTensor& x = huge.inputs.at("x");
+  for (const auto& [name, factor] : {std::pair{"codes", 1}, {"state", 2}}) {
+    const auto& [first, values] = parts.at(name).back();
+    EXPECT_EQ(first + values.size(), 64'000'000);
+    for (std::int64_t i = 0; i < values.size(); ++i)
+      ASSERT_EQ(values.at(i), factor * x.tile().at(x.piece_at(first + i).in_tile)) << name;
+  }
+}
+
 TEST_F(FusedKernel, ScratchIsAnOutputIfItFitsOneAndIsNamedIfNothingReadsIt) {
   const auto with = [](const std::string& size) {
     return fmt::format(R"("scratch": {{"first": "{}"}},)", size);
@@ -204,6 +227,13 @@ TEST(Padding, StridesDifferAndKeepOnlyTheAlignmentThatIsRequired) {
       EXPECT_EQ(stride % 8, 0);
   }
   EXPECT_THAT(free_alignments, ElementsAre(1, 16));
+}
+
+TEST(Padding, AShapePastEveryLimitHasNoStride) {
+  const Manifest manifest = manifest_for("heads", {{"requires", R"x("stride(out, 0) > 0")x"}});
+  Case huge(*manifest.op, f16, "");
+  huge.apply("tokens=1099511627776,dim=1099511627776");
+  EXPECT_FALSE(Scope(manifest, huge, 90).meets(manifest.requirement));
 }
 
 TEST(Padding, GivesUpOnlyWhatAConditionOnStridesForbids) {

@@ -37,10 +37,10 @@ void check_tensor_widths(const Scope& scope, const KernelCall& call, const std::
     if (is_integer(*read_as)) {
       // Narrower integers are often moved as words.
       if (!is_integer(held) || size_of(held) < 4 || size_of(held) == size_of(*read_as)) continue;
-      throw InputError(fmt::format("{}: args[{}] is '{}', in {}, but {} takes {} there", call.place, i,
-                                   argument.text, name_of(held), entry, parameter.declared));
+      throw InputError(fmt::format("{}: args[{}] is '{}', in {}, but {} takes {} there", call.place,
+                                   i, argument.text, name_of(held), entry, parameter.declared));
     }
-    if (size_of(held) >= size_of(*read_as) || !is_float(held)) continue;
+    if (size_of(held) >= size_of(*read_as)) continue;
     throw InputError(fmt::format(
         R"({}: args[{}] is '{}', in {}, but {} takes {} there; change 'dtypes', or add "tensor_dtypes": {{"{}": "{}"}})",
         call.place, i, argument.text, name_of(held), entry, parameter.declared, pointer->buffer,
@@ -63,7 +63,8 @@ void launch_as(const std::string& symbol, Session& session, const Module& module
 
 // In the op's own dtypes, where the kernel holds them in wider ones.
 Tensors as_results(Tensors outputs, const Case& recipe) {
-  for (auto& [name, tensor] : outputs) tensor = converted(tensor, recipe.dtype_of(recipe.op->output(name)));
+  for (auto& [name, tensor] : outputs)
+    tensor = converted(tensor, recipe.dtype_of(recipe.op->output(name)));
   return outputs;
 }
 
@@ -166,7 +167,8 @@ Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed
                              std::uint64_t steps) {
   const auto finished = std::make_shared<Finished>(
       solve(problem, schedule_seed, Inspection{.watches_all = true, .traced_steps = steps}));
-  return {as_results(finished->outputs, problem), [finished](std::string_view output, auto element) {
+  return {as_results(finished->outputs, problem),
+          [finished](std::string_view output, auto element) {
             return finished->provenance(output, element);
           }};
 }
@@ -202,7 +204,8 @@ Finished KernelLibrary::solve(const Problem& problem, std::uint64_t schedule_see
     if (op.must_refuse && op.must_refuse(problem)) throw Refusal(*reason);
     throw Unsupported(*reason);
   }
-  return launch_checked({manifest, problem, arch_}, problem.inputs, schedule_seed, inspection, is_recorded);
+  return launch_checked({manifest, problem, arch_}, problem.inputs, schedule_seed, inspection,
+                        is_recorded);
 }
 
 Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
@@ -222,7 +225,8 @@ Tensors KernelLibrary::run(const Tensors& given, std::uint64_t schedule_seed) {
 
 Finished KernelLibrary::launch_checked(const Scope& scope, const Tensors& inputs,
                                        std::uint64_t schedule_seed,
-                                       const std::optional<Inspection>& inspection, bool is_recorded) {
+                                       const std::optional<Inspection>& inspection,
+                                       bool is_recorded) {
   const auto run_with = [&](const std::optional<Inspection>& wanted) {
     return launch(scope, inputs, schedule_seed, wanted, is_recorded);
   };
@@ -253,7 +257,8 @@ Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
   if (is_recorded) dynamic_cast<TimedSession&>(*session).record();
   GuardedBuffers buffers = lay_out(*session, scope, inputs);
   if (auto* inspected = dynamic_cast<InspectedSession*>(session.get())) {
-    for (const auto& [name, scratch] : scope.manifest().scratch) inspected->follow(buffers.address(name));
+    for (const auto& [name, scratch] : scope.manifest().scratch)
+      inspected->follow(buffers.address(name));
   }
   launch_all(
       scope, code, *session, [&](std::string_view name) { return buffers.address(name); },

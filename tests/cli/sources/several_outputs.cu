@@ -24,12 +24,27 @@ __global__ void add_quantize(int8_t* codes, float* scale, __nv_bfloat16* residua
 
   for (int i = threadIdx.x; i < cols; i += 32) {
     const float total = float(x[i]) + float(residual[i]);
-    codes[i] = fault == truncated_codes ? __float2int_rz(total / step) : __float2int_rn(total / step);
-    residual[i] = fault == truncated_residual ? __float2bfloat16_rz(total) : __float2bfloat16(total);
+    codes[i] =
+        fault == truncated_codes ? __float2int_rz(total / step) : __float2int_rn(total / step);
+    residual[i] =
+        fault == truncated_residual ? __float2bfloat16_rz(total) : __float2bfloat16(total);
   }
 }
 
 void launch(int8_t* codes, float* scale, __nv_bfloat16* residual, const __nv_bfloat16* x, int rows,
             int cols, long x_stride, long codes_stride) {
   add_quantize<<<rows, 32>>>(codes, scale, residual, x, cols, x_stride, codes_stride, none);
+}
+
+// Rounds x to int4, in pairs, and negates it in place.
+__global__ void to_int4(uint8_t* codes, float* x, long n) {
+  const long pair = static_cast<long>(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (2 * pair >= n) return;
+  unsigned byte = 0;
+  for (int half = 0; half < 2 && 2 * pair + half < n; ++half) {
+    float& value = x[2 * pair + half];
+    byte |= (min(max(__float2int_rn(value), -8), 7) & 15) << 4 * half;
+    value = -value;
+  }
+  codes[pair] = byte;
 }
