@@ -17,7 +17,7 @@ bool has_pattern(const Op& op, std::string_view name) {
 // The op's plainest pattern that can be judged tightly. The sums of a product are long here, and
 // that of a dot product also repeats.
 std::string tile_pattern(const Op& op) {
-  if (op.has_dimension("k")) return "cancelling";
+  if (op.has_dimension("k") && has_pattern(op, "cancelling")) return "cancelling";
   if (op.find_attribute("incx") != nullptr) return "sparse";
   for (const char* name : {"ragged", "scattered", "normal"}) {
     if (has_pattern(op, name)) return name;

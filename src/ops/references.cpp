@@ -1,6 +1,7 @@
 #include "ops/references.hpp"
 
 #include "formula/evaluation.hpp"
+#include "formula/reads.hpp"
 #include "ops/case_graph.hpp"
 #include "tensor/packing.hpp"
 
@@ -20,7 +21,9 @@ formula::Evaluation& References::evaluation() {
   for (auto& [name, input] : inputs)
     input = reshaped(input, folded.type_of(*op.find_input(name)).shape);
   for (auto& [name, result] : results_) result = reshaped(result, folded.output_type(name).shape);
-  evaluation_ = std::make_unique<formula::Evaluation>(graph_of(folded), inputs, results_);
+  const formula::Graph graph = graph_of(folded);
+  evaluation_ = std::make_unique<formula::Evaluation>(
+      graph, formula::with_unread_zeroed(graph, inputs), results_);
   return *evaluation_;
 }
 

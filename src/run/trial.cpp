@@ -75,6 +75,16 @@ void run_and_judge(const Problem& problem, Subject& subject, const Contract& con
   }
 }
 
+// A baseline allows for the luck of a sum's order only where there is a sum, and a reference
+// command may sum along any dimension.
+std::int64_t length_of_sums(const Case& recipe) {
+  if (!recipe.op->estimated_reference) return summed_length(recipe);
+  std::int64_t longest = 0;
+  for (const Dimension& dimension : recipe.op->dimensions)
+    longest = std::max(longest, recipe.integer(dimension.name));
+  return longest;
+}
+
 std::optional<Timing> time_case(const Problem& problem, Subject& subject) {
   auto* timeable = dynamic_cast<Timeable*>(&subject);
   if (timeable == nullptr || problem.must_be_refused()) return std::nullopt;
@@ -88,7 +98,7 @@ std::optional<Timing> time_case(const Problem& problem, Subject& subject) {
 
 CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contract,
                     std::uint64_t seed, const TrialOptions& options) {
-  CaseResult result{.id = recipe.id(), .length = summed_length(recipe)};
+  CaseResult result{.id = recipe.id(), .length = length_of_sums(recipe)};
   // A periodic case may be too large to hold, to repeat or to save.
   const Problem problem = is_periodic(recipe) ? Problem{recipe, {}} : generate(recipe, seed);
   Tensors outputs;

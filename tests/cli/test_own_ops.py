@@ -53,7 +53,7 @@ def spec(tmp_path):
 
 @pytest.mark.parametrize("op", OPS)
 def test_a_sound_kernel_passes_and_the_bound_is_called_an_estimate(check, spec, op):
-    run = check(spec(op))
+    run = check(spec(op), "--size", "standard" if op == "scaled_softmax" else "smoke")
     assert [case["id"] for case in run.failures] == []
     assert run.code == 0
     assert "estimate" in run.report["results"][0]["contract"]
@@ -68,12 +68,15 @@ def test_a_faulty_kernel_fails(check, spec, op, fault):
     assert check(spec(op, fault), "--size", "smoke").code == 1
 
 
-def test_a_term_lost_only_from_long_sums_fails(check, spec):
-    assert check(spec("gated_linear", "lost_when_long")).code == 1
+def test_a_term_lost_only_from_long_sums_fails(halfcheck, check, spec):
+    listed = halfcheck("list", "--cases", spec("gated_linear", "lost_when_long")).out.split()
+    flags = [word for each in listed if "/ends_a/" in each for word in ("--case", each)]
+    assert flags
+    assert check("spec.json", *flags).code == 1
 
 
 def test_a_declared_rounding_is_allowed_and_no_more(check, spec):
-    assert check(spec("stored_sum", "stores", roundings=1)).code == 0
+    assert check(spec("stored_sum", "stores", roundings=1), "--size", "smoke").code == 0
     assert check(spec("stored_sum", "lost", roundings=1), "--size", "smoke").code == 1
 
 

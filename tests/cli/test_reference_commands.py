@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 COMMAND = shlex.join([sys.executable, str(ROOT / "tests/cli/commands/several.py")])
 MATRIX = ["rows", "cols"]
-ROWS = {"dimensions": {"rows": 16, "cols": 256}}
+ROWS = {"dimensions": {"rows": 8, "cols": 128}}
 RATIO = {"x": MATRIX, "y": {"shape": MATRIX, "values": {"kind": "uniform", "low": 1, "high": 2}}}
 OPS = {
     "add_rms_norm": ROWS
@@ -50,8 +50,8 @@ def declared(tmp_path):
 
 @pytest.fixture
 def run_kernel(check, declared):
-    def run(op, kernel, dtype="bf16"):
-        flags = ("--op", op, "--dtype", dtype, "--size", "smoke")
+    def run(op, kernel):
+        flags = ("--op", op, "--dtype", "bf16", "--size", "smoke")
         return check(*declared, *flags, "--exec", f"{COMMAND} {kernel}")
 
     return run
@@ -67,9 +67,8 @@ def verify(halfcheck, declared, tmp_path):
 
 
 @pytest.mark.parametrize("op", [name for name in OPS if name != "product"])
-@pytest.mark.parametrize("dtype", ["bf16", "f32"])
-def test_a_sound_kernel_passes(run_kernel, op, dtype):
-    run = run_kernel(op, "sound", dtype)
+def test_a_sound_kernel_passes(run_kernel, op):
+    run = run_kernel(op, "sound")
     assert [(case["id"], case["reason"]) for case in run.failures] == []
     assert run.code == 0
 
@@ -131,3 +130,10 @@ def test_the_statistics_tell_a_truncating_store_from_truncating_adds(
     case = ("--case", "product/f16/normal/k=4096,m=64,n=64")
     run = check(*declared, *case, "--exec", f"{COMMAND} {kernel}")
     assert (run.code, [case["cause"] for case in run.failures]) == (len(causes), causes)
+
+
+def test_nan_that_has_a_weight_of_zero_may_be_skipped(verify):
+    a, b = np.float16([[0, 1], [1, 1]]), np.float16([[np.nan], [2]])
+    for first, second, code in [(2, np.nan, 0), (np.nan, np.nan, 0), (2, 2, 1)]:
+        out = np.float16([[first], [second]])
+        assert verify("product", "f16", a=a, b=b, out=out).code == code

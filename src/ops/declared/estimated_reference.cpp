@@ -25,7 +25,7 @@ struct Allowance {
 // it costs its own size times the slope.
 //
 // A declared rounding may fall on each of n terms. Their magnitudes add up to at most sqrt(n) times
-// their scatter, which is doubled as eight trials may find it low.
+// their scatter, which is doubled as a few trials may find it low.
 //
 // The reference in f32 errs by a random part of an ulp of whatever cancels, and the largest of four
 // such parts is rarely under a tenth. A kernel may err there by 3 ulps: 32 times as much. The

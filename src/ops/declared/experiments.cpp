@@ -9,8 +9,9 @@
 namespace halfcheck {
 namespace {
 
-constexpr int fine_trials = 8;
-constexpr int step_trials = 4;
+constexpr int fine_trials = 5;
+constexpr int step_trials = 5;
+constexpr int threshold_trials = 6;
 // Far above f64's rounding, and so small that even a long sum seldom has a step within it.
 constexpr double fine_move = 0x1p-34;
 constexpr double coarse_move = 0x1p-7;
@@ -58,6 +59,18 @@ double change_from(double before, double after) {
   return size < infinity && after < before ? -size : size;
 }
 
+// The geometric mean of the magnitudes that are neither 0 nor infinite, to a factor of 2.
+double typical_size(const Numbers& values) {
+  double exponents = 0;
+  double count = 0;
+  for (const double value : values) {
+    if (!std::isnormal(value)) continue;
+    exponents += std::ilogb(value);
+    ++count;
+  }
+  return count > 0 ? std::exp2(exponents / count) : 0;
+}
+
 Problem converted(Problem problem, DType dtype, const Change& change = {}) {
   problem.dtype = dtype;
   for (auto& [name, input] : problem.inputs) {
@@ -90,6 +103,7 @@ Experiments::Experiments(const Problem& problem, Evaluate evaluate)
   for (auto& [name, values] : in_f64({})) {
     Slopes& found = slopes_[name];
     found.sensitivity = found.scatter = found.f32_error = Numbers(values.size());
+    found.typical = typical_size(values);
     found.value = std::move(values);
   }
   add_coarse_trials();
@@ -115,6 +129,10 @@ const std::vector<Step>& Experiments::steps(std::string_view output, double reac
   return steps_[reach][std::string(output)];
 }
 
+DType Experiments::dtype_of(std::string_view output) const {
+  return problem_.dtype_of(problem_.op->output(output));
+}
+
 Problem Experiments::changed(const Change& change, DType dtype) const {
   return converted(problem_, dtype, change);
 }
@@ -126,7 +144,7 @@ std::optional<Experiments::Answers> Experiments::answers(const Problem& problem)
   Answers all;
   for (const auto& [name, result] : *results) {
     Numbers& values = all[name] = result.values();
-    const DType own = problem_.dtype_of(problem_.op->output(name));
+    const DType own = dtype_of(name);
     if (is_float(own)) continue;
     for (double& value : values) value = std::isnan(value) ? value : round_to(value, own);
   }
@@ -163,27 +181,33 @@ void Experiments::add_coarse_trials() {
   }
 }
 
-// A jump would pass for a slope of 2^34 times its height. So where a slope is suspiciously steep,
+// A jump would pass for a slope of 2^34 times its height. So if any slope is suspiciously steep,
 // the move is made once more from where it ended, and the lesser change counts.
 Experiments::Answers Experiments::slopes_along(
     const std::function<Change(double size)>& move) const {
-  constexpr double steep = 1 << 12;  // Times the value and the change over a coarse move.
-  const Answers once = in_f64(move(fine_move));
-  std::optional<Answers> twice;
-  Answers all;
-  for (const auto& [name, found] : slopes_) {
-    const Numbers& moved = once.at(name);
-    Numbers& slopes = all[name] = Numbers(moved.size());
+  constexpr double steep = 1 << 12;
+  Answers changes = in_f64(move(fine_move));
+  const bool may_have_jumped = std::ranges::any_of(slopes_, [&](const auto& named) {
+    const Slopes& found = named.second;
+    const Numbers& moved = changes.at(named.first);
     for (std::size_t i = 0; i < moved.size(); ++i) {
-      slopes[i] = distance(moved[i], found.value[i]) / fine_move;
-      double usual = std::abs(found.value[i]);
-      for (const auto& changes : found.coarse_changes) usual += std::abs(changes[i]);
-      if (!std::isfinite(found.value[i]) || slopes[i] <= steep * usual) continue;
-      if (!twice) twice = in_f64(move(2 * fine_move));
-      slopes[i] = std::min(slopes[i], distance(twice->at(name)[i], moved[i]) / fine_move);
+      const double usual = std::abs(found.value[i]) + found.typical;
+      if (distance(moved[i], found.value[i]) > steep * fine_move * usual) return true;
+    }
+    return false;
+  });
+  const Answers twice = may_have_jumped ? in_f64(move(2 * fine_move)) : Answers();
+  for (auto& [name, moved] : changes) {
+    const Numbers& values = slopes_.at(name).value;
+    const Numbers* further = may_have_jumped ? &twice.at(name) : nullptr;
+    for (std::size_t i = 0; i < moved.size(); ++i) {
+      double change = distance(moved[i], values[i]);
+      if (further != nullptr && std::isfinite(values[i]))
+        change = std::min(change, distance((*further)[i], moved[i]));
+      moved[i] = change / fine_move;
     }
   }
-  return all;
+  return changes;
 }
 
 // The RMS for random moves is the size of a sum's terms taken together, however they cancel.
@@ -257,60 +281,89 @@ void Experiments::excuse_masked_specials() {
 
 // Each move is made both ways. A slope then gives opposite changes, while a step shows on one side.
 // Steps in a sum may cancel each other, so a change that no slope explains counts too.
-std::map<std::string, std::vector<Step>, std::less<>> Experiments::find_steps(double reach) const {
-  std::map<std::string, std::vector<Step>, std::less<>> seen;
-  std::map<std::string, std::vector<bool>, std::less<>> jumps;
-  for (const auto& [name, found] : slopes_) {
-    seen[name].resize(found.value.size());
-    jumps[name].resize(found.value.size());
-  }
-  for (int trial = 0; trial <= step_trials; ++trial) {
+Experiments::Steps Experiments::find_steps(double reach) const {
+  constexpr std::int64_t no_step = -1;
+  Steps all;
+  for (const auto& [name, found] : slopes_) all[name].resize(found.value.size(), {no_step});
+  // The moves reach far more steps than a kernel crosses. So in a large case, two that find none
+  // show that there are none to speak of.
+  const int sure_trials = problem_.byte_count() > 1 << 17 ? 2 : step_trials;
+  bool has_steps = false;
+  for (int trial = 0; trial < (has_steps ? step_trials : sure_trials); ++trial) {
     const auto move = [&](double size) {
-      return in_f64(trial == step_trials ? scaling(size) : keeping_ties(size, trial + 100));
+      return in_f64(trial == 0 ? scaling(size) : keeping_ties(size, Slopes::coarse_trials + trial));
     };
     const Answers up = move(reach);
     const Answers down = move(-reach);
     for (const auto& [name, found] : slopes_) {
-      const bool is_smooth = is_float(problem_.dtype_of(problem_.op->output(name)));
+      const bool has_slopes = is_float(dtype_of(name));
       const Numbers& ups = up.at(name);
       const Numbers& downs = down.at(name);
-      std::vector<Step>& steps = seen.at(name);
-      std::vector<bool>& jumped = jumps.at(name);
-      for (std::size_t i = 0; i < ups.size(); ++i) {
+      std::vector<Step>& steps = all.at(name);
+      for (std::int64_t i = 0; i < std::ssize(steps); ++i) {
         const double a = change_from(found.value[i], ups[i]);
         const double b = change_from(found.value[i], downs[i]);
         const double size = std::abs(found.value[i]) + found.sensitivity[i] + found.scatter[i];
-        const double explained = is_smooth && size < infinity ? reach * size : 0;
-        if (std::abs(a + b) > explained / 4 || std::abs(a) > 8 * explained) jumped[i] = true;
-        for (const double change : {a, b}) steps[i].include(change);
+        const double explained = has_slopes && size < infinity ? reach * size : 0;
+        if (std::abs(a + b) > explained / 4 || std::abs(a) > 8 * explained) steps[i].index = i;
+        has_steps |= steps[i].index != no_step;
+        steps[i].include(a);
+        steps[i].include(b);
       }
     }
   }
-  if (std::ranges::none_of(jumps,
-                           [](const auto& of) { return std::ranges::count(of.second, true) > 0; }))
-    return {};
+  for (auto& [name, steps] : all) {
+    std::erase_if(steps, [](const Step& step) { return step.index == no_step; });
+    steps.shrink_to_fit();
+  }
+  drop_exact_thresholds(all);
+  return all;
+}
 
-  // Where the least scaling changes an answer by over half, an input lies exactly on a threshold
-  // and every kernel sees it there. A lesser jump may be the rounding of a value that a kernel need
-  // not get exactly, such as a mean.
-  const Answers above = in_f64(scaling(least_move));
-  const Answers below = in_f64(scaling(-least_move));
-  std::map<std::string, std::vector<Step>, std::less<>> found;
-  for (const auto& [name, jumped] : jumps) {
-    const Numbers& values = slopes_.at(name).value;
-    const std::vector<Step>& steps = seen.at(name);
-    for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-      if (!jumped[i]) continue;
-      const double span = steps[i].highest - steps[i].lowest;
-      const auto is_far = [&](double moved) {
-        const double jump = distance(moved, values[i]);
-        return jump >= span / 2 && jump > std::max(std::abs(moved), std::abs(values[i])) / 2;
-      };
-      if (is_far(above.at(name)[i]) || is_far(below.at(name)[i])) continue;
-      found[name].emplace_back(steps[i]).index = i;
+// Where the least scaling of the inputs always flips an answer, and the opposite scaling never
+// does, an input lies exactly on a threshold, and every kernel sees it there. If rounding errors
+// decided, the flips would come at random.
+//
+// That holds only for the large jump of a comparison. A small jump, or one in a quantised output,
+// may be a tie in a quotient, which a kernel need not compute exactly.
+void Experiments::drop_exact_thresholds(Steps& all) const {
+  // For each step: 1 if scaling up has flipped it so far, -1 if scaling down has, and else 0.
+  std::map<std::string, std::vector<int>> sides;
+  bool has_candidates =
+      std::ranges::any_of(all, [](const auto& named) { return !named.second.empty(); });
+  for (int trial = 0; trial < threshold_trials && has_candidates; ++trial) {
+    const double size = least_move * std::sqrt(trial + 2);
+    const Answers up = in_f64(scaling(size));
+    const Answers down = in_f64(scaling(-size));
+    has_candidates = false;
+    for (const auto& [name, steps] : all) {
+      const DType dtype = dtype_of(name);
+      const bool is_scale = dtype == DType::e8m0;
+      std::vector<int>& so_far = sides[name];
+      so_far.resize(steps.size());
+      if (size_of(dtype) == 1 && !is_scale && dtype != DType::boolean) continue;
+      const Numbers& values = slopes_.at(name).value;
+      for (std::size_t k = 0; k < steps.size(); ++k) {
+        const Step& step = steps[k];
+        const auto flips = [&, value = values[step.index]](const Answers& answers) {
+          const double moved = answers.at(name)[step.index];
+          const double jump = distance(moved, value);
+          const bool is_large = is_scale || 2 * jump > std::max(std::abs(moved), std::abs(value));
+          return is_large && 2 * jump >= step.highest - step.lowest ? 1 : 0;
+        };
+        const int side = flips(up) - flips(down);
+        so_far[k] = trial == 0 || so_far[k] == side ? side : 0;
+        has_candidates |= so_far[k] != 0;
+      }
     }
   }
-  return found;
+  for (const auto& [name, side] : sides) {
+    std::vector<Step> kept;
+    for (std::size_t k = 0; k < side.size(); ++k) {
+      if (side[k] == 0) kept.push_back(all.at(name)[k]);
+    }
+    all.at(name) = std::move(kept);
+  }
 }
 
 }  // namespace halfcheck

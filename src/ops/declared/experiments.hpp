@@ -26,6 +26,7 @@ struct Slopes {
   static constexpr int coarse_trials = 3;
 
   Numbers value;
+  double typical = 0;   // The size of most values.
   Numbers sensitivity;  // For scaling each whole input, added up.
   Numbers scatter;      // For moving every input element at random, as an RMS.
   // The changes for moves of about one bf16 ulp, which cross the steps of any rounding on the way.
@@ -59,8 +60,10 @@ class Experiments {
 
  private:
   using Answers = std::map<std::string, Numbers, std::less<>>;
+  using Steps = std::map<std::string, std::vector<Step>, std::less<>>;
   using Change = std::function<void(const std::string& input, Numbers&)>;
 
+  DType dtype_of(std::string_view output) const;
   Problem changed(const Change& change, DType dtype = DType::f64) const;
   std::optional<Answers> answers(const Problem& problem) const;
   Answers in_f64(const Change& change) const;
@@ -70,12 +73,13 @@ class Experiments {
   void add_fine_trials();
   void add_fan_in(const std::string& input);
   void excuse_masked_specials();
-  std::map<std::string, std::vector<Step>, std::less<>> find_steps(double reach) const;
+  Steps find_steps(double reach) const;
+  void drop_exact_thresholds(Steps& all) const;
 
   const Problem& problem_;
   Evaluate evaluate_;
   std::map<std::string, Slopes, std::less<>> slopes_;
-  std::map<double, std::map<std::string, std::vector<Step>, std::less<>>> steps_;
+  std::map<double, Steps> steps_;  // By reach.
 };
 
 // 0 between equal infinities, and between NaNs. Infinite from NaN to anything else.
