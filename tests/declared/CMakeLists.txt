@@ -1,0 +1,1 @@
+halfcheck_test(declared halfcheck_ops halfcheck_selftest)
