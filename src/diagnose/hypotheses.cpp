@@ -209,7 +209,9 @@ Found flush_to_zero(Failure& failure) {
   if (failure.sums().state == broken) return std::nullopt;
   if (Found found = failure.looks_like(Cause::flush_to_zero, failure.may_be_chance())) return found;
   if (failure.seen.counts.wrong == 0 || !failure.passes_with("flush_to_zero")) return std::nullopt;
-  return Finding{Cause::flush_to_zero, flush_evidence, failure.is_slight()};
+  // Flushed weights widen attention's bound enough to cover many other faults.
+  return Finding{Cause::flush_to_zero, flush_evidence,
+                 failure.is_slight() || failure.anatomy.has(formula::Kind::attention)};
 }
 
 // Among equal terms, an accumulator that stops growing looks just like a lost tail.
@@ -368,9 +370,11 @@ Finding best_finding(Failure& failure) {
   for (const auto* next = hypotheses.begin(); !found && next != hypotheses.end(); ++next)
     found = (*next)(failure);
   // That a wider contract would pass the output is weaker evidence than making its very errors.
-  const bool is_only_allowed = found && found->cause != failure.seen.cause &&
+  const bool is_only_allowed =
+      found && found->cause != failure.seen.cause &&
       (found->cause == Cause::flush_to_zero || found->cause == Cause::approximate_function);
-  if (found && found->cause != Cause::unknown && !found->is_tentative && !is_only_allowed) return *found;
+  if (found && found->cause != Cause::unknown && !found->is_tentative && !is_only_allowed)
+    return *found;
   for (const auto hypothesis : further_hypotheses) {
     const Found further = hypothesis(failure);
     if (further && !further->is_tentative) return *further;

@@ -162,7 +162,10 @@ std::int64_t changed_by_order(const Anatomy& anatomy, const Problem& problem,
     const Sample& before = samples[output_moves ? i - col + order[col] : i];
     // The order of an f64 sum matters far less than this.
     const double slack = 0x1p-10 * expected[i].error + 0x1p-40 * std::abs(expected[i].value);
-    if (std::abs(before.expected.value - expected[i].value) <= slack && before.got != again->at(i))
+    // An f32 output shows the last bits of a sound sum, which do change.
+    const double sound_change = std::min(expected[i].error, 0x1p-16 * std::abs(expected[i].value));
+    if (std::abs(before.expected.value - expected[i].value) <= slack &&
+        std::abs(before.got - again->at(i)) > sound_change)
       ++changed;
   }
   return changed;

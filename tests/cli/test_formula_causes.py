@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections import Counter
 
 import ml_dtypes
 import numpy as np
@@ -154,3 +155,42 @@ def test_a_further_output_of_a_built_in_op_is_diagnosed(verify):
     assert case["cause"] == "lost_terms"
     assert case["reason"].startswith("grad_weight")
     assert "last 8 of rows=520" in case["reason"]
+
+
+def width(run):
+    return run.report["results"][0]["accumulator"]
+
+
+@pytest.mark.parametrize("name", ["total", "product", "layer"])
+def test_a_declared_sum_has_its_accumulator_measured(command, name):
+    sound = command("none", name, "f16", "--size", "smoke")
+    assert (sound.code, width(sound)["bits"]) == (0, 24)
+    narrow = command("narrow_sum", name, "f16", "--size", "smoke")
+    assert width(narrow)["bits"] == 11
+    assert {case["cause"] for case in narrow.failures} - {"overflow"} == {"narrow_accumulator"}
+
+
+@pytest.mark.parametrize("name", ["standardise", "shares", "attend"])
+def test_a_declared_normalising_sum_is_measured_too(command, name):
+    sound = command("none", name, "bf16", "--size", "smoke")
+    assert sound.code == 0
+    assert width(sound)["bits"] > 14
+    narrow = command("narrow_sum", name, "bf16", "--size", "smoke")
+    assert width(narrow)["bits"] <= 8
+    assert {case["cause"] for case in narrow.failures} <= {"narrow_accumulator", "unknown"}
+
+
+@pytest.mark.parametrize(
+    "fault, name, dtype, cause",
+    [
+        ("rounded_scores", "attend", "f16", "rounded_step"),
+        ("eps_outside", "standardise", "bf16", "misplaced_eps"),
+        ("one_pass", "standardise", "f16", "cancellation"),
+    ],
+)
+def test_no_case_of_a_command_is_misnamed(command, fault, name, dtype, cause):
+    run = command(fault, name, dtype)
+    causes = Counter(case["cause"] for case in run.failures)
+    assert set(causes) - {"unknown"} == {cause}
+    assert causes[cause] > causes["unknown"]
+    assert width(run)["bits"] > 14

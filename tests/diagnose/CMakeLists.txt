@@ -1,0 +1,1 @@
+halfcheck_test(diagnose halfcheck_diagnose)
