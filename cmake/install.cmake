@@ -26,7 +26,8 @@ install_link(${program_folder} adapters ../../${data_folder}/scripts)
 # As in the checkout, so that the manual's paths and links hold.
 install(DIRECTORY configs docs kernels DESTINATION ${data_folder} PATTERN __pycache__ EXCLUDE)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${data_folder})
-install(FILES scripts/halfcheck_exec.py scripts/torch_ops.py DESTINATION ${data_folder}/scripts)
+install(FILES scripts/halfcheck_exec.py scripts/torch_ops.py scripts/torch_quantized.py
+        DESTINATION ${data_folder}/scripts)
 install(PROGRAMS scripts/torch_adapter.py scripts/triton_manifest.py scripts/pytorch_faults.py
   DESTINATION ${data_folder}/scripts)
 

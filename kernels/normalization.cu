@@ -1,5 +1,5 @@
-// layer_norm, rms_norm, and the gradients of their x. `weight` and `bias` may be null.
-// Threads: a team for each row (common/slices.cuh). Accumulator: f32, rounded once.
+// layer_norm, rms_norm, add_rms_norm, and the first two's gradients. `weight` and `bias` may be
+// null. Threads: a team for each row (common/slices.cuh). Accumulator: f32, rounded once.
 #include "common/statistics.cuh"
 
 enum class Norm { layer, rms };
@@ -29,13 +29,18 @@ __device__ void apply_weight(Floats<Width>& values, const T* weight, int64_t col
 
 template <Norm Kind, class T>
 __global__ void __launch_bounds__(largest_team)
-    normalise(T* __restrict__ out, const T* __restrict__ x, const T* __restrict__ weight,
-              const T* __restrict__ bias, Slices slices, float eps) {
+    normalise(T* __restrict__ out, float* __restrict__ mean, float* __restrict__ rstd,
+              const T* __restrict__ x, const T* __restrict__ weight, const T* __restrict__ bias,
+              Slices slices, float eps) {
   const Slice slice(slices);
   Share<T> share(slice, x);
 
   // Phase 1: the row's mean and scale.
   const Normaliser row = find_normaliser<Kind>(share, slice.team, slices.cols, eps);
+  if (slice.is_leader()) {
+    if (Kind == Norm::layer) mean[slice.row] = row.mean;
+    rstd[slice.row] = row.scale;
+  }
 
   // Phase 2: normalise, weigh and shift.
   share.for_each([&](int64_t col, auto values) {
@@ -48,11 +53,42 @@ __global__ void __launch_bounds__(largest_team)
   });
 }
 
+// The sum is rounded only where it is stored. A thread overwrites just the elements of `residual`
+// that it has read for the last time.
+template <class T>
+__global__ void __launch_bounds__(largest_team, 1)
+    add_and_normalise(T* __restrict__ out, T* residual, float* __restrict__ rstd,
+                      const T* __restrict__ x, const T* __restrict__ weight, Slices slices,
+                      float eps) {
+  const Slice slice(slices);
+  Share<T, 2> share(slice, x, residual);
+
+  // Phase 1: the scale of the sum.
+  Squares squares;
+  share.for_each([&](int64_t, auto total, auto addend) {
+    accumulate(total, addend);
+    squares.add(total);
+  });
+  squares.merge(slice.team);
+  const float scale = rsqrtf(squares.sum / slices.cols + eps);
+  if (slice.is_leader()) rstd[slice.row] = scale;
+
+  // Phase 2: store the sum, then normalise and weigh it.
+  share.for_each([&](int64_t col, auto total, auto addend) {
+    accumulate(total, addend);
+    store_anywhere(residual + slice.start + col, convert<T>(total));
+    for (float& value : total) value *= scale;
+    apply_weight(total, weight, col);
+    store_anywhere(out + slice.start + col, convert<T>(total));
+  });
+}
+
 // With t = grad * weight and z the normalised x, this is (t - mean(t) - z * mean(t * z)) * scale.
-// rms_norm has no mean(t).
+// rms_norm has no mean(t). `of_rows` is for sum_columns().
 template <Norm Kind, class T>
 __global__ void __launch_bounds__(largest_team, 1)
-    normalise_backward(T* __restrict__ out, const T* __restrict__ grad, const T* __restrict__ x,
+    normalise_backward(T* __restrict__ out, Normaliser* __restrict__ of_rows,
+                       const T* __restrict__ grad, const T* __restrict__ x,
                        const T* __restrict__ weight, Slices slices, float eps) {
   const Slice slice(slices);
   Share<T, 2> share(slice, x, grad);
@@ -60,6 +96,7 @@ __global__ void __launch_bounds__(largest_team, 1)
 
   // Phase 1: the forward pass's mean and scale.
   const Normaliser row = find_normaliser<Kind>(share, slice.team, cols, eps);
+  if (slice.is_leader()) of_rows[slice.row] = row;
 
   // Phase 2: the two means.
   float sum_t = 0;
@@ -82,4 +119,49 @@ __global__ void __launch_bounds__(largest_team, 1)
     }
     store_anywhere(out + slice.start + col, convert<T>(t));
   });
+}
+
+// The sums over rows of grad * z and of grad: the gradients of a column's weight and bias.
+struct ColumnSums {
+  float weight = 0;
+  float bias = 0;
+};
+
+// Threads: one for each element of `of_parts`, which is [parts, cols]. It takes every parts-th row.
+template <class T>
+__global__ void sum_columns(ColumnSums* __restrict__ of_parts,
+                            const Normaliser* __restrict__ of_rows, const T* __restrict__ grad,
+                            const T* __restrict__ x, int64_t rows, int64_t cols, int parts) {
+  const auto [part, col] = cell_number(thread_in_grid(), cols, 1);
+  if (part >= parts) return;
+  ColumnSums sums;
+#pragma unroll 4
+  for (int64_t row = part; row < rows; row += parts) {
+    const float gradient = grad[row * cols + col];
+    const float centred = static_cast<float>(x[row * cols + col]) - of_rows[row].mean;
+    sums.weight += gradient * (centred * of_rows[row].scale);
+    sums.bias += gradient;
+  }
+  of_parts[thread_in_grid()] = sums;
+}
+
+template <class T>
+struct Gradients {
+  T* weight;
+  T* bias;  // Null for rms_norm.
+};
+
+// Threads: one for each column.
+template <class T>
+__global__ void merge_columns(Gradients<T> gradients, const ColumnSums* __restrict__ of_parts,
+                              int64_t cols, int parts) {
+  const int64_t col = thread_in_grid();
+  if (col >= cols) return;
+  ColumnSums sums;
+  for (int part = 0; part < parts; ++part) {
+    sums.weight += of_parts[part * cols + col].weight;
+    sums.bias += of_parts[part * cols + col].bias;
+  }
+  gradients.weight[col] = sums.weight;
+  if (gradients.bias) gradients.bias[col] = sums.bias;
 }

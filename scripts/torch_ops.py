@@ -1,12 +1,12 @@
 """Each halfcheck op as a user of PyTorch would call it, in the dtype that was asked for."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torch_quantized
 from halfcheck_exec import Unsupported
 from torch import Tensor
 
@@ -79,8 +79,20 @@ def rms_norm(x: Tensor, **options: Any) -> Any:
     return F.rms_norm(x, x.shape[-1:], **options)
 
 
-def backward_of(norm: Function) -> Function:
-    return lambda grad, x, **options: gradient(functools.partial(norm, **options), x, grad)
+def norm_backward(norm: Function, grad: Tensor, eps: float, **leaves: Tensor | None) -> Any:
+    given = {name: leaf.requires_grad_() for name, leaf in leaves.items() if leaf is not None}
+    gradients = torch.autograd.grad(norm(eps=eps, **given), list(given.values()), grad)
+    names = ["out" if name == "x" else f"grad_{name}" for name in given]
+    return dict(zip(names, gradients, strict=True))
+
+
+def layer_norm_backward(grad: Tensor, x: Tensor, eps: float, weight: Tensor | None = None) -> Any:
+    bias = None if weight is None else torch.zeros_like(weight)
+    return norm_backward(layer_norm, grad, eps, x=x, weight=weight, bias=bias)
+
+
+def rms_norm_backward(grad: Tensor, x: Tensor, eps: float, weight: Tensor | None = None) -> Any:
+    return norm_backward(rms_norm, grad, eps, x=x, weight=weight)
 
 
 def matmul(a: Tensor, b: Tensor, trans_a: bool, trans_b: bool, out_dtype: Any, dtype: Any) -> Any:
@@ -131,6 +143,17 @@ def rope(x: Tensor, positions: Tensor, base: float, interleaved: bool) -> Any:
     return turned.flatten(-2).to(x.dtype)
 
 
+def add_rms_norm(x: Tensor, residual: Tensor, **options: Any) -> Any:
+    total = x + residual
+    return {"out": rms_norm(total, **options), "residual": total}
+
+
+def topk_softmax(x: Tensor, renormalize: bool, shape: tuple[int, ...]) -> Any:
+    weights, indices = x.float().softmax(-1).topk(shape[-1])
+    out = weights / weights.sum(-1, keepdim=True) if renormalize else weights
+    return {"out": out, "indices": indices}
+
+
 def unary(function: Function) -> Function:
     return lambda x, **options: function(x, **options)
 
@@ -177,11 +200,14 @@ OPS: dict[str, Function] = {
     "cross_entropy": cross_entropy,
     "layer_norm": layer_norm,
     "rms_norm": rms_norm,
-    "layer_norm_backward": backward_of(layer_norm),
-    "rms_norm_backward": backward_of(rms_norm),
+    "layer_norm_backward": layer_norm_backward,
+    "rms_norm_backward": rms_norm_backward,
+    "add_rms_norm": add_rms_norm,
+    "topk_softmax": topk_softmax,
     "matmul": matmul,
     "gemv": gemv,
     "scaled_matmul": scaled_matmul,
     "attention": attention,
     "rope": rope,
+    **torch_quantized.OPS,
 }

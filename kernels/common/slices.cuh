@@ -23,8 +23,6 @@ struct Team {
   __device__ float max(float value) const {
     return reduce(value, [](float a, float b) { return fmaxf(a, b); }, -INFINITY);
   }
-
- private:
   template <class Combine>
   __device__ float reduce(float value, Combine combine, float identity) const {
     return size > warp_size ? reduce_across_block(value, combine, identity)

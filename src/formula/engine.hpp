@@ -51,7 +51,7 @@ class Engine {
 
   // Whether a cast does nothing but what storing the output does.
   bool is_only_stored(NodeId id, const Reading& reading) const {
-    return reading.output >= 0 && only_stored_[reading.output][id];
+    return reading.output >= 0 && only_stored_[reading.output][id] && !facts_[id].settled_by;
   }
 
   // The subject's own values of a node, where an output shows them.

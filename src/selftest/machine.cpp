@@ -139,7 +139,7 @@ float Machine::off_by(double result, int ulps) const {
 
 // The reciprocal of a power of two is exact on any hardware.
 float Machine::divide(float a, float b) const {
-  return off_by(a / b, std::bit_cast<std::uint32_t>(b) << 9 == 0 ? 0 : 2);
+  return off_by(a / b, std::bit_cast<std::uint64_t>(double{b}) << 12 == 0 ? 0 : 2);
 }
 
 // C and PTX both give exactly 1 at 0, however fast the function is.

@@ -6,7 +6,6 @@ from conftest import PROGRAM
 
 LISTED = subprocess.check_output([PROGRAM, "list"], text=True).splitlines()
 DTYPES = {line.split()[0]: set(line.split()[1:]) for line in LISTED}
-NOT_IN_CUDA = {"e4m3fnuz", "e5m2fnuz", "e2m3", "e3m2", "e2m1"}
 
 
 def assert_passes(run):
@@ -16,14 +15,14 @@ def assert_passes(run):
 
 @pytest.mark.parametrize("op", DTYPES)
 def test_every_standard_case_passes(check, op):
-    dtypes = DTYPES[op] - NOT_IN_CUDA
+    dtypes = DTYPES[op]
     run = check("--op", op, "--dtype", ",".join(sorted(dtypes)))
     assert_passes(run)
     assert {result["dtype"] for result in run.report["results"]} == dtypes
     for result in run.report["results"]:
         assert result.get("deterministic", True)
         assert result["case_counts"]["inconclusive"] == 0
-        assert result["case_counts"]["skip"] == 0 or op == "cast"  # From types that CUDA lacks.
+        assert result["case_counts"]["skip"] == 0
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_100"])

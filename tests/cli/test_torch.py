@@ -17,6 +17,12 @@ SOUND_ON_CPU = (
     "dot,matmul,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
 )
 
+# PyTorch rounds on the way in these, so they are checked as it runs them, and not in f64.
+FUSED = (
+    "add_rms_norm,topk_softmax,quantize_per_token,quantize_per_group,mxfp8_quantize,"
+    "nvfp4_quantize,mxfp8_matmul,nvfp4_matmul"
+)
+
 
 def command(script, *arguments):
     return "--exec", shlex.join([PYTHON, str(ROOT / script), *arguments])
@@ -33,12 +39,19 @@ def studied_release():
         pytest.skip(f"the findings are for PyTorch 2.13, not {version}")
 
 
-def test_every_reference_agrees_with_pytorch_in_f64(check):
-    run = check(*command("tests/cli/commands/torch_f64.py"))
+def test_every_reference_agrees_with_pytorch_in_f64(check, halfcheck):
+    ops = {line.split()[0] for line in halfcheck("list").out.splitlines()} - set(FUSED.split(","))
+    run = check(*command("tests/cli/commands/torch_f64.py"), "--op", ",".join(sorted(ops)))
     # randperm has no reference, and in f64 PyTorch has no reason to refuse a long one.
     assert {case["cause"] for case in run.failures if "randperm" in case["id"]} == {"not_refused"}
     assert [case["id"] for case in run.failures if "randperm" not in case["id"]] == []
     assert [case["id"] for case in run.cases if case["verdict"] == "skip"] == []
+
+
+def test_pytorchs_f32_formulas_of_the_fused_ops_pass(check):
+    run = check(*ADAPTER, "--op", FUSED, "--dtype", "bf16,e4m3,e2m1")
+    assert [case["id"] for case in run.failures] == []
+    assert run.code == 0
 
 
 def test_the_adapter_answers_every_op(check):

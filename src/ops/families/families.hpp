@@ -22,5 +22,9 @@ std::vector<Op> reduction_ops();
 std::vector<Op> softmax_ops();
 std::vector<Op> cross_entropy_ops();
 std::vector<Op> normalization_ops();
+std::vector<Op> fused_norm_ops();
+std::vector<Op> quantize_ops();
+std::vector<Op> block_matmul_ops();
+std::vector<Op> routing_ops();
 
 }  // namespace halfcheck

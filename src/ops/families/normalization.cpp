@@ -1,4 +1,5 @@
 #include "bounds/expectation.hpp"
+#include "ops/common/column_sum_cases.hpp"
 #include "ops/common/contract_patterns.hpp"
 #include "ops/common/moments.hpp"
 #include "ops/families/families.hpp"
@@ -219,7 +220,7 @@ Op norm_op(Norm norm, void (NormRows::*push_row)(std::int64_t, Results&), Op op)
                     for (std::int64_t row = first; row < end; ++row) (rows.*push_row)(row, results);
                   });
   };
-  return op;
+  return op.find_input("grad") != nullptr ? with_column_sum_cases(std::move(op)) : op;
 }
 
 // The given lines, after those that normalise x to z.

@@ -20,12 +20,16 @@ std::vector<OpVariants> binary_variants();
 std::vector<OpVariants> reduction_variants();
 std::vector<OpVariants> softmax_variants();
 std::vector<OpVariants> normalization_variants();
+std::vector<OpVariants> quantize_variants();
+std::vector<OpVariants> block_matmul_variants();
+std::vector<OpVariants> routing_variants();
 
 inline constexpr std::array variant_families = {
     embedding_bag_variants, indexing_variants,      dot_variants,      matmul_variants,
     attention_variants,     rope_variants,          randperm_variants, range_variants,
     cast_variants,          unary_variants,         binary_variants,   reduction_variants,
-    softmax_variants,       normalization_variants,
+    softmax_variants,       normalization_variants, quantize_variants, block_matmul_variants,
+    routing_variants,
 };
 
 }  // namespace halfcheck

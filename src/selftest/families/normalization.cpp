@@ -7,6 +7,18 @@ namespace {
 
 enum class Eps : std::uint8_t { inside, outside, fixed, as_floor, before_dividing, none };
 
+// A mistake in an output other than `out`.
+enum class Slip : std::uint8_t {
+  none,
+  root_saved,
+  eps_not_saved,
+  sum_saved,
+  weight_gradient_negated,
+  weight_gradient_uncentred,
+  gradients_weighted,
+  residual_unchanged,
+};
+
 struct Switches {
   Arithmetic math;
   Welford welford;
@@ -32,14 +44,24 @@ struct Switches {
   bool weights_last = false;
   bool drops_projection = false;
   Narrow projection = Narrow::none;
+  // For add_rms_norm.
+  Narrow total = Narrow::none;
+  bool measures_x_alone = false;
+  // For the further outputs. Without them, a fault in `out` must be caught there.
+  bool gives_all = false;
+  Slip slip = Slip::none;
+  Narrow saved = Narrow::none;
+  Arithmetic of_further;  // Their stores, and the sums over rows.
 };
 
 class Norm {
  public:
   Norm(const Problem& problem, const Switches& switches)
-      : on_(switches),
+      : problem_(problem),
+        on_(switches),
         machine_(switches.math, problem),
         gradient_machine_(switches.of_gradients, problem),
+        further_(switches.of_further, problem),
         centres_(problem.op->name.starts_with("layer") != switches.flips_centring),
         cols_(problem.integer("cols")),
         eps_(switches.eps == Eps::fixed ? 1e-5F : static_cast<float>(problem.real("eps"))),
@@ -55,17 +77,69 @@ class Norm {
     if (on_.eps == Eps::none) eps_ = 0;
   }
 
-  Tensor run() {
-    Floats values = machine_.load("x");
+  Tensors run() {
+    const Floats x = machine_.load("x");
+    Floats values = problem_.has("residual") ? add_residual(x) : x;
+    if (on_.gives_all && !grad_.empty()) normalised_.resize(x.size());
     for (std::size_t first = 0; first < values.size(); first += cols_) {
       const std::span row(&values[first], cols_);
-      measure(row);
+      measure(on_.measures_x_alone ? FloatSpan(&x[first], cols_) : row);
+      if (on_.gives_all) keep_statistics(row, first);
       grad_.empty() ? forward(row) : backward(row, {&grad_[first], cols_});
     }
-    return machine_.store(values);
+    results_["out"] = machine_.store(values);
+    if (on_.gives_all) store_further_outputs();
+    return results_;
   }
 
  private:
+  Floats add_residual(const Floats& x) {
+    Floats total = machine_.load("residual");
+    for (std::size_t i = 0; i < x.size(); ++i)
+      total[i] = machine_.narrow(total[i] + x[i], on_.total);
+    results_["residual"] = on_.slip == Slip::residual_unchanged ? problem_.input("residual")
+                                                                : further_.store("residual", total);
+    return total;
+  }
+
+  void keep_statistics(FloatSpan x, std::size_t first) {
+    const float mean = on_.slip == Slip::sum_saved ? mean_ * static_cast<float>(cols_) : mean_;
+    const float scale = on_.slip == Slip::root_saved      ? root_
+                        : on_.slip == Slip::eps_not_saved ? machine_.rsqrt(variance_)
+                                                          : scale_;
+    means_.push_back(machine_.narrow(mean, on_.saved));
+    scales_.push_back(machine_.narrow(scale, on_.saved));
+    const float centre = on_.slip == Slip::weight_gradient_uncentred ? 0 : means_.back();
+    for (std::size_t i = 0; i < cols_ && !grad_.empty(); ++i)
+      normalised_[first + i] = (x[i] - centre) * scales_.back();
+  }
+
+  void store_further_outputs() {
+    const auto give = [&](const std::string& name, const Floats& values) {
+      if (problem_.op->find_output(name) != nullptr) results_[name] = further_.store(name, values);
+    };
+    give("mean", means_);
+    give("rstd", scales_);
+    if (!problem_.has("grad")) return;
+    const Floats grad = machine_.load("grad");
+    Floats of_weight;
+    Floats of_bias;
+    Floats terms(scales_.size());
+    Floats factors(scales_.size());
+    for (std::size_t col = 0; col < cols_; ++col) {
+      for (std::size_t row = 0; row < terms.size(); ++row) {
+        terms[row] =
+            grad[row * cols_ + col] * (on_.slip == Slip::gradients_weighted ? weight_[col] : 1);
+        factors[row] = normalised_[row * cols_ + col];
+      }
+      const float total = further_.dot(terms, factors);
+      of_weight.push_back(on_.slip == Slip::weight_gradient_negated ? -total : total);
+      of_bias.push_back(further_.sum(terms));
+    }
+    give("grad_weight", of_weight);
+    give("grad_bias", of_bias);
+  }
+
   float average(float total) const {
     return machine_.divide(total, machine_.count(std::ssize(bias_)));
   }
@@ -86,11 +160,12 @@ class Norm {
   }
 
   void measure(FloatSpan x) {
-    const float variance = machine_.narrow(find_variance(x), on_.variance);
+    variance_ = machine_.narrow(find_variance(x), on_.variance);
     const float eps = machine_.narrow(eps_, on_.narrow_eps);
-    const float padded = on_.eps == Eps::as_floor ? std::max(variance, eps) : variance + eps;
+    const float padded = on_.eps == Eps::as_floor ? std::max(variance_, eps) : variance_ + eps;
     root_ = machine_.sqrt(padded);
-    scale_ = on_.eps == Eps::outside ? 1 / (machine_.sqrt(variance) + eps) : machine_.rsqrt(padded);
+    scale_ =
+        on_.eps == Eps::outside ? 1 / (machine_.sqrt(variance_) + eps) : machine_.rsqrt(padded);
     scale_ = machine_.narrow(scale_, on_.scale);
   }
 
@@ -128,16 +203,23 @@ class Norm {
       x[i] = (grad[i] - common - x[i] * along) * scale_ * (on_.weights_last ? weight_[i] : 1);
   }
 
+  const Problem& problem_;
   const Switches& on_;
   Machine machine_;
   Machine gradient_machine_;
+  Machine further_;
   bool centres_;
   std::size_t cols_;
   float eps_;
   Floats weight_;
   Floats bias_;
   Floats grad_;
+  Floats means_;
+  Floats scales_;
+  Floats normalised_;
+  Tensors results_;
   float mean_ = 0;
+  float variance_ = 0;
   float root_ = 0;
   float scale_ = 0;
 };
@@ -157,10 +239,16 @@ void add_row_faults(List& list, const std::string& when) {
   list.add(only(store_faults(), {"truncating store"}), when);
 }
 
+Tensors normalise(const Problem& problem, const Switches& on) { return Norm(problem, on).run(); }
+
 List shared_variants(std::string_view op) {
-  List list(op, [](const Problem& problem, const Switches& on) { return Norm(problem, on).run(); });
-  for (const Tweak& tweak : without(sound_sums(), {"tensor cores"}))
-    list.sound(tweak.name, {.math = tweak.math, .of_gradients = tweak.math});
+  List list(op, normalise);
+  for (const Tweak& tweak : without(sound_sums(), {"tensor cores"})) {
+    list.sound(tweak.name, {.math = tweak.math,
+                            .of_gradients = tweak.math,
+                            .gives_all = true,
+                            .of_further = tweak.math});
+  }
   list.sound("divided by the root", {.math = {.skew = Skew::mixed}, .divides = true});
   list.sound("expanded", {.expanded = true});
   for (const std::string& when : joined(joined(length_bands("cols"), large_rows()),
@@ -208,7 +296,9 @@ List shared_variants(std::string_view op) {
 
 void add_centring(List& list) {
   for (const auto& [name, welford] : sound_welfords)
-    list.sound(name, {.welford = welford, .expanded = welford.weighs_means});
+    list.sound(
+        name,
+        {.welford = welford, .expanded = welford.weighs_means, .gives_all = welford.lanes <= 32});
   for (const auto& [name, welford] : narrow_welfords)
     list.faulty(name, narrow_sum, {.welford = welford}, {wide_dtypes});
   list.faulty("means not merged", missing_case,
@@ -236,6 +326,74 @@ void add_gradient_faults(List& list) {
   }
 }
 
+void add_fault_in(List& list, const std::string& output, const std::string& name, Fault fault,
+                  Switches switches, Traits traits = {}) {
+  switches.gives_all = true;
+  traits.output = output;
+  list.faulty(output + ": " + name, fault, switches, traits);
+}
+
+void add_statistic_faults(List& list, const std::string& output) {
+  for (const char* when : {"cols <= 1024", "cols > 1024", "rows > 264"})
+    add_fault_in(list, output, "saved in bf16", narrow_operand, {.saved = Narrow::bf16},
+                 {.when = when});
+  add_fault_in(list, output, "saved in f16", narrow_operand, {.saved = Narrow::f16});
+  add_fault_in(list, output, "unwritten tail", tail,
+               {.of_further = {.store = Store::tail_unwritten}});
+  if (output == "mean")
+    return add_fault_in(list, output, "the sum", missing_case, {.slip = Slip::sum_saved});
+  add_fault_in(list, output, "not inverted", missing_case, {.slip = Slip::root_saved});
+  add_fault_in(list, output, "without eps", missing_case, {.slip = Slip::eps_not_saved});
+}
+
+void add_column_faults(List& list, const std::string& output) {
+  const std::vector<Tweak> tweaks =
+      only(joined(joined(sum_faults(), store_faults()), unwritten_faults()),
+           {"narrow accumulator", "narrow partial sums of 64", "lost last term",
+            "terms lost past 65,535", "truncating store", "unwritten tail"});
+  for (const Tweak& tweak : tweaks)
+    add_fault_in(list, output, tweak.name, tweak.fault, {.of_further = tweak.math},
+                 {tweak.traits.dtypes});
+  add_fault_in(list, output, "times the weight", missing_case, {.slip = Slip::gradients_weighted});
+  if (output == "grad_bias") return;
+  add_fault_in(list, output, "negated", missing_case, {.slip = Slip::weight_gradient_negated});
+  add_fault_in(list, output, "from statistics in 16 bits", narrow_operand, {.saved = Narrow::half});
+}
+
+List fused_add_variants() {
+  List list("add_rms_norm", normalise);
+  list.sound("all in f32", {.math = {.order = Order::tree}, .gives_all = true});
+  list.sound("rounded after the add and before the weight",
+             {.math = {.order = Order::strided, .skew = Skew::mixed},
+              .normalised = Narrow::dtype,
+              .total = Narrow::dtype,
+              .gives_all = true});
+  list.sound("truncating adds, divided by the root",
+             {.math = {.order = Order::truncating, .skew = Skew::inward},
+              .divides = true,
+              .total = Narrow::dtype});
+  for (const char* when : {"cols < 1024", "cols >= 1024", "has(weight)", "!has(weight)", "offset",
+                           "rows > 264 && cols >= 4096"}) {
+    add_row_faults(list, when);
+    add_fault_in(list, "residual", "truncated", rounding,
+                 {.of_further = {.store = Store::truncating}}, {half_dtypes, when});
+  }
+  list.faulty("scale of x alone", missing_case, {.measures_x_alone = true});
+  list.faulty("narrow squares", narrow_operand, {.math = {.products = Narrow::half}});
+  list.faulty("eps outside the root", missing_case, {.eps = Eps::outside});
+  list.faulty("eps fixed", missing_case, {.eps = Eps::fixed});
+  list.faulty("weight wraps at 1,024", tail, {.weight_period = 1024});
+  list.faulty("divided by cols - 1", missing_case, {.unbiased = true});
+  list.add(joined(only(sum_faults(), {"skipped NaN", "lost tail"}), unwritten_row_faults()));
+  add_fault_in(list, "residual", "not updated", missing_case, {.slip = Slip::residual_unchanged});
+  add_fault_in(list, "residual", "rounded twice", rounding, {.of_further = {.store = Store::twice}},
+               {half_dtypes});
+  add_fault_in(list, "residual", "through bf16", narrow_operand, {.total = Narrow::bf16},
+               {{DType::f32, DType::f16}});
+  add_statistic_faults(list, "rstd");
+  return list;
+}
+
 }  // namespace
 
 std::vector<OpVariants> normalization_variants() {
@@ -246,17 +404,26 @@ std::vector<OpVariants> normalization_variants() {
   layer.faulty("rounded before the bias", rounding, {.weighted = Narrow::dtype}, {half_dtypes});
   layer.faulty("bias before the weight", missing_case, {.bias_first = true});
   layer.faulty("bias only with a weight", missing_case, {.bias_needs_weight = true});
+  add_statistic_faults(layer, "mean");
+  add_statistic_faults(layer, "rstd");
 
   List rms = shared_variants("rms_norm");
   rms.sound("rounded before the weight", {.normalised = Narrow::dtype});
+  add_statistic_faults(rms, "rstd");
 
   List layer_backward = shared_variants("layer_norm_backward");
   add_centring(layer_backward);
   add_gradient_faults(layer_backward);
+  add_column_faults(layer_backward, "grad_weight");
+  add_column_faults(layer_backward, "grad_bias");
+  add_fault_in(layer_backward, "grad_weight", "x not centred", missing_case,
+               {.slip = Slip::weight_gradient_uncentred});
 
   List rms_backward = shared_variants("rms_norm_backward");
   add_gradient_faults(rms_backward);
-  return {layer.take(), rms.take(), layer_backward.take(), rms_backward.take()};
+  add_column_faults(rms_backward, "grad_weight");
+  return {layer.take(), rms.take(), layer_backward.take(), rms_backward.take(),
+          fused_add_variants().take()};
 }
 
 }  // namespace halfcheck
