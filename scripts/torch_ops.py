@@ -127,7 +127,33 @@ def scaled_matmul(
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Any:
+    if q.is_cpu and q.numel() and k.numel():  # What the call below runs there, with its lse.
+        return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, **options)
     return F.scaled_dot_product_attention(q, k, v, enable_gqa=q.size(1) != k.size(1), **options)
+
+
+def attention_backward(
+    grad: Tensor, q: Tensor, k: Tensor, v: Tensor, output: Tensor, lse: Tensor, **options: Any
+) -> Any:
+    if not q.is_cpu:
+        raise Unsupported("PyTorch takes a saved output and lse alone only on the CPU")
+    if not (q.numel() and k.numel()):
+        return torch.zeros_like(q), torch.zeros_like(k), torch.zeros_like(v)
+    backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+    return backward(grad, q, k, v, output, lse, dropout_p=0.0, **options)
+
+
+def paged_attention(
+    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_tables: Tensor, lengths: Tensor, scale: Any
+) -> Any:
+    """PyTorch has no such op, so each sequence's keys are gathered for its attention."""
+    out = torch.empty_like(q)
+    for seq, (table, length) in enumerate(zip(block_tables, lengths, strict=True)):
+        k, v = (cache[table].flatten(0, 1)[:length].transpose(0, 1) for cache in (k_cache, v_cache))
+        out[seq] = F.scaled_dot_product_attention(
+            q[None, seq, :, None], k[None], v[None], scale=scale, enable_gqa=True
+        )[0, :, 0]
+    return out
 
 
 def rope(x: Tensor, positions: Tensor, base: float, interleaved: bool) -> Any:
@@ -208,6 +234,8 @@ OPS: dict[str, Function] = {
     "gemv": gemv,
     "scaled_matmul": scaled_matmul,
     "attention": attention,
+    "attention_backward": attention_backward,
+    "paged_attention": paged_attention,
     "rope": rope,
     **torch_quantized.OPS,
 }

@@ -59,16 +59,28 @@ const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
     for (const auto family : {
-             embedding_bag_ops, embedding_bag_backward_ops,
-             indexing_ops,      dot_ops,
-             matmul_ops,        attention_ops,
-             rope_ops,          randperm_ops,
-             range_ops,         cast_ops,
-             unary_ops,         binary_ops,
-             reduction_ops,     softmax_ops,
-             cross_entropy_ops, normalization_ops,
-             fused_norm_ops,    quantize_ops,
-             block_matmul_ops,  routing_ops,
+             embedding_bag_ops,
+             embedding_bag_backward_ops,
+             indexing_ops,
+             dot_ops,
+             matmul_ops,
+             attention_ops,
+             rope_ops,
+             randperm_ops,
+             range_ops,
+             cast_ops,
+             unary_ops,
+             binary_ops,
+             reduction_ops,
+             softmax_ops,
+             cross_entropy_ops,
+             normalization_ops,
+             fused_norm_ops,
+             quantize_ops,
+             block_matmul_ops,
+             routing_ops,
+             attention_backward_ops,
+             paged_attention_ops,
          }) {
       std::ranges::move(family(), std::back_inserter(all));
     }

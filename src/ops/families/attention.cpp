@@ -384,6 +384,22 @@ void check_head_groups(const Case& recipe) {
   }
 }
 
+std::vector<Pattern> borrowed_patterns(const std::vector<std::string>& names,
+                                       void (*fill)(InputBuilder&, const Case& forward)) {
+  std::vector<Pattern> borrowed;
+  borrowed.reserve(names.size());
+  for (const std::string& name : names) {
+    borrowed.push_back({"attention_" + name, [=](InputBuilder& in) {
+                          Case forward(find_op("attention"), in.problem().dtype, name);
+                          for (const auto& [key, value] : in.problem().values) {
+                            if (forward.values.contains(key)) forward.set(key, value);
+                          }
+                          fill(in, forward);
+                        }});
+  }
+  return borrowed;
+}
+
 std::vector<Op> attention_ops() {
   return {{
       .name = "attention",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/case.hpp"
+#include "ops/input_builder.hpp"
 
 // What attention, its gradient and paged attention share.
 namespace halfcheck {
@@ -17,5 +17,9 @@ inline formula::Formula attention_formula(const std::vector<std::string>& lines)
 }
 
 void check_head_groups(const Case& recipe);
+
+// Patterns named "attention_NAME", which fill their inputs from attention's pattern NAME.
+std::vector<Pattern> borrowed_patterns(const std::vector<std::string>& names,
+                                       void (*fill)(InputBuilder&, const Case& forward));
 
 }  // namespace halfcheck

@@ -12,6 +12,8 @@ std::vector<Op> indexing_ops();
 std::vector<Op> dot_ops();
 std::vector<Op> matmul_ops();
 std::vector<Op> attention_ops();
+std::vector<Op> attention_backward_ops();
+std::vector<Op> paged_attention_ops();
 std::vector<Op> rope_ops();
 std::vector<Op> randperm_ops();
 std::vector<Op> range_ops();
