@@ -93,7 +93,8 @@ __device__ void store_cast(To* out, Floats<Width> values, Format, bool saturate)
 }
 
 template <class To, class From>
-__global__ void cast(To* __restrict__ out, const From* __restrict__ x, int64_t n, bool saturate, Format to, Format from) {
+__global__ void cast(To* __restrict__ out, const From* __restrict__ x, int64_t n, bool saturate,
+                     Format to, Format from) {
   const auto visit = [=](int64_t i, auto width) {
     store_cast(out + i, to_floats<To>(load<width.value>(x + i), from), to, saturate);
   };

@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-
 namespace halfcheck {
 
 // max(x, 0) + log1p(exp(-|x|)). Above 0 nothing cancels, so log(1 + exp(x)) is sound too until it

@@ -15,7 +15,8 @@ inline Estimate gated(double x, const Estimate& gate) {
 inline Estimate half_gated(double x, const Estimate& one_plus_odd, double gate) {
   const Estimate result =
       either(exact(x) * exact(0.5) * one_plus_odd, exact(x) * one_plus_odd * exact(0.5));
-  return unless_excused({x * gate, std::abs(x) == infinity ? 0 : result.error}, one_if(x == -infinity));
+  return unless_excused({x * gate, std::abs(x) == infinity ? 0 : result.error},
+                        one_if(x == -infinity));
 }
 
 // Those who declare tanh.approx use it for this too.

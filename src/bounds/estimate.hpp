@@ -44,6 +44,12 @@ inline bool is_power_of_two(double x) {
 // For |x| < 2^51, with ties to even.
 inline double nearest_integer(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
 
+// For a finite x, with ties to even, as if the format had no largest value.
+inline double nearest_in(const FloatFormat& format, double x) {
+  const double shift = 0x1.8p52 * format.ulp(x);
+  return (x + shift) - shift;
+}
+
 inline bool fits_f32(double x) { return static_cast<double>(static_cast<float>(x)) == x; }
 
 // The arithmetic below selects between doubles and never branches, so that loops over it vectorise.
@@ -72,25 +78,37 @@ struct Influence {
   }
 };
 
-// The result of one f32 operation that is accurate to `ulps`. NaN and infinity are exact.
+// The result of one f32 operation that is accurate to `ulps`, if it and its operands are ordinary:
+// finite, judged, and within f32's range.
 template <std::same_as<Influence>... Inputs>
-Estimate computed(double value, double ulps, const Inputs&... inputs) {
-  const double size = std::abs(value);
-  const auto if_finite = [size](double error) { return size < infinity ? error : 0; };
-  const double inherited = (0.0 + ... + inputs.of(inputs.operand.error));
-  const double largest = size + inherited;
+Estimate ordinary_result(double value, double ulps, const Inputs&... inputs) {
+  const double inherited = (-0.0 + ... + inputs.of(inputs.operand.error));
+  const double largest = std::abs(value) + inherited;
   const double rounding = ulps * std::max(largest * f32_ulp, formats::f32.min_subnormal());
   const double own = largest == 0 ? 0 : rounding;
+  return {value, inherited + own, (-0.0 + ... + inputs.of(inputs.operand.drift)) + own,
+          (-0.0 + ... + inputs.of(inputs.operand.noise))};
+}
+
+// The same for any values. NaN and infinity are exact.
+template <std::same_as<Estimate>... Operands>
+Estimate with_specials(const Estimate& x, const Operands&... operands) {
+  const auto if_finite = [size = std::abs(x.value)](double error) {
+    return size < infinity ? error : 0;
+  };
   return unless_excused(
-      {value, if_finite(inherited + own),
-       if_finite((0.0 + ... + inputs.of(inputs.operand.drift)) + own),
-       if_finite((0.0 + ... + inputs.of(inputs.operand.noise)))},
-      (if_finite(largest < infinity ? 0 : 1) + ... + one_if(overflows_f32(inputs.operand))));
+      {x.value, if_finite(x.error), if_finite(x.drift), if_finite(x.noise)},
+      (if_finite(x.error < infinity ? 0 : 1) + ... + one_if(overflows_f32(operands))));
+}
+
+template <std::same_as<Influence>... Inputs>
+Estimate computed(double value, double ulps, const Inputs&... inputs) {
+  return with_specials(ordinary_result(value, ulps, inputs...), inputs.operand...);
 }
 
 // IEEE add and multiply are exact when their operands are, and their result fits.
 inline double basic_ulps(double value, const Estimate& a, const Estimate& b) {
-  const double lost = std::abs(static_cast<double>(static_cast<float>(value)) - value);
+  const double lost = std::abs(nearest_in(formats::f32, value) - value);
   return a.error + b.error + lost == 0 ? 0 : 1;
 }
 
@@ -102,38 +120,50 @@ inline Estimate operator-(Estimate a) {
   return a;
 }
 
-inline Estimate operator+(const Estimate& a, const Estimate& b) {
+inline Estimate ordinary_sum(const Estimate& a, const Estimate& b) {
   const double value = a.value + b.value;
-  return computed(value, basic_ulps(value, a, b), Influence{a, 1}, Influence{b, 1});
+  return ordinary_result(value, basic_ulps(value, a, b), Influence{a, 1}, Influence{b, 1});
+}
+
+inline Estimate ordinary_product(const Estimate& a, const Estimate& b) {
+  const double value = a.value * b.value;
+  return ordinary_result(value, basic_ulps(value, a, b), Influence{a, b.largest()},
+                         Influence{b, std::abs(a.value)});
+}
+
+// The approximate divide is within 2 ulp of the rounded quotient, so 2.5 of the exact one, and is
+// exact for a power of two.
+inline Estimate ordinary_quotient(const Estimate& a, const Estimate& b) {
+  const double value = a.value / b.value;
+  const double slope = 1 / b.smallest();
+  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(b.value) & 0xFFFULL << 52);
+  const double if_scaling = basic_ulps(value, a, b);
+  const double ulps = std::abs(b.value - binade) + b.error == 0 ? if_scaling : 2.5;
+  return ordinary_result(value, ulps, Influence{a, slope}, Influence{b, std::abs(value) * slope});
+}
+
+inline Estimate operator+(const Estimate& a, const Estimate& b) {
+  return with_specials(ordinary_sum(a, b), a, b);
 }
 
 inline Estimate operator-(const Estimate& a, const Estimate& b) { return a + -b; }
 
+// Infinity times a value that may be zero, or of either sign, may be anything.
 inline Estimate operator*(const Estimate& a, const Estimate& b) {
-  const double value = a.value * b.value;
-  // Infinity times a value that may be zero, or of either sign, may be anything.
+  const Estimate product = with_specials(ordinary_product(a, b), a, b);
   const double may_be_zero =
       one_if(std::abs(a.value) <= a.error) + one_if(std::abs(b.value) <= b.error);
-  const double is_open = std::abs(value) < infinity ? 0 : may_be_zero * (a.error + b.error);
-  return unless_excused(computed(value, basic_ulps(value, a, b), Influence{a, b.largest()},
-                                 Influence{b, std::abs(a.value)}),
-                        is_open);
+  return unless_excused(product,
+                        std::abs(product.value) < infinity ? 0 : may_be_zero * (a.error + b.error));
 }
 
-// The approximate divide is within 2 ulp of the rounded quotient, so 2.5 of the exact one, and is
-// exact for a power of two. It returns 0 for a finite divisor past 2^126.
+// The approximate divide returns 0 for a finite divisor past 2^126.
 inline Estimate operator/(const Estimate& a, const Estimate& b) {
-  const double value = a.value / b.value;
-  const double size = std::abs(value);
-  const double least = std::abs(b.value) - b.error;
-  const double slope = 1 / least;
-  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(b.value) & 0xFFFULL << 52);
-  const double if_scaling = basic_ulps(value, a, b);
-  const double ulps = std::abs(b.value - binade) + b.error == 0 ? if_scaling : 2.5;
-  const Estimate quotient = computed(value, ulps, Influence{a, slope}, Influence{b, size * slope});
+  const Estimate quotient = with_specials(ordinary_quotient(a, b), a, b);
+  const double size = std::abs(quotient.value);
   const double lost = size < infinity ? size : 0;
   return unless_excused(widened(quotient, b.largest() > 0x1p126 ? lost : 0),
-                        least <= 0 ? b.error : 0);
+                        std::abs(b.value) <= b.error ? b.error : 0);
 }
 
 // A statistic whose error many outputs share. Its noise does not average out over them, so three
@@ -160,7 +190,7 @@ inline Estimate maybe_rounded(const Estimate& x, const FloatFormat& format) {
   if (x.is_unjudged() || !std::isfinite(x.value)) return x;
   double error = x.error;
   for (const double end : {x.value - x.error, x.value + x.error}) {
-    const double rounded = nearest_integer(end * format.per_ulp(end)) * format.ulp(end);
+    const double rounded = nearest_in(format, end);
     if (std::abs(rounded) <= format.max()) error = std::max(error, std::abs(rounded - x.value));
   }
   // Rounding to nearest favours neither side.

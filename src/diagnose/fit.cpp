@@ -106,7 +106,8 @@ const Fit::Window& Fit::window() const {
   const Simulation counting = sound_.front().with(formula::LostTerms{anatomy_.sums, 0});
   const auto trials = [&] {
     std::int64_t fewest = found.elements;
-    for (const formula::SumSite& site : anatomy_.sums) fewest = std::min(fewest, counting.sums_made(site));
+    for (const formula::SumSite& site : anatomy_.sums)
+      fewest = std::min(fewest, counting.sums_made(site));
     return fewest;
   };
   const auto include = [&](std::int64_t i, double) {
@@ -142,7 +143,8 @@ std::optional<double> Fit::remaining_error(const Simulation& faulty) const {
 
 std::optional<double> Fit::same_errors(const Fault& fault) const {
   for (const Simulation& sound : sound_) {
-    if (const std::optional<double> remaining = remaining_error(sound.with(fault))) return remaining;
+    if (const std::optional<double> remaining = remaining_error(sound.with(fault)))
+      return remaining;
   }
   return std::nullopt;
 }

@@ -89,8 +89,8 @@ std::vector<std::pair<MovedEps, std::string>> likely_moves(const GuardedRoot& ro
   return moves;
 }
 
-// Of several faults that fit, the one that leaves the least error. Faults that are too alike to tell
-// apart differ only by noise, and then the first is kept.
+// Of several faults that fit, the one that leaves the least error. Faults that are too alike to
+// tell apart differ only by noise, and then the first is kept.
 struct BestFit {
   std::optional<std::string> evidence;
   double least = infinity;

@@ -19,18 +19,36 @@ HALFCHECK_VECTORISED void each(const Operands in, std::int64_t count, const Esti
   for (std::int64_t i = 0; i < count; ++i) compute(i);
 }
 
-// The compiler drops much of a rule where it knows an operand to be exact.
-template <class Rule>
+// Applies a rule that is right for ordinary values, and says whether they all were. The compiler
+// drops much of it where it knows an operand to be exact.
+template <bool IsFirstExact, bool IsSecondExact, class Rule>
+HALFCHECK_VECTORISED bool try_ordinary(const Operands in, std::int64_t count,
+                                       const EstimateSpan out, Rule rule) {
+  const auto compute = [&](std::int64_t i) {
+    const Estimate a = IsFirstExact ? exact(in[0].value[i]) : in[0][i];
+    const Estimate b = IsSecondExact ? exact(in[1].value[i]) : in[1][i];
+    const Estimate result = rule(a, b);
+    out.set(i, result);
+    return result.largest() + (IsFirstExact ? std::abs(a.value) : a.largest()) +
+           (IsSecondExact ? std::abs(b.value) : b.largest());
+  };
+  double total = 0;
+#pragma omp simd reduction(+ : total)
+  for (std::int64_t i = 0; i < count; ++i) total += compute(i);
+  return total < 0x1p126;
+}
+
+template <class Ordinary, class General>
 void each_pair(const Operands& in, std::array<bool, 2> is_exact, std::int64_t count,
-               EstimateSpan out, Rule rule) {
+               EstimateSpan out, Ordinary ordinary, General general) {
+  const auto attempt =
+      is_exact[0]
+          ? (is_exact[1] ? try_ordinary<true, true, Ordinary> : try_ordinary<true, false, Ordinary>)
+          : (is_exact[1] ? try_ordinary<false, true, Ordinary>
+                         : try_ordinary<false, false, Ordinary>);
   using X = const Estimate&;
-  if (is_exact[0] && is_exact[1])
-    return each(in, count, out, [=](X a, X b, X) { return rule(exact(a.value), exact(b.value)); });
-  if (is_exact[0])
-    return each(in, count, out, [=](X a, X b, X) { return rule(exact(a.value), b); });
-  if (is_exact[1])
-    return each(in, count, out, [=](X a, X b, X) { return rule(a, exact(b.value)); });
-  each(in, count, out, [=](X a, X b, X) { return rule(a, b); });
+  if (!attempt(in, count, out, ordinary))
+    each(in, count, out, [=](X a, X b, X) { return general(a, b); });
 }
 
 // For rules that call the maths library, which would gain nothing from three copies.
@@ -77,10 +95,7 @@ Estimate opposite(const Estimate& x) { return {1 - x.value, x.error, x.drift}; }
 // it overflows, the formula has, and a more accurate kernel has not.
 template <Casts Mode>
 Estimate cast(const Estimate& x, const FloatFormat& format) {
-  const auto rounded = [&](double value) {
-    const double shift = 0x1.8p52 * format.ulp(value);
-    return (value + shift) - shift;
-  };
+  const auto rounded = [&](double value) { return nearest_in(format, value); };
   const auto grown = [&](double error) {
     const double moved =
         larger(x.value - rounded(x.value - error), rounded(x.value + error) - x.value);
@@ -276,11 +291,18 @@ class FusedStream : public Stream {
     using X = const Estimate&;
     const std::array is_exact = {engine_.is_exact(node.operands.front()),
                                  engine_.is_exact(node.operands.back())};
+    const auto apply = [&](auto ordinary, auto general) {
+      each_pair(in, is_exact, count, out, ordinary, general);
+    };
     switch (node.kind) {
-      case Kind::add: each_pair(in, is_exact, count, out, std::plus()); break;
-      case Kind::subtract: each_pair(in, is_exact, count, out, std::minus()); break;
-      case Kind::multiply: each_pair(in, is_exact, count, out, std::multiplies()); break;
-      case Kind::divide: each_pair(in, is_exact, count, out, std::divides()); break;
+      case Kind::add: apply([](X a, X b) { return ordinary_sum(a, b); }, std::plus()); break;
+      case Kind::subtract: apply([](X a, X b) { return ordinary_sum(a, -b); }, std::minus()); break;
+      case Kind::multiply:
+        apply([](X a, X b) { return ordinary_product(a, b); }, std::multiplies());
+        break;
+      case Kind::divide:
+        apply([](X a, X b) { return ordinary_quotient(a, b); }, std::divides());
+        break;
       case Kind::power: one_by_one(in, count, out, [](X a, X b) { return pow(a, b); }); break;
       case Kind::may_round: round(format_of(node.dtype), in, count, out); break;
       default: node.function->estimate_all(in[0], count, contract_, out);

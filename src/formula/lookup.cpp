@@ -25,7 +25,8 @@ class Keys : public Stream {
 
 // As encode(), for values of the format. Adding the smallest normal value aligns a subnormal one.
 HALFCHECK_VECTORISED
-void find_codes(const double* values, std::int64_t count, const FloatFormat format, std::uint64_t* codes) {
+void find_codes(const double* values, std::int64_t count, const FloatFormat format,
+                std::uint64_t* codes) {
   const double min_normal = format.min_normal();
   const int shift = 52 - format.fraction_bits;
   const std::uint64_t origin = std::bit_cast<std::uint64_t>(min_normal) >> shift;
@@ -37,8 +38,10 @@ void find_codes(const double* values, std::int64_t count, const FloatFormat form
   for (std::int64_t i = 0; i < count; ++i) {
     const double size = std::abs(values[i]);
     const double aligned = size < min_normal ? size + min_normal : size;
-    const std::uint64_t finite = (std::bit_cast<std::uint64_t>(aligned) >> shift) - origin + (size < min_normal ? 0 : first_normal);
-    const std::uint64_t code = (size < infinity ? finite : infinite) + (std::bit_cast<std::uint64_t>(values[i]) >> 63) * sign;
+    const std::uint64_t finite = (std::bit_cast<std::uint64_t>(aligned) >> shift) - origin +
+                                 (size < min_normal ? 0 : first_normal);
+    const std::uint64_t code = (size < infinity ? finite : infinite) +
+                               (std::bit_cast<std::uint64_t>(values[i]) >> 63) * sign;
     codes[i] = size <= infinity ? code : nan;
   }
 }
@@ -62,17 +65,20 @@ std::optional<Lookup> Lookup::of(const Graph& graph, NodeId id) {
       found = {member, *format};
       continue;
     }
-    if (!is_elementwise(node.kind) || is_step(node.kind) || node.kind == Kind::may_round) return std::nullopt;
+    if (!is_elementwise(node.kind) || is_step(node.kind) || node.kind == Kind::may_round)
+      return std::nullopt;
     is_costly = is_costly || node.kind == Kind::function || node.kind == Kind::power;
     members.insert(node.operands.begin(), node.operands.end());
   }
-  const bool pays = found && is_costly && graph[id].size() >= min_elements_per_entry * found->size();
+  const bool pays =
+      found && is_costly && graph[id].size() >= min_elements_per_entry * found->size();
   return pays ? found : std::nullopt;
 }
 
 StreamPointer Lookup::keys() const { return std::make_unique<Keys>(format); }
 
-void Lookup::read(const Field& table, const double* values, std::int64_t count, EstimateSpan out) const {
+void Lookup::read(const Field& table, const double* values, std::int64_t count,
+                  EstimateSpan out) const {
   AlignedArray<std::uint64_t, Batch::capacity> codes;
   find_codes(values, count, format, codes.data());
   const EstimateSpan entries = table.span();

@@ -105,9 +105,8 @@ class Operand {
   // How far each value moves if its allowed roundings are made.
   Matrix shifts() const {
     if (cast_ != nullptr) {
-      return matrix([format = *cast_](const Estimate& x) {
-        return nearest_integer(x.value * format.per_ulp(x.value)) * format.ulp(x.value) - x.value;
-      });
+      return matrix(
+          [format = *cast_](const Estimate& x) { return nearest_in(format, x.value) - x.value; });
     }
     const Field made = read_whole(engine_, id_, Casts::made);
     Matrix moved(made.size());

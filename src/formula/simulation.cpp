@@ -29,7 +29,9 @@ constexpr std::int64_t cost_of_a_read = 16;
 
 double in_f32(double x) { return static_cast<float>(x); }
 
-bool has_two_sites(const Node& node) { return node.kind == squared_deviations || node.kind == attention; }
+bool has_two_sites(const Node& node) {
+  return node.kind == squared_deviations || node.kind == attention;
+}
 
 // NaN wins.
 double larger(double a, double b) { return a > b || std::isnan(a) ? a : b; }
@@ -174,7 +176,8 @@ class Simulation::Reader {
 
   double one(NodeId id, std::int64_t index) {
     const bool is_plain_input = graph_[id].kind == input && !(sound_ && is_reached_[id]);
-    return is_plain_input ? inputs_.at(graph_[id].name).at(index) : read(id, {index, 1, 1})->front();
+    return is_plain_input ? inputs_.at(graph_[id].name).at(index)
+                          : read(id, {index, 1, 1})->front();
   }
 
   Values compute(NodeId id, const Run& run);
@@ -510,7 +513,9 @@ std::optional<std::vector<double>> Simulation::values(NodeId node, std::int64_t 
   return std::nullopt;
 }
 
-std::int64_t Simulation::sums_made(const SumSite& site) const { return reader_->sums_made(site.node, site.has_one_sign); }
+std::int64_t Simulation::sums_made(const SumSite& site) const {
+  return reader_->sums_made(site.node, site.has_one_sign);
+}
 
 std::int64_t Simulation::terms_added() const { return reader_->terms_added(); }
 

@@ -51,7 +51,8 @@ std::optional<DType> KernelCode::Parameter::pointee() const {
   if (std::ranges::count(declared, '*') != 1) return std::nullopt;
   const std::string_view element =
       std::string_view(declared).substr(0, declared.find_first_of(" *"));
-  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16, DType::i64, DType::i32}) {
+  for (const DType dtype :
+       {DType::f64, DType::f32, DType::f16, DType::bf16, DType::i64, DType::i32}) {
     if (info(dtype).cuda_type == element) return dtype;
   }
   return std::nullopt;

@@ -153,7 +153,8 @@ class Planner {
     if (!pointer.offset) return start;
     const std::int64_t elements = element_count(scope, *pointer.offset);
     const Layout layout{{buffer_dtype(scope, pointer.buffer)}, is_packed(scope, pointer.buffer)};
-    if (layout.is_packed && elements % 2 != 0) does_not_fit(*pointer.offset, elements, "whole bytes");
+    if (layout.is_packed && elements % 2 != 0)
+      does_not_fit(*pointer.offset, elements, "whole bytes");
     return start == 0 ? 0 : start + layout.byte_of(elements);
   }
 
@@ -172,7 +173,8 @@ std::uint64_t number_bits(const Scope& scope, const TypedExpression& number) {
   const DType dtype = number.dtype.value_or(scope.recipe().dtype);
   if (is_float(dtype) || dtype == DType::e8m0) return float_bits(scope, number.expression, dtype);
   const bool is_signed = is_signed_integer(dtype);
-  const int value_bits = dtype == DType::boolean ? 1 : std::min(width_of(dtype) - (is_signed ? 1 : 0), 63);
+  const int value_bits =
+      dtype == DType::boolean ? 1 : std::min(width_of(dtype) - (is_signed ? 1 : 0), 63);
   const auto highest = static_cast<std::int64_t>((1ULL << value_bits) - 1);
   return integer_between(scope, number.expression, is_signed ? -highest - 1 : 0, highest,
                          name_of(dtype));

@@ -29,8 +29,8 @@ const Keys importable_keys =
 const Keys op_keys = {
     "op", "index_dtypes", "source_dtypes", "tensor_dtypes", "offset_pointers", "out_starts_as"};
 const Keys manifest_keys =
-    importable_keys + op_keys +
-    Keys{"outputs", "packed", "dtypes", "requires", "source", "flags", "include", "defines", "variables"};
+    importable_keys + op_keys + Keys{"outputs", "packed",  "dtypes",  "requires", "source",
+                                     "flags",   "include", "defines", "variables"};
 
 // A single value stands for a list of one.
 std::vector<JsonInput> listed(const std::optional<JsonInput>& input) {
@@ -142,7 +142,8 @@ class ManifestReader {
     }
     for (const JsonInput& part : parts_) {
       for (const JsonInput& name : listed(part.find("zeroed"))) {
-        if (manifest_.scratch.contains(name.text()) || manifest_.op->find_output(name.text()) == nullptr) {
+        if (manifest_.scratch.contains(name.text()) ||
+            manifest_.op->find_output(name.text()) == nullptr) {
           scratch_named(name.text(), name).starts_as = Expression("0");
         } else {
           set_output_start(name.text(), "zeros", name);
@@ -197,7 +198,8 @@ class ManifestReader {
   void read_tensor_dtype(const std::string& name, const JsonInput& dtype) {
     const Keys known = names_of(manifest_.op->inputs) + names_of(manifest_.op->outputs);
     if (std::ranges::count(known, name) == 0) dtype.fail(unknown_name("tensor", name, known));
-    if (manifest_.scratch.contains(name)) dtype.fail("this is scratch here, which has its own type");
+    if (manifest_.scratch.contains(name))
+      dtype.fail("this is scratch here, which has its own type");
     manifest_.tensor_dtypes[name] = dtype.locate([&] { return parse_dtype(dtype.text()); });
   }
 

@@ -123,8 +123,11 @@ void TermReader::check_expressions() const {
   for (const Use& use : uses_) {
     // A stride follows from a shape, so no shape may follow from a stride.
     for (const auto& [name, tensor] : manifest_->tensors) {
-      const auto is_this = [&](const Expression& extent) { return extent.text() == use.expression.text(); };
-      if (std::ranges::any_of(tensor.shape, is_this) && !manifest_->strides_in(use.expression).empty())
+      const auto is_this = [&](const Expression& extent) {
+        return extent.text() == use.expression.text();
+      };
+      if (std::ranges::any_of(tensor.shape, is_this) &&
+          !manifest_->strides_in(use.expression).empty())
         use.place.fail("a shape cannot use stride()");
     }
   }
@@ -202,9 +205,11 @@ Axis TermReader::axis_in(const std::string& stride) const {
     throw InputError(unknown_name("tensor", tensor, buffer_names()));
   if (operand != nullptr && !pointed_to_.contains(tensor)) {
     throw InputError(fmt::format(
-        "{}: no launch is given '{}', so ask for the stride of the tensor that is given", stride, tensor));
+        "{}: no launch is given '{}', so ask for the stride of the tensor that is given", stride,
+        tensor));
   }
-  const auto rank = static_cast<std::int64_t>(operand != nullptr ? operand->shape.size() : given->second.shape.size());
+  const auto rank = static_cast<std::int64_t>(operand != nullptr ? operand->shape.size()
+                                                                 : given->second.shape.size());
   const std::int64_t number = to_integer(parse_value(parts.at(1)));
   if (number < -rank || number >= rank)
     throw InputError(fmt::format("{}: '{}' has {}", stride, tensor, counted(rank, "dimension")));

@@ -28,10 +28,10 @@ std::string start_of(const Scope& scope, const Operand& output, const TensorType
   if (const Operand* input = recipe.op->find_input(start->second)) {
     const TensorType held{buffer_dtype(scope, input->name), recipe.type_of(*input).shape};
     if (held != type) {
-      throw Unsupported(fmt::format(
-          "'{}' is {}, and cannot start as '{}', which is {}{}", output.name, to_text(type),
-          input->name, to_text(held),
-          held.shape == type.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
+      throw Unsupported(
+          fmt::format("'{}' is {}, and cannot start as '{}', which is {}{}", output.name,
+                      to_text(type), input->name, to_text(held),
+                      held.shape == type.shape ? "; give both one dtype in 'tensor_dtypes'" : ""));
     }
   }
   return start->second;
@@ -110,7 +110,9 @@ std::vector<PlannedTensor> plan_tensors(const Scope& scope) {
   std::vector<PlannedTensor> all;
   for (const auto& [name, tensor] : manifest.tensors) {
     if (!tensor.is_output && !passed.contains(name)) continue;
-    all.push_back({name, {given_type(scope, name), is_packed(scope, name)}, tensor.is_output,
+    all.push_back({name,
+                   {given_type(scope, name), is_packed(scope, name)},
+                   tensor.is_output,
                    tensor.is_output ? tensor.starts_as : name});
   }
   for (const Operand& input : recipe.op->inputs) {

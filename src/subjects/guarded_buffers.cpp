@@ -47,9 +47,11 @@ std::optional<std::size_t> first_change(Session& session, DeviceAddress from,
 
 std::uint64_t poison_of(DType dtype) { return Tensor::poisoned({dtype, {}}).bits(0); }
 
-// Not poison where the type has another NaN, or an output that a kernel copied from a gap would look
-// unwritten.
-std::uint64_t input_gap(DType dtype) { return is_float(dtype) ? encode(NAN, dtype) : poison_of(dtype); }
+// Not poison where the type has another NaN, or an output that a kernel copied from a gap would
+// look unwritten.
+std::uint64_t input_gap(DType dtype) {
+  return is_float(dtype) ? encode(NAN, dtype) : poison_of(dtype);
+}
 
 }  // namespace
 
@@ -77,7 +79,8 @@ void GuardedBuffers::add_input(const std::string& name, const Tensor& input, con
   repeat(*session_, buffer.data, buffer.allocation.bytes, buffer.start.bytes());
 }
 
-void GuardedBuffers::add_output(const std::string& name, const Tensor& initial, const Layout& layout) {
+void GuardedBuffers::add_output(const std::string& name, const Tensor& initial,
+                                const Layout& layout) {
   const Buffer& buffer = add_tensor(Kind::output, name, layout);
   const Tensor stored = layout.stored(initial, poison_of(initial.dtype()));
   repeat(*session_, buffer.data, buffer.allocation.bytes, stored.bytes());
@@ -146,7 +149,8 @@ GuardedBuffers::Buffer& GuardedBuffers::add(Kind kind, const std::string& name, 
                                             std::size_t offset) {
   const Allocation allocation{name, guard_bytes + offset, bytes, guard_bytes};
   const DeviceAddress start = session_->allocate(allocation);
-  const Buffer buffer{kind, allocation, start + allocation.guard_before, guard_fill(buffers_.size())};
+  const Buffer buffer{kind, allocation, start + allocation.guard_before,
+                      guard_fill(buffers_.size())};
   fill(*session_, start, allocation.guard_before, buffer.guard_fill);
   fill(*session_, buffer.data + bytes, allocation.guard_after, buffer.guard_fill);
   return buffers_.emplace_back(buffer);
@@ -155,7 +159,8 @@ GuardedBuffers::Buffer& GuardedBuffers::add(Kind kind, const std::string& name, 
 GuardedBuffers::Buffer& GuardedBuffers::add_tensor(Kind kind, const std::string& name,
                                                    const Layout& layout) {
   const TensorType stored = layout.stored_type();
-  Buffer& buffer = add(kind, name, stored.byte_count(), offset_pointers_ ? size_of(stored.dtype) : 0);
+  Buffer& buffer =
+      add(kind, name, stored.byte_count(), offset_pointers_ ? size_of(stored.dtype) : 0);
   buffer.layout = layout;
   return buffer;
 }
@@ -174,8 +179,9 @@ Tensor GuardedBuffers::read(const Buffer& buffer) const {
   if (const auto position = layout.changed_gap(stored, poison_of(layout.type.dtype))) {
     throw KernelFault(
         Cause::out_of_bounds,
-        fmt::format("wrote in a gap of '{}', at element {} of a view with extents {} and strides {}",
-                    buffer.allocation.name, *position, to_text(layout.extents), to_text(layout.strides)));
+        fmt::format(
+            "wrote in a gap of '{}', at element {} of a view with extents {} and strides {}",
+            buffer.allocation.name, *position, to_text(layout.extents), to_text(layout.strides)));
   }
   return layout.loaded(stored);
 }

@@ -70,12 +70,16 @@ std::optional<std::string> missing_binding_header(std::string_view log) {
   return starts_with_any(header, headers) && stays_in_folder ? std::optional(header) : std::nullopt;
 }
 
-std::vector<std::string> binding_folders_as_system(const std::vector<std::filesystem::path>& folders) {
+std::vector<std::string> binding_folders_as_system(
+    const std::vector<std::filesystem::path>& folders) {
   std::vector<std::string> flags;
   for (const std::filesystem::path& folder : folders) {
     std::error_code unreadable;
-    const auto is_there = [&](std::string_view header) { return exists(folder / header, unreadable); };
-    if (std::ranges::any_of(headers, is_there)) flags.insert(flags.end(), {"-isystem", absolute(folder)});
+    const auto is_there = [&](std::string_view header) {
+      return exists(folder / header, unreadable);
+    };
+    if (std::ranges::any_of(headers, is_there))
+      flags.insert(flags.end(), {"-isystem", absolute(folder)});
   }
   return flags;
 }

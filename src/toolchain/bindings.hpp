@@ -20,7 +20,8 @@ inline constexpr std::string_view binding_switches =
 
 // Flags that mark the folders with PyTorch's real headers as the system's, so that
 // without_host_code() leaves those whole.
-std::vector<std::string> binding_folders_as_system(const std::vector<std::filesystem::path>& folders);
+std::vector<std::string> binding_folders_as_system(
+    const std::vector<std::filesystem::path>& folders);
 
 // Sources count on what those headers bring with them.
 inline constexpr std::string_view binding_header_stand_in =

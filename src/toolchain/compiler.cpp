@@ -101,8 +101,8 @@ void write_wrapper(const fs::path& path, const Source& source,
   if (file.find_first_of("\"\n") != none) {
     throw InputError(file + ": nvcc cannot include a path with a quote or a line break");
   }
-  write_file(path, fmt::format("{}{}#include \"{}\"\n{}", binding_switches, definitions(source), file,
-                               instantiations(entries)));
+  write_file(path, fmt::format("{}{}#include \"{}\"\n{}", binding_switches, definitions(source),
+                               file, instantiations(entries)));
 }
 
 std::vector<std::string> with(std::vector<std::string> arguments,

@@ -43,14 +43,18 @@ TEST(Estimates, ATableGivesWhatIsComputed) {
       return estimates_of({"out = silu(x) / (x * x + 0.1) * exp(1 / x)"}, {{"x", x}}, x.shape());
     };
     const std::vector<Estimate> looked_up = found(8);
-    EXPECT_TRUE(std::ranges::equal(found(1), std::span(looked_up).last(codes), is_same)) << name_of(dtype);
+    EXPECT_TRUE(std::ranges::equal(found(1), std::span(looked_up).last(codes), is_same))
+        << name_of(dtype);
   }
 }
 
 TEST(Estimates, AChainOfAddsMayTakeAnyOrder) {
-  const Tensors inputs = {{"a", vector_of(f32, {0x1p30, 1})}, {"b", vector_of(f32, {-0x1p30, 2})}, {"c", vector_of(f32, {1, 4})}};
+  const Tensors inputs = {{"a", vector_of(f32, {0x1p30, 1})},
+                          {"b", vector_of(f32, {-0x1p30, 2})},
+                          {"c", vector_of(f32, {1, 4})}};
   const auto passes_with = [&](double first, double second) {
-    return failures({"out = a + b + c"}, inputs, {{"out", vector_of(f32, {first, second})}}).empty();
+    return failures({"out = a + b + c"}, inputs, {{"out", vector_of(f32, {first, second})}})
+        .empty();
   };
   EXPECT_TRUE(passes_with(1, 7));
   EXPECT_TRUE(passes_with(0, 7));

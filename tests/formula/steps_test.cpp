@@ -92,10 +92,11 @@ TEST(Steps, TopkRanksEqualValuesEitherWay) {
 }
 
 TEST(Steps, AStepMayFeedASumAndSeveralOutputs) {
-  EXPECT_THAT(failures({"n = floor(x / 3)", "share = n / sum(n)", "twice = 2 * n + sum(n)"},
-                       {{"x", vector_of(f32, {4, 10})}},
-                       {{"share", vector_of(f32, {0.25, 0.75})}, {"twice", vector_of(f32, {6, 11})}}),
-              ElementsAre("twice"));
+  EXPECT_THAT(
+      failures({"n = floor(x / 3)", "share = n / sum(n)", "twice = 2 * n + sum(n)"},
+               {{"x", vector_of(f32, {4, 10})}},
+               {{"share", vector_of(f32, {0.25, 0.75})}, {"twice", vector_of(f32, {6, 11})}}),
+      ElementsAre("twice"));
 }
 
 TEST(Steps, AnUnspecifiedElementTakesAnyValue) {

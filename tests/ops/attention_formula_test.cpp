@@ -135,7 +135,8 @@ class Spelled : public testing::Test {
 
   void fill_key(int head, int key, double value) {
     for (int i = 0; i < dim; ++i) inputs_["k"].set((head * keys + key) * dim + i, value);
-    for (int i = 0; i < value_dim; ++i) inputs_["v"].set((head * keys + key) * value_dim + i, value);
+    for (int i = 0; i < value_dim; ++i)
+      inputs_["v"].set((head * keys + key) * value_dim + i, value);
   }
 
   Tensors inputs_;

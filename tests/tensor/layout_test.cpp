@@ -9,7 +9,8 @@ namespace {
 
 TEST(Layout, PacksTheLowHalfFirst) {
   const Tensor codes({DType::e2m1, {3}}, std::vector{0.5, -6.0, 1.0});
-  EXPECT_THAT((Layout{codes.type(), true}.stored(codes, 0).values()), testing::ElementsAre(0xF1, 0x02));
+  EXPECT_THAT((Layout{codes.type(), true}.stored(codes, 0).values()),
+              testing::ElementsAre(0xF1, 0x02));
 }
 
 TEST(Layout, KeepsEveryElementAndSeesEveryGap) {
@@ -19,7 +20,8 @@ TEST(Layout, KeepsEveryElementAndSeesEveryGap) {
     const bool is_packed = trial % 2 == 0;
     const Shape extents = {up_to(3), up_to(3), up_to(4)};
     Shape strides = {0, 0, up_to(2)};
-    for (const int axis : {1, 0}) strides[axis] = extents[axis + 1] * strides[axis + 1] + up_to(3) - 1;
+    for (const int axis : {1, 0})
+      strides[axis] = extents[axis + 1] * strides[axis + 1] + up_to(3) - 1;
     const Layout layout{{is_packed ? DType::u4 : DType::u16, extents}, is_packed, extents, strides};
     Tensor tensor(layout.type);
     std::map<std::int64_t, std::uint64_t> by_position;

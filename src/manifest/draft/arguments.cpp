@@ -69,8 +69,10 @@ bool holds_integers(const Parameter& parameter) {
 bool can_hold(const Parameter& parameter, const Operand& tensor) {
   const auto* fixed = std::get_if<DType>(&tensor.type);
   if (!parameter.is_pointer) return false;
-  if (fixed != nullptr && size_of(*fixed) == 1) return !parameter.dtype || size_of(*parameter.dtype) == 1;
-  return holds_integers(parameter) == (fixed != nullptr ? is_integer(*fixed) : tensor.has_role(Role::index));
+  if (fixed != nullptr && size_of(*fixed) == 1)
+    return !parameter.dtype || size_of(*parameter.dtype) == 1;
+  return holds_integers(parameter) ==
+         (fixed != nullptr ? is_integer(*fixed) : tensor.has_role(Role::index));
 }
 
 class Matcher {
@@ -158,7 +160,8 @@ class Matcher {
     for (const Operand& output : op_.outputs | std::views::drop(1)) {
       assign(output.name, [&](const Parameter& p) {
         // An f32 statistic that the kernel holds in T can only be scratch.
-        const bool is_narrower = output.type == ElementType(DType::f32) && (p.is_generic || p.dtype != DType::f32);
+        const bool is_narrower =
+            output.type == ElementType(DType::f32) && (p.is_generic || p.dtype != DType::f32);
         return can_hold(p, output) && !p.is_const && !is_narrower &&
                (plain_name(p) == output.name || is_also_called(p, output.name));
       });
@@ -175,7 +178,8 @@ class Matcher {
       if (!p.is_pointer || p.is_const || !result_.values[i].empty()) continue;
       if (is_also_called(p, "statistic") && !has_its_name) continue;
       const bool is_named = plain_name(p).starts_with("out") || is_also_called(p, "out");
-      const int score = (has_its_name ? 8 : 0) + (can_hold(p, output) ? 4 : 0) + (is_named ? 2 : 0) + (kernel_.assigns_through(p.name) ? 1 : 0);
+      const int score = (has_its_name ? 8 : 0) + (can_hold(p, output) ? 4 : 0) +
+                        (is_named ? 2 : 0) + (kernel_.assigns_through(p.name) ? 1 : 0);
       if (score < best_score) continue;
       best = &p;
       best_score = score;
@@ -188,10 +192,13 @@ class Matcher {
   // A required output takes any pointer that is left.
   void finish_output(const Operand& output) {
     if (op_.updates_in_place(output.name)) return;
-    const auto is_free = [&](const Parameter& p) { return !output.optional && !p.is_const && can_hold(p, output); };
+    const auto is_free = [&](const Parameter& p) {
+      return !output.optional && !p.is_const && can_hold(p, output);
+    };
     if (!assign(output.name, is_free)) {
       if (!output.optional)
-        result_.guesses.push_back(fmt::format("no parameter is left for {}: correct 'args'", output.name));
+        result_.guesses.push_back(
+            fmt::format("no parameter is left for {}: correct 'args'", output.name));
       return;
     }
     const std::string& name = kernel_.parameters[place_of(output.name)].name;
@@ -217,8 +224,9 @@ class Matcher {
                                             input.name, kernel_.parameters[place].name));
     }
     if (input.optional || is_taken(input.name)) return;
-    const bool is_in_place =
-        input.shape == op_.main_output().shape && result_.out_starts_as.empty() && !op_.updates_in_place(op_.main_output().name);
+    const bool is_in_place = input.shape == op_.main_output().shape &&
+                             result_.out_starts_as.empty() &&
+                             !op_.updates_in_place(op_.main_output().name);
     if (is_in_place) result_.out_starts_as = input.name;
     result_.guesses.push_back(
         fmt::format("no parameter is left for {}{}", input.name,

@@ -119,7 +119,8 @@ std::vector<Op> cast_ops() {
                    extremes_pattern("x")},
       .cases = cases,
       .reference = reference,
-      .formula = formula::Formula({"out = clamp(x, -finfo(dtype).max, finfo(dtype).max) if saturate else x"}),
+      .formula = formula::Formula(
+          {"out = clamp(x, -finfo(dtype).max, finfo(dtype).max) if saturate else x"}),
   }};
 }
 

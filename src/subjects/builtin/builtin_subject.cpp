@@ -48,7 +48,8 @@ class BuiltinSubject : public Subject, public Replayable, public PartlyRunnable,
   Case fit(const Case& wanted) const override { return runnable_library(*wanted.op).fit(wanted); }
 
   bool takes_strides(const Op& op) const override {
- return !dtypes(op).empty() && library_for(op).takes_strides(op); }
+    return !dtypes(op).empty() && library_for(op).takes_strides(op);
+  }
 
   Tensors run(const Problem& problem, std::uint64_t schedule_seed) override {
     return runnable_library(*problem.op).run(problem, schedule_seed);

@@ -71,7 +71,8 @@ class KernelLibrary {
   void launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
                   Session& session, const AddressOf& address_of, bool is_inspected);
   Finished launch_checked(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
-const std::optional<Inspection>& inspection = std::nullopt, bool is_recorded = false);
+                          const std::optional<Inspection>& inspection = std::nullopt,
+                          bool is_recorded = false);
   Finished solve(const Problem& problem, std::uint64_t schedule_seed,
                  const std::optional<Inspection>& inspection, bool is_recorded = false);
   void keep_if_best_sample(const Problem& problem);

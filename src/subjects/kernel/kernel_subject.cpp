@@ -54,7 +54,8 @@ class KernelSubject : public Subject, public Replayable, public PartlyRunnable, 
   Case fit(const Case& wanted) const override { return library_->fit(wanted); }
   bool takes_strides(const Op& op) const override { return library_->takes_strides(op); }
   std::vector<std::string> unjudged_scratch(const Op& op) const override {
- return library_->unjudged_scratch(op); }
+    return library_->unjudged_scratch(op);
+  }
   Tensors run(const Problem& problem, std::uint64_t schedule_seed) override {
     return library_->run(problem, schedule_seed);
   }

@@ -42,7 +42,8 @@ class SparseBuffers {
   using ReadElements = std::function<void(std::int64_t first, std::span<std::byte>)>;
 
   void add_scratch(const Scope& scope, const PeriodicProblem& problem);
-  void add(const std::string& name, const Layout& layout, const ReadElements& read, bool is_offset, bool is_input);
+  void add(const std::string& name, const Layout& layout, const ReadElements& read, bool is_offset,
+           bool is_input);
 
   emulator::PartialRun* run_;
   std::vector<Output> outputs_;
