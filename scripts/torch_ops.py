@@ -174,8 +174,8 @@ def add_rms_norm(x: Tensor, residual: Tensor, **options: Any) -> Any:
     return {"out": rms_norm(total, **options), "residual": total}
 
 
-def topk_softmax(x: Tensor, renormalize: bool, shape: tuple[int, ...]) -> Any:
-    weights, indices = x.float().softmax(-1).topk(shape[-1])
+def topk_softmax(x: Tensor, k: int, renormalize: bool) -> Any:
+    weights, indices = x.float().softmax(-1).topk(k)
     out = weights / weights.sum(-1, keepdim=True) if renormalize else weights
     return {"out": out, "indices": indices}
 

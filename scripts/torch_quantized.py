@@ -76,8 +76,8 @@ def nvfp4_quantize(x: Tensor, swizzled: bool, global_scale: Tensor | None = None
     values = quotients(groups, scale / factor, 6)
     # PyTorch cannot convert to e2m1. Its codes are 0.5 apart up to 2, 1 up to 4, and 2 from there.
     size = values.abs()
-    steps = torch.where(size < 2, 2 * size, torch.where(size < 4, size + 2, size / 2 + 4))
-    codes = (steps.round() + 8 * values.signbit()).to(torch.uint8)
+    coarse = torch.where(size < 4, size.round() + 2, (size / 2).round() + 4)
+    codes = (torch.where(size < 2, (2 * size).round(), coarse) + 8 * values.signbit()).byte()
     return codes, laid_out(scale, swizzled).to(torch.float8_e4m3fn)
 
 

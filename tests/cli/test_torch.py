@@ -52,6 +52,8 @@ def test_pytorchs_f32_formulas_of_the_fused_ops_pass(check):
     run = check(*ADAPTER, "--op", FUSED, "--dtype", "bf16,e4m3,e2m1")
     assert [case["id"] for case in run.failures] == []
     assert run.code == 0
+    # Only f32 has values so near a midpoint of e2m1 that a second rounding shows.
+    assert check(*ADAPTER, "--op", "nvfp4_quantize", "--dtype", "f32").code == 0
 
 
 def test_the_adapter_answers_every_op(check):
