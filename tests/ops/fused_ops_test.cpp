@@ -100,13 +100,13 @@ TEST(Mxfp8, NanMustReachTheScaleAndLeavesTheCodesOpen) {
   EXPECT_EQ(outcome(problem, {{"out", {256}}, {"scale", {0x1p-8}}}), "scale");
 }
 
-// From ref_nvfp4_quant in vLLM 0.9.2's tests.
+// From ref_nvfp4_quant in vLLM 0.9.2's tests. The scale is 6.25, a tie, so 6.5 is right too.
 TEST(Nvfp4, AgreesWithVllm) {
   const Problem problem = example("nvfp4_quantize", f16, "rows=1,cols=16,with=global_scale",
                                   {{"x", block}, {"global_scale", {10}}});
   EXPECT_EQ(outcome(problem, {{"out", {1, -2, 6, 0}}, {"scale", {6}}}), "pass");
   EXPECT_EQ(outcome(problem, {{"out", {0.5, -2, 6, 0}}, {"scale", {6}}}), "out");
-  EXPECT_EQ(outcome(problem, {{"out", {1, -2, 6, 0}}, {"scale", {6.5}}}), "scale");
+  EXPECT_EQ(outcome(problem, {{"out", {1, -2, 6, 0}}, {"scale", {7}}}), "scale");
 }
 
 // The scale 3.3 is stored as 3.25, which puts the second element past 2.5, the midpoint of two
@@ -115,6 +115,14 @@ TEST(Nvfp4, CodesFollowTheRoundedScale) {
   const Problem problem = example("nvfp4_quantize", f32, "rows=1,cols=16", {{"x", {19.8, 8.2}}});
   EXPECT_EQ(outcome(problem, {{"out", {6, 3}}, {"scale", {3.25}}}), "pass");
   EXPECT_EQ(outcome(problem, {{"out", {6, 2}}, {"scale", {3.25}}}), "out");
+}
+
+// 18.75 / 6 lies midway between the scales 3 and 3.25, and 7.8 has another code under each.
+TEST(Nvfp4, CodesFitWhicheverRightScaleIsStored) {
+  const Problem problem = example("nvfp4_quantize", f32, "rows=1,cols=16", {{"x", {18.75, 7.8}}});
+  EXPECT_EQ(outcome(problem, {{"out", {6, 3}}, {"scale", {3}}}), "pass");
+  EXPECT_EQ(outcome(problem, {{"out", {6, 2}}, {"scale", {3.25}}}), "pass");
+  EXPECT_EQ(outcome(problem, {{"out", {6, 3}}, {"scale", {3.25}}}), "out");
 }
 
 // The places are from to_blocked in PyTorch 2.13's tests, for 130 rows of 5 blocks.
