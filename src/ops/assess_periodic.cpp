@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ops/assess.hpp"
+#include "ops/references.hpp"
 
 namespace halfcheck {
 namespace {
@@ -219,7 +220,7 @@ Tally judge_without_inputs(const PeriodicProblem& periodic, const std::vector<Ou
     return tally;
   }
   Sampler sampler(contract, indices);
-  op.reference(problem, sampler);
+  References(problem).describe(op.main_output().name, sampler);
   const Judgement judgement = compare(rows, contract, [&](Expectation& expect) {
     expect.rows(std::ssize(sampler.estimates), 1, 0,
                 [&](std::int64_t i, Results& results) { results.push(sampler.estimates[i]); });

@@ -21,6 +21,7 @@ class CaseList {
   const Op& op() const { return op_; }
   DType dtype() const { return dtype_; }
   const FloatFormat& format() const { return format_of(dtype_); }
+  Size size() const { return size_; }
   std::uint64_t seed() const { return seed_; }
 
   void add(Size size, std::string_view pattern, std::string_view settings);

@@ -56,7 +56,7 @@ std::vector<std::string> far_settings(const Op& op, const CaseList& list, std::i
 }  // namespace
 
 void add_far_cases(const Op& op, CaseList& list) {
-  if (!op.reference && !op.judge) return;
+  if (op.has_derived_cases) return;
   // A device that cannot hold the larger cases still tests signed offsets.
   for (const std::int64_t scale : {1, 2}) {
     for (const std::string& settings : far_settings(op, list, scale))

@@ -84,7 +84,9 @@ const std::vector<Op>& all_ops() {
          }) {
       std::ranges::move(family(), std::back_inserter(all));
     }
-    for (Op& op : all) op.patterns.push_back(periodic_pattern());
+    for (Op& op : all) {
+      if (!op.has_derived_cases) op.patterns.push_back(periodic_pattern());
+    }
     return all;
   }();
   return ops;

@@ -86,6 +86,7 @@ struct Op {
 
   std::vector<Pattern> patterns;
   std::function<void(CaseList&)> cases;
+  bool has_derived_cases = false;  // Then nothing may be read from the names of its dimensions.
 
   // Each throws InputError for what the op does not define.
   std::function<void(const Case&)> check_case;

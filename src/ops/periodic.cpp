@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/independence.hpp"
 #include "ops/input_builder.hpp"
 #include "support/parallel.hpp"
 
@@ -17,6 +18,7 @@ bool has_pattern(const Op& op, std::string_view name) {
 // The op's plainest pattern that can be judged tightly. The sums of a product are long here, and
 // that of a dot product also repeats.
 std::string tile_pattern(const Op& op) {
+  if (op.has_derived_cases) return "normal";
   if (op.has_dimension("k") && has_pattern(op, "cancelling")) return "cancelling";
   if (op.find_attribute("incx") != nullptr) return "sparse";
   for (const char* name : {"ragged", "scattered", "normal"}) {
@@ -27,7 +29,7 @@ std::string tile_pattern(const Op& op) {
 
 // The dimension whose rows an op's indices name, if it has any.
 std::optional<std::string> table_dimension(const Op& op) {
-  if (op.find_input("indices") == nullptr) return std::nullopt;
+  if (op.has_derived_cases || op.find_input("indices") == nullptr) return std::nullopt;
   return op.has_dimension("vocab") ? "vocab" : "rows";
 }
 
@@ -54,15 +56,8 @@ std::int64_t period_along(const Case& recipe, const std::string& dimension) {
 
 // Of the elements of a strided input: incx for x.
 std::int64_t stride_of(const Case& recipe, const std::string& input) {
-  return recipe.has("inc" + input) ? recipe.integer("inc" + input) : 1;
-}
-
-// Each index moves to the last row that repeats its own.
-Tensor into_last_period(const Tensor& indices, std::int64_t period, std::int64_t rows) {
-  Tensor moved(indices.type());
-  for (std::int64_t i = 0; i < indices.size(); ++i)
-    moved.set_bits(i, rows - 1 - (rows - 1 - indices.integer(i)) % period);
-  return moved;
+  return !recipe.op->has_derived_cases && recipe.has("inc" + input) ? recipe.integer("inc" + input)
+                                                                    : 1;
 }
 
 void fill_whole(InputBuilder& in) {
@@ -84,7 +79,7 @@ void fill_whole(InputBuilder& in) {
 Pattern periodic_pattern() { return {std::string(pattern_name), fill_whole}; }
 
 bool is_periodic(const Case& recipe) {
-  return recipe.pattern == pattern_name && recipe.op->declared_in.empty();
+  return recipe.pattern == pattern_name && !recipe.op->estimated_reference;
 }
 
 std::int64_t largest_tensor(const Case& recipe) {
@@ -96,6 +91,7 @@ std::int64_t largest_tensor(const Case& recipe) {
 }
 
 std::vector<std::string> repeatable_dimensions(const Op& op) {
+  if (op.has_derived_cases) return names_of(op.dimensions);
   if (const std::optional<std::string> table = table_dimension(op)) return {*table};
   if (op.has_dimension("count")) return {"count"};
   std::vector<std::string> names = {"batch", "rows", "m", "n"};
@@ -113,24 +109,31 @@ PeriodicProblem::PeriodicProblem(const Case& recipe, std::uint64_t seed)
     if (stride_of(recipe, input.name) > 1) small.values["inc" + input.name] = std::int64_t{1};
   }
   const std::int64_t extent = integer(dimension);
-  const std::int64_t period = period_along(small, dimension);
+  const std::optional<Repetition> way =
+      op->has_derived_cases
+          ? repetition_along(recipe, dimension)
+          : Repetition{table_dimension(*op) ? std::optional<std::string>("indices") : std::nullopt,
+                       1};
+  const std::int64_t period =
+      std::clamp(way ? way->least_period : 0, period_along(small, dimension), extent);
   small.values[dimension] = period;
   const bool is_cut = period < extent;
   // One row of the table is padding, and those that repeat it are not.
-  const bool loses_padding = is_cut && has("padding_idx");
+  const bool loses_padding = is_cut && !op->has_derived_cases && has("padding_idx");
   if (loses_padding) small.values["padding_idx"] = Value();
   tile = generate(small, seed);
 
   for (const auto& [name, tensor] : tile.inputs)
     inputs[name] = {tensor, type_of(*op->find_input(name)).shape, stride_of(recipe, name)};
   if (!is_cut) return;
-  const bool is_table = table_dimension(*op).has_value();
-  if (is_table)
-    inputs["indices"] =
-        inputs["indices"].with_tile(into_last_period(tile.input("indices"), period, extent));
+  const bool is_table = way && way->index;
+  if (is_table) {
+    RepeatedTensor& indices = inputs[*way->index];
+    indices = indices.with_tile(into_last_period(indices.tile(), period, extent));
+  }
 
   const bool output_grows = tile.output_type() != output_type();
-  if (loses_padding || op->inputs.empty() || (!output_grows && !is_table)) {
+  if (!way || loses_padding || op->inputs.empty() || (!output_grows && !is_table)) {
     output = Output::unrelated;
   } else if (output_grows && is_table) {
     output = Output::last_period;

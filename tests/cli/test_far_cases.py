@@ -260,3 +260,37 @@ def test_every_op_has_far_cases_and_the_builtin_kernels_never_fail_them(halfchec
     assert ops - {case["id"].split("/")[0] for case in cases if case["verdict"] == "pass"} <= {
         "randperm"
     }
+
+
+def declared(tmp_path, formula):
+    shape = ["tokens", "width"]
+    op = {"name": "mine", "dimensions": {"tokens": 9, "width": 96}, "inputs": {"x": shape}}
+    op |= {"out": shape, "formula": [formula], "dtypes": ["f16"]}
+    (tmp_path / "ops.json").write_text(json.dumps({"ops": [op]}))
+    return "--ops", "ops.json", "--op", "mine", "--size", "full"
+
+
+@pytest.mark.parametrize("index, code", [("i64", 0), ("int", 1), ("unsigned", 1)])
+def test_a_declared_op_shows_a_32_bit_offset(halfcheck, check, tmp_path, index, code):
+    flags = declared(tmp_path, "out = softmax(x, -1)")
+    manifest = {"op": "mine", "source": SOURCE, "entry": f"softmax<{index}>", "dtypes": "f16"}
+    manifest |= {"grid": "tokens", "block": 32, "args": ["out", "x", "i32:tokens", "i32:width"]}
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    ids = [each for each in halfcheck("list", "--cases", *flags).out.split() if "periodic" in each]
+    run = check(*flags[:2], "--kernel", "k.json", *(w for each in ids for w in ("--case", each)))
+    assert (run.code, len(run.cases)) == (code, 2)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "out = x - mean(x, 0) - mean(x, 1)",
+        "out = cumsum(cumsum(x, 0), 1)",
+        "out = flip(flip(x, 0), 1)",
+        "out = x / tokens / width",
+        "out = where((arange(tokens)[:, None] < 100) & (arange(width) < 100), x, 0)",
+    ],
+)
+def test_slices_that_are_not_alike_and_apart_never_repeat(halfcheck, tmp_path, formula):
+    listed = halfcheck("list", "--cases", *declared(tmp_path, formula)).out
+    assert "/normal/" in listed and "periodic" not in listed

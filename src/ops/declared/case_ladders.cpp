@@ -5,7 +5,8 @@
 #include "ops/common/sum_ladder.hpp"
 #include "ops/declared/shapes.hpp"
 #include "ops/declared/site_patterns.hpp"
-
+#include "ops/independence.hpp"
+#include "ops/periodic.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
@@ -51,6 +52,7 @@ class Lister {
     }
     for (const Dimension& dimension : op_.dimensions) sweep(typical, dimension.name, general);
     add_large(typical, general);
+    if (op_.formula && list_.size() == full) add_far(typical);
     for (const Case& base : bases) {
       const bool is_typical = &base == &typical;
       if (!is_typical) add_variation(base, general);
@@ -151,6 +153,35 @@ class Lister {
           add(standard, "normal", shapes_.grown(*shape, rows, rows, each.name));
       }
     }
+  }
+
+  // As in far_cases.cpp: a 16th past each limit, and for 2^32 a width that does not divide it.
+  void add_far(const Case& typical) {
+    std::vector<std::string> widths = names_of(op_.dimensions);
+    std::erase_if(widths,
+                  [&](const std::string& name) { return !Shapes::is_width(typical, name); });
+    const bool has_rows = widths.size() == 1 && op_.dimensions.size() > 1;
+    for (const auto& [limit, width] :
+         {std::pair(signed_offset_limit, 4096), {unsigned_offset_limit, 7680}}) {
+      const Case base =
+          has_rows ? shapes_.with(typical, widths[0], width).value_or(typical) : typical;
+      for (const Dimension& each : op_.dimensions) {
+        const std::optional<Case> far = past(limit, base, each.name);
+        if (!far || !repetition_along(*far, each.name)) continue;
+        add(full, periodic_pattern().name, far, INFINITY);
+        break;
+      }
+    }
+  }
+
+  std::optional<Case> past(std::int64_t limit, Case recipe, const std::string& dimension) {
+    constexpr std::int64_t trial_extent = 1 << 16;
+    recipe.set(dimension, trial_extent);
+    if (!shapes_.is_valid(recipe)) return std::nullopt;
+    const std::int64_t slice = std::max<std::int64_t>(largest_tensor(recipe) / trial_extent, 1);
+    recipe.set(dimension, ((limit + limit / 16 - 1) / slice / 128 + 1) * 128);
+    return shapes_.is_valid(recipe) && largest_tensor(recipe) > limit ? std::optional(recipe)
+                                                                      : std::nullopt;
   }
 
   void add_variation(const Case& base, const std::vector<std::string>& general) {

@@ -5,6 +5,7 @@
 #include "ops/declared/case_ladders.hpp"
 #include "ops/declared/site_patterns.hpp"
 #include "ops/declared/stock_patterns.hpp"
+#include "ops/periodic.hpp"
 
 namespace halfcheck {
 namespace {
@@ -96,6 +97,8 @@ Op with_derived_cases(Op op, const CaseHints& hints) {
     };
   }
   for (const NamedDistributions& each : hints.patterns) {
+    if (op.formula && each.pattern == periodic_pattern().name)
+      throw InputError("the pattern name '" + each.pattern + "' is taken");
     put(op.patterns, {each.pattern, [inputs = each.inputs](InputBuilder& in) {
                         for (const auto& [name, values] : inputs) values.fill(in, name);
                       }});
@@ -110,6 +113,9 @@ Op with_derived_cases(Op op, const CaseHints& hints) {
     };
   }
 
+  if (op.formula) put(op.patterns, periodic_pattern());
+
+  op.has_derived_cases = true;
   op.cases = [shared, general, own = op.cases](CaseList& list) {
     list_derived_cases(list, *shared, general);
     if (own) own(list);
