@@ -157,11 +157,11 @@ inline Estimate operator*(const Estimate& a, const Estimate& b) {
                         std::abs(product.value) < infinity ? 0 : may_be_zero * (a.error + b.error));
 }
 
-// The approximate divide returns 0 for a finite divisor past 2^126.
+// The approximate divide multiplies by 0 for a finite divisor past 2^126.
 inline Estimate operator/(const Estimate& a, const Estimate& b) {
   const Estimate quotient = with_specials(ordinary_quotient(a, b), a, b);
   const double size = std::abs(quotient.value);
-  const double lost = size < infinity ? size : 0;
+  const double lost = size <= infinity ? size : 0;
   return unless_excused(widened(quotient, b.largest() > 0x1p126 ? lost : 0),
                         std::abs(b.value) <= b.error ? b.error : 0);
 }

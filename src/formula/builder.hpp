@@ -25,6 +25,9 @@ class Builder {
 
   NodeId input(const std::string& name, const TensorType& type);
   NodeId constant(double value, Domain domain = Domain::real);
+  NodeId unspecified() {
+    return add({.kind = Kind::constant, .name = "unspecified", .value = NAN});
+  }
   NodeId arange(std::int64_t count);
 
   // Broadcasts the operands. `node` has the kind and its parameters.

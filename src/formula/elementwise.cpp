@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "bounds/functions.hpp"
 #include "formula/nodes.hpp"
+#include "formula/reordering.hpp"
 #include "formula/steps.hpp"
 #include "support/vectorised.hpp"
 
@@ -38,8 +40,9 @@ HALFCHECK_VECTORISED bool try_ordinary(const Operands in, std::int64_t count,
   return total < 0x1p126;
 }
 
+// Returns whether all values were ordinary.
 template <class Ordinary, class General>
-void each_pair(const Operands& in, std::array<bool, 2> is_exact, std::int64_t count,
+bool each_pair(const Operands& in, std::array<bool, 2> is_exact, std::int64_t count,
                EstimateSpan out, Ordinary ordinary, General general) {
   const auto attempt =
       is_exact[0]
@@ -47,8 +50,12 @@ void each_pair(const Operands& in, std::array<bool, 2> is_exact, std::int64_t co
           : (is_exact[1] ? try_ordinary<false, true, Ordinary>
                          : try_ordinary<false, false, Ordinary>);
   using X = const Estimate&;
-  if (!attempt(in, count, out, ordinary))
-    each(in, count, out, [=](X a, X b, X) { return general(a, b); });
+  if (attempt(in, count, out, ordinary)) return true;
+  // NaN stays NaN, even beside an operand that may be anything.
+  const auto is_nan = [](X x) { return x.value != x.value ? one_if(x.error == 0) : 0; };
+  each(in, count, out,
+       [=](X a, X b, X) { return selected(is_nan(a) + is_nan(b) > 0, exact(NAN), general(a, b)); });
+  return false;
 }
 
 // For rules that call the maths library, which would gain nothing from three copies.
@@ -125,32 +132,6 @@ Estimate checked_index(const Estimate& index, double extent) {
   return wrapped >= 0 && wrapped < extent && index.error == 0 ? exact(wrapped) : unjudged(NAN);
 }
 
-// A chain of n terms may be added in any order. Each add then errs by up to half an ulp of the sum
-// of their magnitudes, unless every partial sum is exact, as in Sum::total().
-HALFCHECK_VECTORISED
-void allow_any_order(const std::vector<EstimateSpan>& terms, std::int64_t count,
-                     const EstimateSpan out) {
-  BatchValues magnitude{};
-  BatchValues quantum;
-  quantum.fill(infinity);
-  for (const EstimateSpan term : terms) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) {
-      const double size = std::abs(term.value[i]);
-      const double bit = size > 0 ? lowest_bit(size) : infinity;
-      const double finest = term.error[i] > 0 ? 0 : bit;
-      magnitude[i] += size;
-      quantum[i] = finest < quantum[i] ? finest : quantum[i];
-    }
-  }
-  const double adds = static_cast<double>(terms.size()) - 1;
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) {
-    const double half_ulp = (magnitude[i] < infinity ? magnitude[i] : 0) * (f32_ulp / 2);
-    out.set(i, widened(out[i], half_ulp < quantum[i] ? 0 : adds * half_ulp));
-  }
-}
-
 Estimate maybe_flushed(const Estimate& x) {
   return widened(
       x, x.smallest() < formats::f32.min_normal() ? larger(std::abs(x.value) - x.error, 0) : 0);
@@ -191,7 +172,7 @@ class FusedStream : public Stream {
       const std::vector<NodeId> operands = operands_of(made);
       for (std::size_t i = 0; i < made.operands.size(); ++i)
         made.operands[i] = members_[places[operands[std::min(i, operands.size() - 1)]]].result;
-      if (is_sum(graph_[made.id])) join_terms(made, places);
+      if (made.lookup == nullptr && chain_of(graph_[made.id])) join_chain(made, places);
     }
   }
 
@@ -219,23 +200,28 @@ class FusedStream : public Stream {
     const Field* table = nullptr;
     Operands operands{};  // The last one fills the places left.
     EstimateSpan result{};
-    std::vector<EstimateSpan> terms;  // Of the chain of adds that ends here.
+    std::vector<EstimateSpan> chain;  // The operands of the adds, or the multiplies, that end here.
   };
 
   std::vector<NodeId> operands_of(const Member& member) const {
     return member.lookup != nullptr ? std::vector{member.lookup->key} : graph_[member.id].operands;
   }
 
-  static bool is_sum(const Node& node) {
-    return (node.kind == Kind::add || node.kind == Kind::subtract) && node.domain == Domain::real;
+  static std::optional<Kind> chain_of(const Node& node) {
+    const Kind kind = node.kind == Kind::subtract ? Kind::add : node.kind;
+    const bool is_associative =
+        node.domain == Domain::real && (kind == Kind::add || kind == Kind::multiply);
+    return is_associative ? std::optional(kind) : std::nullopt;
   }
 
-  void join_terms(Member& sum, std::map<NodeId, std::size_t>& places) {
-    for (const NodeId id : graph_[sum.id].operands) {
+  void join_chain(Member& end, std::map<NodeId, std::size_t>& places) {
+    for (const NodeId id : graph_[end.id].operands) {
       Member& operand = members_[places[id]];
-      if (operand.terms.empty()) sum.terms.push_back(operand.result);
-      sum.terms.insert(sum.terms.end(), operand.terms.begin(), operand.terms.end());
-      operand.terms.clear();
+      if (operand.chain.empty() || chain_of(graph_[id]) != chain_of(graph_[end.id])) {
+        end.chain.push_back(operand.result);
+      } else {
+        std::ranges::copy(std::exchange(operand.chain, {}), std::back_inserter(end.chain));
+      }
     }
   }
 
@@ -248,7 +234,10 @@ class FusedStream : public Stream {
     if (is_step(node.kind))
       return take_step(node, member.id, reading_, in[0], in[1], count, member.result);
     if (!move_or_choose(node, in, count, member.result)) calculate(node, in, count, member.result);
-    if (member.terms.size() > 2) allow_any_order(member.terms, count, member.result);
+    if (member.chain.size() < 3) return;
+    const auto allow =
+        node.kind == Kind::multiply ? allow_products_in_any_order : allow_adds_in_any_order;
+    allow(member.chain, count, member.result);
   }
 
   // The kinds that never round.
@@ -292,13 +281,14 @@ class FusedStream : public Stream {
     const std::array is_exact = {engine_.is_exact(node.operands.front()),
                                  engine_.is_exact(node.operands.back())};
     const auto apply = [&](auto ordinary, auto general) {
-      each_pair(in, is_exact, count, out, ordinary, general);
+      return each_pair(in, is_exact, count, out, ordinary, general);
     };
     switch (node.kind) {
       case Kind::add: apply([](X a, X b) { return ordinary_sum(a, b); }, std::plus()); break;
       case Kind::subtract: apply([](X a, X b) { return ordinary_sum(a, -b); }, std::minus()); break;
       case Kind::multiply:
-        apply([](X a, X b) { return ordinary_product(a, b); }, std::multiplies());
+        if (!apply([](X a, X b) { return ordinary_product(a, b); }, std::multiplies()))
+          excuse_open_specials(graph_, node, in, count, out);
         break;
       case Kind::divide:
         apply([](X a, X b) { return ordinary_quotient(a, b); }, std::divides());

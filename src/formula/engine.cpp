@@ -67,6 +67,29 @@ std::vector<bool> only_stored(const Graph& graph, const GraphOutput& output) {
   return is_stored;
 }
 
+// For each node, whether it only moves elements of inputs.
+std::vector<bool> copies(const Graph& graph) {
+  std::vector<bool> is_copy;
+  for (const Node& node : graph.nodes) {
+    const auto copied = [&](int which) { return is_copy[node.operands[which]]; };
+    is_copy.push_back(node.kind == input ||
+                      ((node.kind == view || node.kind == gather) && copied(0)) ||
+                      (node.kind == index_copy && copied(0) && copied(2)));
+  }
+  return is_copy;
+}
+
+// A copy, or one IEEE add or multiply, has one result, down to a tie and the sign of a zero. fp8
+// overflow has two.
+bool has_exact_bits(const Graph& graph, const GraphOutput& output) {
+  const FloatFormat* const format = info(output.type.dtype).format;
+  const Node& node = graph[graph.behind_views(output.node)];
+  if (format == nullptr || format->bits() < 16 || node.domain != Domain::real) return false;
+  const bool is_basic = node.kind == add || node.kind == subtract || node.kind == multiply;
+  const std::vector<bool> is_copy = copies(graph);
+  return is_basic ? is_copy[node.operands[0]] && is_copy[node.operands[1]] : is_copy[output.node];
+}
+
 // The node's estimates, or as a step's other answer, the values that the subject stored for it.
 class OwnOrExact : public Stream {
  public:
@@ -322,7 +345,6 @@ void Engine::compute(NodeId id, Expectation& expect) {
   if (is_attention_lse(graph_, id)) return describe_attention_lse(*this, id, expect);
   if (kind == index_add) return describe_index_add(*this, id, expect);
   if (kind == topk_values || kind == topk_indices) return describe_topk(*this, id, expect);
-  if (is_reduction(kind)) offer_addends(*this, id, expect);
   push_stream(id, -1, expect);
 }
 
@@ -360,11 +382,13 @@ std::int64_t Engine::push_stream(NodeId id, int output, Expectation& expect) {
   return at_steps;
 }
 
-// A sum or a product that is itself the output gets its tightest bound, which looks at the output.
+// A product that is itself the output gets its tightest bound, which looks at the output.
 std::int64_t Engine::describe_output(int output, Expectation& expect) {
   const NodeId id = behind_reshapes(graph_, graph_.outputs[output].node);
   const Kind kind = graph_[id].kind;
   if (graph_[id].size() == 0) return 0;
+  offer_addends(*this, id, expect);
+  if (has_exact_bits(graph_, graph_.outputs[output])) expect.require_exact_bits();
   if (!facts_[id].is_held || is_elementwise(kind) || is_move(kind))
     return push_stream(id, output, expect);
   compute(id, expect);

@@ -53,8 +53,7 @@ class Interpreter {
               {"nan", {Value(std::nan(""))}},
               {"pi", {Value(std::numbers::pi)}},
               {"dtype", {bindings.dtype}}};
-    names_["unspecified"] =
-        Term::of(builder_.add({.kind = Kind::constant, .name = "unspecified", .value = NAN}));
+    names_["unspecified"] = Term::of(builder_.unspecified());
     for (const DTypeInfo& type : all_dtypes()) names_[std::string(type.name)] = {type.dtype};
     for (const auto& [name, dtype] : bindings.types) names_[name] = {dtype};
     for (const auto& [name, value] : bindings.values) names_[name] = {value};

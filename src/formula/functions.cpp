@@ -20,15 +20,20 @@ Estimate of_exact(double x, const Contract&) {
   return Of(x);
 }
 
-// An activation's own error at its operand's value, and then the operand's error. No activation
-// here is steeper than 1.13, and below 0 each is flatter than (2 + |x|) e^x.
-template <Estimate (*Of)(double, const Contract&)>
-Estimate activation(const Estimate& x, const Contract& contract) {
-  const Estimate own = Of(x.value, contract);
+// Adds the operand's error to an activation's own. None here is steeper than 1.13, and below 0 each
+// is flatter than (2 + |x|) e^x.
+Estimate with_operand(const Estimate& x, const Estimate& own) {
   const double top = x.value + x.error;
   const double in_tail = (2 - top) * vector_exp(top);
   const Estimate moved = computed(own.value, 0, Influence{x, top < -1 ? in_tail : 1.13});
   return {own.value, own.error + moved.error, own.drift + moved.drift, moved.noise};
+}
+
+using OwnRule = Estimate (*)(double, const Contract&);
+
+template <OwnRule Of>
+Estimate activation(const Estimate& x, const Contract& contract) {
+  return with_operand(x, Of(x.value, contract));
 }
 
 using Rule = Estimate (*)(const Estimate&, const Contract&);
@@ -53,6 +58,53 @@ constexpr Function vectorised(std::string_view name) {
   return {name, Of, loop<Of>};
 }
 
+// An activation's own error costs many times what its value does, and changes slowly. So this holds
+// the larger of the errors at the two ends of each gap between bf16's values.
+std::vector<double> errors_by_gap(OwnRule of) {
+  std::vector<double> errors(1 << 16);
+  for (std::uint32_t gap = 0; gap < errors.size(); ++gap) {
+    const double first = std::bit_cast<float>(gap << 16);
+    const double last = std::isinf(first) ? first : std::bit_cast<float>(gap << 16 | 0xFFFF);
+    // Just off the format's values, where some steps would be exact.
+    errors[gap] = std::max(of(first * (1 + 0x1p-30), {}).error, of(last * (1 - 0x1p-30), {}).error);
+  }
+  return errors;
+}
+
+template <double (*Value)(double)>
+HALFCHECK_VECTORISED void loop_by_gaps(const EstimateSpan x, std::int64_t count,
+                                       const double* errors, const EstimateSpan out) {
+  for (std::int64_t i = 0; i < count; ++i)
+    out.error[i] = errors[std::bit_cast<std::uint32_t>(static_cast<float>(x.value[i])) >> 16];
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) out.value[i] = Value(x.value[i]);
+  const auto compute = [&](std::int64_t i) {
+    out.set(i, keeping_excuse(x[i], with_operand(x[i], {out.value[i], out.error[i]})));
+  };
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) compute(i);
+}
+
+template <OwnRule Of, double (*Value)(double)>
+void activation_loop(EstimateSpan x, std::int64_t count, EstimateSpan out) {
+  static const std::vector<double> errors = errors_by_gap(Of);
+  loop_by_gaps<Value>(x, count, errors.data(), out);
+}
+
+template <OwnRule Of, double (*Value)(double)>
+constexpr Function activation_named(std::string_view name) {
+  return {name, activation<Of>, activation_loop<Of, Value>};
+}
+
+double silu_value(double x) { return x / (1 + vector_exp(-x)); }
+double gelu_value(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
+double softplus_value(double x) { return std::max(x, 0.0) + std::log1p(vector_exp(-std::abs(x))); }
+
+double gelu_tanh_value(double x) {
+  constexpr double factor = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x / (1 + vector_exp(-factor * (x + 0.044715 * x * x * x)));
+}
+
 constexpr auto table = std::to_array<Function>({
     vectorised<plain<sqrt>>("sqrt"),
     vectorised<plain<rsqrt>>("rsqrt"),
@@ -61,10 +113,10 @@ constexpr auto table = std::to_array<Function>({
     vectorised<tanh>("tanh"),
     vectorised<one_plus_tanh>("one_plus_tanh"),
     vectorised<logistic>("sigmoid"),
-    vectorised<activation<silu>>("silu"),
-    vectorised<activation<gelu_by_tanh>>("gelu_tanh"),
-    {"gelu", activation<of_exact<gelu_by_erf>>},
-    {"softplus", activation<of_exact<softplus>>},
+    activation_named<silu, silu_value>("silu"),
+    activation_named<gelu_by_tanh, gelu_tanh_value>("gelu_tanh"),
+    activation_named<of_exact<gelu_by_erf>, gelu_value>("gelu"),
+    activation_named<of_exact<softplus>, softplus_value>("softplus"),
     {"expm1", plain<expm1>},
     {"log", plain<log>},
     {"log2", plain<log2>},

@@ -222,6 +222,17 @@ std::optional<NodeId> recognise(Builder& builder, const Node& node) {
   return Matcher(builder).match(node);
 }
 
+NodeId as_gathered(Builder& builder, NodeId id) {
+  Node node = builder[id];
+  if (node.kind == log_softmax) {
+    const NodeId x = node.operands[0];
+    return builder.elementwise(subtract, {x, builder.along(logsumexp, x, node.axis)});
+  }
+  if (node.kind != view && node.kind != negate && node.kind != may_round) return id;
+  node.operands[0] = as_gathered(builder, node.operands[0]);
+  return builder.add(std::move(node));
+}
+
 NodeId as_stored(Builder& builder, NodeId id, DType dtype) {
   std::map<NodeId, NodeId> done;
   return as_stored(builder, id, dtype, done);

@@ -130,9 +130,13 @@ NodeId clamped(const Call& c) {
   return c[2].is_none() ? x : c.b.elementwise(minimum, {x, c.node(2)});
 }
 
+// That of NaN is 0 in PyTorch, and NaN in NumPy and JAX.
 NodeId sign(const Call& c) {
-  return c.b.elementwise(subtract, {c.b.elementwise(less, {c.whole(0), c.node(0)}),
-                                    c.b.elementwise(less, {c.node(0), c.whole(0)})});
+  const NodeId x = c.node(0);
+  const NodeId of_number = c.b.elementwise(
+      subtract, {c.b.elementwise(less, {c.whole(0), x}), c.b.elementwise(less, {x, c.whole(0)})});
+  if (c.b[x].domain != Domain::real) return of_number;
+  return c.b.elementwise(where, {c.b.elementwise(is_nan, {x}), c.b.unspecified(), of_number});
 }
 
 NodeId transposed(Builder& b, NodeId x, std::int64_t first, std::int64_t second) {

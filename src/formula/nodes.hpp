@@ -36,11 +36,16 @@ void describe_topk(Engine& engine, NodeId id, Expectation& expect);
 
 // reductions.cpp
 StreamPointer open_reduction(Engine& engine, NodeId id, Windows* windows);
-// If the node is a sum, its terms, for the tighter bound.
-void offer_addends(Engine& engine, NodeId id, Expectation& expect);
+bool is_plain_sum(const Graph& graph, const Node& node);
+Addends reduction_addends(Engine& engine, const Node& sum, std::int64_t line);
 void describe_index_add(Engine& engine, NodeId id, Expectation& expect);
 
+// addends.cpp: if each element is made from one sum, its terms, for the tighter bound.
+void offer_addends(Engine& engine, NodeId id, Expectation& expect);
+
 // products.cpp
+// The type of the input that a node only moves or casts to, which says how tensor cores take it.
+DType format_behind(const Graph& graph, NodeId id);
 void describe_product(Engine& engine, NodeId id, Expectation& expect);
 
 // attention.cpp

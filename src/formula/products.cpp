@@ -40,14 +40,6 @@ bool is_transposition(Node view, const Node& operand) {
   return is_reshape(view, operand);
 }
 
-// The type of the input that a node only moves or casts to, which says how tensor cores take it.
-DType format_behind(const Graph& graph, NodeId id) {
-  while (graph[id].kind == Kind::view || graph[id].kind == Kind::gather) id = graph[id].operands[0];
-  const Node& node = graph[id];
-  const bool is_typed = node.kind == Kind::input || node.kind == Kind::quantise;
-  return is_typed && info(node.dtype).format != nullptr ? node.dtype : DType::f32;
-}
-
 using Matrix = AlignedValues;
 
 // One side of a product, in the order in which it is stored or computed.
@@ -207,6 +199,13 @@ class Inherited {
 };
 
 }  // namespace
+
+DType format_behind(const Graph& graph, NodeId id) {
+  while (graph[id].kind == Kind::view || graph[id].kind == Kind::gather) id = graph[id].operands[0];
+  const Node& node = graph[id];
+  const bool is_typed = node.kind == Kind::input || node.kind == Kind::quantise;
+  return is_typed && info(node.dtype).format != nullptr ? node.dtype : DType::f32;
+}
 
 void describe_product(Engine& engine, NodeId id, Expectation& expect) {
   const Node& node = engine.graph()[id];

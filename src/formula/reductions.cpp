@@ -4,6 +4,7 @@
 #include "bounds/moments.hpp"
 #include "formula/line_reader.hpp"
 #include "formula/nodes.hpp"
+#include "formula/reordering.hpp"
 #include "support/vectorised.hpp"
 
 namespace halfcheck::formula {
@@ -30,7 +31,7 @@ StreamPointer in_blocks(const AroundAxis& around, Reduce reduce) {
 }
 
 // The terms of a sum. Products of exact factors are kept as such, since a tensor core may form
-// them.
+// them, unless they are squares.
 class Terms {
  public:
   Terms(Engine& engine, const Node& sum, Windows* windows = nullptr)
@@ -42,12 +43,11 @@ class Terms {
     first_ = std::make_unique<LineReader>(engine, is_product ? term.operands[0] : sum.operands[0],
                                           sum.axis, windows);
     if (!is_product) return;
-    if (term.operands[0] != term.operands[1])
+    const bool is_square = term.operands[0] == term.operands[1];
+    if (!is_square)
       second_ = std::make_unique<LineReader>(engine, term.operands[1], sum.axis, windows);
-    const Node& source = graph[graph.behind_views(term.operands[0])];
-    const FloatFormat* const format =
-        source.kind == Kind::input ? info(source.dtype).format : nullptr;
-    factors_ = format != nullptr ? format : &formats::f32;
+    factors_ = &format_of(format_behind(graph, term.operands[0]));
+    aligned_as_ = is_square ? &formats::f32 : factors_;
   }
 
   std::vector<Sum> sums(Block block) {
@@ -56,7 +56,8 @@ class Terms {
                    [&](std::int64_t line, EstimateSpan a, EstimateSpan b, std::size_t count) {
                      if (factors_ == nullptr)
                        return add_estimates(sums[line], a, static_cast<std::int64_t>(count));
-                     sums[line].add_products({a.value, count}, {b.value, count}, *factors_);
+                     sums[line].add_products({a.value, count}, {b.value, count}, *aligned_as_);
+                     sums[line].factors = factors_;
                    });
     return sums;
   }
@@ -66,7 +67,7 @@ class Terms {
     for_each_chunk({line, 1}, [&](std::int64_t, EstimateSpan a, EstimateSpan b, std::size_t count) {
       for (std::size_t i = 0; i < count; ++i)
         factors_ == nullptr ? all.add(a.value[i])
-                            : all.add_product(a.value[i], b.value[i], *factors_);
+                            : all.add_product(a.value[i], b.value[i], *aligned_as_);
     });
     return all;
   }
@@ -89,23 +90,26 @@ class Terms {
   std::unique_ptr<LineReader> first_;
   std::unique_ptr<LineReader> second_;
   const FloatFormat* factors_ = nullptr;
+  const FloatFormat* aligned_as_ = nullptr;
 };
 
 Estimate total_of(const Sum& sum, const Node& node, const SumRules& rules) {
   return node.domain == Domain::real ? sum.total(rules) : Estimate{sum.value, sum.inherited.error};
 }
 
-StreamPointer open_sum(Engine& engine, const Node& node, const AroundAxis& around,
-                       Windows* windows) {
+StreamPointer open_sum(Engine& engine, NodeId id, const AroundAxis& around, Windows* windows) {
+  const Node& node = engine.graph()[id];
   // Blocks that share a column usually join their sums by atomic adds.
   const SumRules rules(engine.contract(), around.inner > 1 ? Adds::maybe_atomic : Adds::ordinary);
   const Estimate count = constant(static_cast<double>(around.extent));
+  const double ulps = ulps_of_distributing(engine.graph(), id);
   return in_blocks(around, [=, &node, terms = Terms(engine, node, windows)](
                                Block block, EstimateSpan out) mutable {
     std::int64_t line = 0;
     for (const Sum& sum : terms.sums(block)) {
       const Estimate total = total_of(sum, node, rules);
-      out.set(line++, node.kind == Kind::mean ? total / count : total);
+      const Estimate result = node.kind == Kind::mean ? total / count : total;
+      out.set(line++, ulps > 0 ? computed(result.value, ulps, Influence{result, 1}) : result);
     }
   });
 }
@@ -181,6 +185,13 @@ Estimate log_sum_exp(EstimateSpan x, std::int64_t size, const SumRules& rules) {
   return {own.value, own.error + inherited.error, own.drift + inherited.drift};
 }
 
+Estimate reduced(Kind kind, EstimateSpan x, std::int64_t size, const SumRules& rules) {
+  if (kind == Kind::amax) return largest(x, size);
+  return kind == Kind::logsumexp ? log_sum_exp(x, size, rules) : moment(kind, x, size, rules);
+}
+
+}  // namespace
+
 // The mean beside a variance may be Welford's.
 bool is_plain_sum(const Graph& graph, const Node& node) {
   const auto is_its_variance = [&](const Node& other) {
@@ -191,17 +202,10 @@ bool is_plain_sum(const Graph& graph, const Node& node) {
          (node.kind == Kind::mean && std::ranges::none_of(graph.nodes, is_its_variance));
 }
 
-Estimate reduced(Kind kind, EstimateSpan x, std::int64_t size, const SumRules& rules) {
-  if (kind == Kind::amax) return largest(x, size);
-  return kind == Kind::logsumexp ? log_sum_exp(x, size, rules) : moment(kind, x, size, rules);
-}
-
-}  // namespace
-
 StreamPointer open_reduction(Engine& engine, NodeId id, Windows* windows) {
   const Node& node = engine.graph()[id];
   const AroundAxis around(engine.graph().operand(node, 0).shape, node.axis);
-  if (is_plain_sum(engine.graph(), node)) return open_sum(engine, node, around, windows);
+  if (is_plain_sum(engine.graph(), node)) return open_sum(engine, id, around, windows);
   return in_blocks(
       around, [kind = node.kind, size = around.extent, rules = SumRules(engine.contract()),
                reader = std::make_unique<LineReader>(engine, node.operands[0], node.axis, windows)](
@@ -212,14 +216,9 @@ StreamPointer open_reduction(Engine& engine, NodeId id, Windows* windows) {
       });
 }
 
-void offer_addends(Engine& engine, NodeId id, Expectation& expect) {
-  const Node& node = engine.graph()[id];
-  if (node.domain != Domain::real || !is_plain_sum(engine.graph(), node)) return;
-  const auto count = static_cast<double>(engine.graph().operand(node, 0).shape[node.axis]);
-  expect.offer_addends(
-      [&engine, &node, factor = node.kind == Kind::mean ? 1 / count : 1](std::int64_t line) {
-        return Terms(engine, node).addends(line).times(factor);
-      });
+Addends reduction_addends(Engine& engine, const Node& sum, std::int64_t line) {
+  const auto count = static_cast<double>(engine.graph().operand(sum, 0).shape[sum.axis]);
+  return Terms(engine, sum).addends(line).times(sum.kind == Kind::mean ? 1 / count : 1);
 }
 
 void describe_index_add(Engine& engine, NodeId id, Expectation& expect) {

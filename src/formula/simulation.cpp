@@ -360,7 +360,7 @@ Values Simulation::Reader::of_line(NodeId id, const Values& x) {
   }
   Exponentials row = exponentials(id, x);
   const double log_total = in_f32(std::log(row.total));
-  if (node.kind == logsumexp) return {std::isinf(row.shift) ? row.shift : row.shift + log_total};
+  if (node.kind == logsumexp) return {row.shift == -infinity ? row.shift : row.shift + log_total};
   for (std::size_t i = 0; i < x.size(); ++i) {
     row.powers[i] =
         node.kind == softmax ? row.powers[i] / row.total : in_f32(x[i] - row.shift) - log_total;

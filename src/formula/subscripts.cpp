@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formula/idioms.hpp"
 #include "formula/term.hpp"
 
 // NumPy's indexing.
@@ -45,7 +46,7 @@ NodeId gathered(Builder& builder, NodeId x, const std::vector<IndexedAxis>& inde
   for (int axis = 0; axis < builder.rank(x); ++axis) {
     if (std::ranges::count(order, axis) == 0) order.push_back(axis);
   }
-  x = builder.permute(x, order);
+  x = builder.permute(as_gathered(builder, x), order);
   const Shape source = builder.shape(x);
   const Shape strides = dense_strides(source);
   std::optional<NodeId> starts;

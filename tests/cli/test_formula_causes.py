@@ -193,4 +193,5 @@ def test_no_case_of_a_command_is_misnamed(command, fault, name, dtype, cause):
     causes = Counter(case["cause"] for case in run.failures)
     assert set(causes) - {"unknown"} == {cause}
     assert causes[cause] > causes["unknown"]
-    assert width(run)["bits"] > 14
+    # Where the formula is wrong for the probe's rows too, no width can be measured.
+    assert fault == "eps_outside" or width(run)["bits"] > 14

@@ -1,1 +1,1 @@
-halfcheck_test(formula halfcheck_formula halfcheck_judge)
+halfcheck_test(formula halfcheck_formula halfcheck_inputs halfcheck_judge)

@@ -1,1 +1,1 @@
-halfcheck_test(ops halfcheck_ops halfcheck_spec)
+halfcheck_test(ops halfcheck_ops halfcheck_selftest halfcheck_spec)

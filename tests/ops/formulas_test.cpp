@@ -6,8 +6,10 @@
 #include "formula/simulation.hpp"
 #include "judge/comparison.hpp"
 #include "judge/element_rule.hpp"
+#include "ops/assess.hpp"
 #include "ops/case_graph.hpp"
 #include "ops/case_list.hpp"
+#include "selftest/variant.hpp"
 
 namespace halfcheck {
 namespace {
@@ -103,6 +105,33 @@ TEST_P(StatedFormula, SimulatesAKernelThatTheReferenceAccepts) {
     }
   }
   EXPECT_GT(judged, 100);
+}
+
+// So a user who declares the same formula gets no false alarm.
+TEST_P(StatedFormula, AloneAcceptsEachSoundVariant) {
+  const Op& op = find_op(GetParam());
+  Op declared = op;
+  declared.reference = nullptr;
+  const auto listed = std::ranges::find(all_variants(), &op, &OpVariants::op);
+  const DType dtype = op.supports(DType::bf16) ? DType::bf16 : op.dtypes.front();
+  int passed = 0;
+  for (const Case& recipe : small_cases(op, dtype)) {
+    const Problem problem = generate(recipe, 1);
+    Problem by_formula = problem;
+    by_formula.op = &declared;
+    for (const Variant& variant : listed->variants) {
+      if (!variant.is_sound() || !variant.applies_to(dtype) || !variant.acts_in(recipe)) continue;
+      // These two rearrange more than a formula allows, and so need a reference.
+      if (variant.name.starts_with("factors scaled first") ||
+          (op.name == "swiglu" && variant.name.starts_with("product first")))
+        continue;
+      const Judgement judgement = assess(by_formula, variant.routine(problem, true), {});
+      ASSERT_NE(judgement.verdict, Verdict::fail)
+          << variant.name << ", " << recipe.id() << ": " << judgement.reason;
+      passed += judgement.verdict == Verdict::pass ? 1 : 0;
+    }
+  }
+  EXPECT_GT(passed, 0);
 }
 
 std::vector<std::string> ops_with_references() {

@@ -167,14 +167,6 @@ Op matmul() {
         sums.factors("b", lines_of(in["k"], !in.problem().flag("trans_b")));
       }),
       .cases = matmul_cases,
-      .reference =
-          [](const Problem& problem, Expectation& expect) {
-            const std::int64_t k = problem.integer("k");
-            expect_product(problem.integer("batch"),
-                           {problem.input("a"), problem.integer("m"), k, problem.flag("trans_a")},
-                           {problem.input("b"), problem.integer("n"), k, !problem.flag("trans_b")},
-                           expect);
-          },
       .formula = formula::Formula(
           {"out = (transpose(a) if trans_a else a) @ (transpose(b) if trans_b else b)"}),
   };
@@ -221,13 +213,6 @@ Op gemv() {
         sums.factors("x", along_row);
       }),
       .cases = gemv_cases,
-      .reference =
-          [](const Problem& problem, Expectation& expect) {
-            const std::int64_t k = problem.integer("k");
-            expect_product(1,
-                           {problem.input("a"), problem.integer("m"), k, problem.flag("trans_a")},
-                           {problem.input("x"), 1, k, false}, expect);
-          },
       .formula = formula::Formula({"out = (transpose(a) if trans_a else a) @ x"}),
   };
 }

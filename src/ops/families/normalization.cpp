@@ -32,11 +32,8 @@ Linear centred_error(const Estimate& mean, const Estimate& factor, double ulps,
 
 // How far from z a value within `error` of it may be after it is rounded to `format`.
 double rounded_error(double z, double error, const FloatFormat& format) {
-  const auto rounded = [&](double end) {
-    const double shift = 0x1.8p52 * format.ulp(end);
-    return (end + shift) - shift;
-  };
-  const double moved = std::max(z - rounded(z - error), rounded(z + error) - z);
+  const double moved =
+      std::max(z - nearest_in(format, z - error), nearest_in(format, z + error) - z);
   return std::max(error, moved);
 }
 

@@ -175,21 +175,17 @@ void variance_reference(const Problem& problem, Expectation& expect) {
   });
 }
 
-// Later outputs inherit the errors of earlier ones, so even the noise is shared.
-Estimate as_shared(const Estimate& x) {
-  return {x.value, x.error, std::min(x.error, x.drift + 3 * x.noise)};
-}
-
 // The bound of a sum only grows with more terms, so the bound at a run's end serves all of it.
+// Later outputs inherit the errors of earlier ones, so even the noise is shared.
 void push_prefixes(std::span<double> terms, Sum& sum, const SumRules& rules, Results& out) {
   const Sum before = sum;
   sum.add_all(terms);
-  const Estimate last = as_shared(sum.total(rules));
+  const Estimate last = shared_by_row(sum.total(rules));
   if (!std::isfinite(last.value) || sum.magnitude > rules.largest) {
     sum = before;
     for (const double term : terms) {
       sum.add(term);
-      out.push(as_shared(sum.total(rules)));
+      out.push(shared_by_row(sum.total(rules)));
     }
     return;
   }

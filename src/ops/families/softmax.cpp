@@ -11,31 +11,14 @@
 namespace halfcheck {
 namespace {
 
-// exp(x - max) / sum. To the relative errors of the two add 9.5 ulps: 2.5 for exp, 3.5 to rescale a
-// term that was taken against a partial maximum, and 3.5 for a reciprocal and a product. A kernel
-// may instead subtract log(sum), itself within 3.5 ulps, in the exponent. A result below f32's
-// normal range may be flushed.
 HALFCHECK_VECTORISED
 void push_probabilities(std::span<const double> x, const double* powers, const LogitRow row,
                         Results& results) {
-  const double scale = 1 / row.sum.value;
-  const double fixed = f32_ulp * (9.5 + (3.5 + ulps_per_depth) * std::log(row.sum.value));
-  const double least_sum = std::max(row.sum.smallest(), 1 - row.folding);
-  const double sum_error = row.sum.error / least_sum;
-  const double sum_drift = row.sum.drift / least_sum;
-  constexpr double min_normal = formats::f32.min_normal();
-  const auto probability = [&](std::int64_t i, double power) -> Estimate {
-    const double value = power * scale;
-    const double own = fixed + row.folding_at(x[i]) + ulps_per_depth * f32_ulp * (row.max - x[i]);
-    const double flushed = value < 2 * min_normal ? min_normal : 0;
-    const double error = value * (own + sum_error * (1 + own)) + flushed;
-    const double drift = value * (own + sum_drift * (1 + own)) + flushed;
-    return {value, value > 0 ? error : 0, value > 0 ? drift : 0};
-  };
+  const Probabilities probability(row);
   if (powers != nullptr)
-    return results.push_each(std::ssize(x), [&](auto i) { return probability(i, powers[i]); });
+    return results.push_each(std::ssize(x), [&](auto i) { return probability(x[i], powers[i]); });
   results.push_each(std::ssize(x),
-                    [&](auto i) { return probability(i, vector_exp(x[i] - row.max)); });
+                    [&](auto i) { return probability(x[i], vector_exp(x[i] - row.max)); });
 }
 
 HALFCHECK_VECTORISED
