@@ -29,11 +29,20 @@ def rounded_once(wide, dtype):
     return odd.view(np.float32).astype(dtype)
 
 
-def in_f64(function):
+def stored(tensor, dtype):
+    array = tensor.detach().numpy()
+    return array if dtype == np.bool_ else rounded_once(array, dtype)
+
+
+def in_f64(function, further_dtype=None):
     def run(dtype, **given):
         arguments = {name: widened(value) for name, value in given.items()}
-        out = call(function, arguments, {"dtype": torch.float64}).detach().numpy()
-        return out if dtype == np.bool_ else rounded_once(out, dtype)
+        result = call(function, arguments, {"dtype": torch.float64})
+        if isinstance(result, dict):
+            return {name: stored(each, dtype) for name, each in result.items()}
+        out, *further = result if isinstance(result, tuple) else (result,)
+        rest = [stored(each, further_dtype or dtype) for each in further]
+        return (stored(out, dtype), *rest) if rest else stored(out, dtype)
 
     return run
 
@@ -55,6 +64,17 @@ def embedding_bag_backward(indices, scale_grad_by_freq, **rest):
     return out / counts[:, None] if scale_grad_by_freq else out
 
 
+def layer_norm(x, eps, **rest):
+    rstd = (x.var(-1, correction=0) + eps).rsqrt()
+    return OPS["layer_norm"](x, eps=eps, **rest), x.mean(-1), rstd
+
+
+def rms_norm(x, eps, **rest):
+    return OPS["rms_norm"](x, eps=eps, **rest), (x.square().mean(-1) + eps).rsqrt()
+
+
 stand_ins = {"scaled_matmul": scaled_matmul, "embedding_bag_backward": embedding_bag_backward}
+with_statistics = {"layer_norm": layer_norm, "rms_norm": rms_norm, "attention": OPS["attention"]}
 functions = {op: in_f64(each) for op, each in (OPS | stand_ins).items()}
+functions |= {op: in_f64(each, np.float32) for op, each in with_statistics.items()}
 serve(functions | {"cast": cast}, NumPy())
