@@ -52,8 +52,8 @@ Op attention_backward() {
           "the output and lse that it saved.",
       .baseline =
           "As in FlashAttention: the weights are computed again from lse, and they and the "
-          "scores' gradients may be rounded to the dtype. So may each head's share of "
-          "grad_k and grad_v, where heads are grouped.",
+          "scores' gradients may be rounded to the dtype, those before or after they are scaled. "
+          "So may each head's share of grad_k and grad_v, where heads are grouped.",
       .dimensions =
           {{"batch", 1}, {"heads", 2}, {"kv_heads", 2}, {"q_len", 64}, {"kv_len", 64}, {"dim", 32}},
       .inputs = {{"grad", queries},
@@ -69,7 +69,8 @@ Op attention_backward() {
       .check_case = check_head_groups,
       .formula = attention_formula({
           "keys = repeat_interleave(k, group, 1)",
-          "scores = factor * (q @ transpose(keys))",
+          // Of the places for the scale, this one errs most where a dot product cancels.
+          "scores = (factor * q) @ transpose(keys)",
           "log2_e = 1.4426950408889634",
           "weights = exp2(scores * log2_e - lse[..., None] * log2_e)",
           "grad_weights = grad @ transpose(repeat_interleave(v, group, 1))",
@@ -81,8 +82,9 @@ Op attention_backward() {
           "weights = where(seen, weights, hidden) if is_causal else weights",
           "grad_scores = cast(where(seen, grad_scores, hidden) if is_causal else grad_scores, "
           "dtype)",
-          "grad_q = factor * (grad_scores @ keys)",
-          "k_shares = cast(factor * (transpose(grad_scores) @ q), dtype)",
+          "grad_products = cast(factor * grad_scores, dtype)",
+          "grad_q = grad_products @ keys",
+          "k_shares = cast(transpose(grad_products) @ q, dtype)",
           "v_shares = cast(transpose(cast(weights, dtype)) @ grad, dtype)",
           "by_group = [batch, kv_heads, group, kv_len, dim]",
           "grad_k = k_shares if group == 1 else sum(reshape(k_shares, by_group), 2)",

@@ -11,6 +11,7 @@ constexpr std::int64_t lanes = std::tuple_size_v<Lanes>;
 struct Switches {
   Arithmetic math;
   bool folds_scale = false;   // Into one multiply-add before exp2.
+  bool scales_early = false;  // q, and the scores' gradients before they are rounded.
   bool masks_scores = false;  // With -inf, so that a masked weight is multiplied like any other.
   Narrow factors = Narrow::dtype;
   Narrow shares = Narrow::none;  // Each head's, of grad_k and grad_v.
@@ -38,6 +39,12 @@ struct Matrix {
   Floats values;
   std::int64_t rows;
   std::int64_t cols;
+
+  Matrix times(float factor) const {
+    Matrix other = *this;
+    for (float& value : other.values) value *= factor;
+    return other;
+  }
 
   Matrix transposed() const {
     Matrix other{Floats(values.size()), cols, rows};
@@ -118,8 +125,9 @@ class Kernel {
 
   float weight(float product, float lse) const {
     constexpr float log2e = std::numbers::log2e_v<float>;
-    return s_.folds_scale ? machine_.exp2(std::fma(product, scale_ * log2e, -lse * log2e))
-                          : machine_.exp(product * scale_ - lse);
+    const float scale = s_.scales_early ? 1 : scale_;
+    return s_.folds_scale ? machine_.exp2(std::fma(product, scale * log2e, -lse * log2e))
+                          : machine_.exp(product * scale - lse);
   }
 
   void add_head(std::int64_t head, std::int64_t kv_head) {
@@ -128,7 +136,7 @@ class Kernel {
     const Matrix output = head_of("output", head, q_len_);
     const Matrix k = head_of("k", kv_head, kv_len_);
     // These two start as the products that they are made from.
-    Matrix weights = dot_rows(machine_, q, k);
+    Matrix weights = dot_rows(machine_, s_.scales_early ? q.times(scale_) : q, k);
     Matrix grad_scores = dot_rows(machine_, grad, head_of("v", kv_head, kv_len_));
     for (std::int64_t query = 0; query < q_len_; ++query) {
       const float delta = machine_.dot(FloatSpan(grad.values).subspan(query * dim_, dim_),
@@ -145,11 +153,12 @@ class Kernel {
                       : weight(machine_.narrow(p, s_.scores), lse);
         slope = is_computed ? p * (machine_.narrow(slope, s_.grad_weights) - centre) : 0;
         p = machine_.narrow(p, s_.factors);
-        slope = machine_.narrow(slope, s_.factors);
+        slope = machine_.narrow(s_.scales_early ? slope * scale_ : slope, s_.factors);
       }
     }
-    const float k_scale = s_.leaves_grad_k_unscaled ? 1 : s_.negates_grad_k ? -scale_ : scale_;
-    add_share("grad_q", head, grad_scores, k, s_.leaves_grad_q_unscaled ? 1 : scale_);
+    const float scale = s_.scales_early ? 1 : scale_;
+    const float k_scale = s_.leaves_grad_k_unscaled ? 1 : s_.negates_grad_k ? -scale : scale;
+    add_share("grad_q", head, grad_scores, k, s_.leaves_grad_q_unscaled ? 1 : scale);
     add_share("grad_k", kv_head, grad_scores.transposed(), q, k_scale);
     add_share("grad_v", kv_head, weights.transposed(), grad, s_.scales_grad_v ? scale_ : 1);
   }
@@ -200,6 +209,7 @@ std::vector<OpVariants> attention_backward_variants() {
                                             .folds_scale = true,
                                             .masks_scores = true,
                                             .shares = Narrow::dtype});
+  list.sound("scale applied early", {.scales_early = true});
   list.sound("truncating adds", {.math = {.order = Order::truncating, .skew = Skew::inward}});
 
   for (const std::string output : {"grad_q", "grad_k", "grad_v"}) add_faults_in(list, output);
