@@ -277,6 +277,8 @@ void add_mask_cases(CaseList& list, bool is_causal) {
   add("diagonal", shape(1, 1, is_causal ? 2051 : 16, 2051, 8));
   add("normal", shape(1, 1, 65537, 2, 1));
   for (const int dim : {24, 64}) add("special_tails", shape(4, 4, 17, 17, dim));
+  // Fewer keys than a vector holds take a scalar path, whose maximum may skip NaN.
+  add("nan", shape(2, 2, 3, 3, 16));
   add("lowest_scores", shape(1, 1, 1, 1, 64));
   // In f16 it takes this scale, 2^84, to get there.
   add("lowest_scores", shape(2, 2, 70, 70, 64) + ",scale=19342813113834066795298816.0");

@@ -223,6 +223,7 @@ std::vector<OpVariants> attention_variants() {
   list.faulty("narrow accumulator", narrow_sum, {.math = {.block = 16, .carry = Narrow::half}});
   list.faulty("small weights dropped", special_value, {.least_weight = 0x1p-14});
   list.add(only(sum_faults(), {"flushed inputs", "skipped NaN"}));
+  list.add(only(sum_faults(), {"skipped NaN"}), "kv_len < 16");
   list.faulty("lost tail", tail, {.math = {.terms = Terms::tail_lost}});
   list.add(only(store_faults(), {"flushing store", "saturating store"}));
   list.faulty("bf16 probabilities", narrow_operand, {.probabilities = Narrow::bf16},
