@@ -146,13 +146,14 @@ def attention_backward(
 def paged_attention(
     q: Tensor, k_cache: Tensor, v_cache: Tensor, block_tables: Tensor, lengths: Tensor, scale: Any
 ) -> Any:
-    """PyTorch has no such op, so each sequence's keys are gathered for its attention."""
+    """PyTorch has no such op. This gathers each sequence's keys, works in f32 and rounds once."""
+    wide = q.dtype if q.dtype == torch.float64 else torch.float32
+    factor = q.size(-1) ** -0.5 if scale is None else scale
     out = torch.empty_like(q)
     for seq, (table, length) in enumerate(zip(block_tables, lengths, strict=True)):
         k, v = (cache[table].flatten(0, 1)[:length].transpose(0, 1) for cache in (k_cache, v_cache))
-        out[seq] = F.scaled_dot_product_attention(
-            q[None, seq, :, None], k[None], v[None], scale=scale, enable_gqa=True
-        )[0, :, 0]
+        groups = torch.unflatten(q[seq].to(wide), 0, (len(k), -1))
+        out[seq] = ((factor * (groups @ k.to(wide).mT)).softmax(-1) @ v.to(wide)).flatten(0, 1)
     return out
 
 
