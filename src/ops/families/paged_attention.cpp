@@ -34,8 +34,14 @@ void fill_sequences(InputBuilder& in, const Case& like) {
   }
 }
 
-// Long contexts, which kernels split among blocks of threads.
 void cases(CaseList& list) {
+  // Over two waves of blocks, each with several tiles of keys.
+  for (const std::string_view scale : {"", ",scale=0.2511"}) {
+    list.standard("normal", "seqs=68,kv_heads=1,blocks=1100,max_blocks=16{}", scale);
+    list.standard("unread_nan", "seqs=67,kv_heads=1,blocks=1301,block_size=15,max_blocks=19{}",
+                  scale);
+  }
+  // Long contexts, which kernels split among blocks of threads.
   for (const std::string& name : borrowed) {
     list.standard("attention_" + name, "seqs=4");
     list.standard("attention_" + name, "seqs=2,kv_heads=1,dim=128,blocks=600,max_blocks=300");
