@@ -140,7 +140,11 @@ def test_a_stored_cache_may_hold_nan_where_it_is_unused(verify, way):
 @pytest.mark.parametrize("out", [1.0, np.nan])
 @pytest.mark.parametrize(
     ("bad", "name"),
-    [({"table": (5, 6, 0)}, "table"), ({"table": (-(2**62), 2, 0)}, "table"), ({"length": 25}, "lengths")],
+    [
+        ({"table": (5, 6, 0)}, "table"),
+        ({"table": (-(2**62), 2, 0)}, "table"),
+        ({"length": 25}, "lengths"),
+    ],
 )
 def test_a_stored_index_out_of_range_is_refused(verify, way, bad, name, out):
     run = verify(way, out=out, **bad)
