@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/case_graph.hpp"
 #include "ops/references.hpp"
 
 namespace halfcheck {
@@ -179,6 +180,19 @@ Judgement not_refused(const Problem& problem) {
                                 *problem.op->must_refuse(problem));
 }
 
+// A wrong scale or residual makes the main output wrong too, so its failure is the one to tell.
+// Optional outputs are passed over, so that a fault reads the same with and without them.
+const Judgement* failed_source(const Problem& problem, const std::vector<Judgement>& each) {
+  if (!problem.op->formula || each.front().verdict != Verdict::fail) return nullptr;
+  for (const Judgement& one : std::span(each).subspan(1)) {
+    if (one.verdict != Verdict::fail || problem.op->output(one.output).optional) continue;
+    const formula::Graph graph = graph_of(problem);
+    const std::vector<bool> feeds_main = graph.feeding(graph.outputs.front().node);
+    if (feeds_main[graph.behind_views(graph.output(one.output).node)]) return &one;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Judgement assess(const Problem& problem, const Tensors& results, const Contract& contract,
@@ -191,6 +205,11 @@ Judgement assess(const Problem& problem, const Tensors& results, const Contract&
       each.push_back(assessor.judge(output->name));
   }
   Judgement judgement = combined(each);
+  if (const Judgement* source = failed_source(problem, each)) {
+    auto outputs = std::move(judgement.outputs);
+    judgement = *source;
+    judgement.outputs = std::move(outputs);
+  }
   // A user's own inputs are the only case that there is.
   const auto undecided = std::ranges::find(each, Verdict::inconclusive, &Judgement::verdict);
   if (zeros == ZerosFail::in_each_row && judgement.verdict == Verdict::pass &&

@@ -63,6 +63,14 @@ TEST(Quantize, AgreesWithPyTorch) {
   EXPECT_EQ(outcome_in("e4m3", 0.0067138671875, {72, -192, 448, 3.5}), "scale");
 }
 
+TEST(Quantize, AWrongScaleIsNamedBeforeTheCodesThatFollowIt) {
+  const Problem problem = example("quantize_per_token", f16, "rows=1,cols=2", {{"x", {7, -1}}});
+  EXPECT_EQ(outcome(problem, {{"out", {224, -32}}, {"scale", {0x1p-5}}}), "scale");
+  EXPECT_EQ(outcome(problem, {{"out", {224, -32}}, {"scale", {0x1p-6}}}), "out");
+  const Problem mx = example("mxfp8_quantize", f16, "rows=1,cols=32,swizzled=true", {{"x", {8}}});
+  EXPECT_EQ(outcome(mx, {{"out", {128}}, {"scale", {0x1p-4}}}), "scale");
+}
+
 TEST(Quantize, EachGroupHasItsScaleAndZerosStayZeros) {
   const Problem problem =
       example("quantize_per_group", f16, "rows=1,cols=4,group=2", {{"x", {7, -1, 0, 0}}});
