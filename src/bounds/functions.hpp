@@ -36,7 +36,7 @@ inline Estimate exp2(const Estimate& x) {
   const double whole = nearest_integer(x.value);
   const double is_inexact =
       x.error + std::abs(x.value - whole) + one_if(std::abs(whole + 11) > 138);
-  const double power =
+  const auto power =
       std::bit_cast<double>(std::bit_cast<std::uint64_t>(whole + (0x1p52 + 1023)) << 52);
   return selected(is_inexact == 0, exact(power), result);
 }

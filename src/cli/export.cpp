@@ -173,6 +173,7 @@ std::string what_to_add(const Plan& plan) {
       continue;
     }
     std::vector<std::string> names;
+    names.reserve(group.op->outputs.size());
     for (const Operand& output : group.op->outputs) {
       names.push_back(fmt::format("'{}'{}", stored_name(*group.op, output.name),
                                   output.optional ? " if you have it" : ""));

@@ -316,7 +316,7 @@ std::optional<std::string> SumProbe::lost_end(const std::vector<std::int64_t>& e
 
 Probed probe_sums(const Anatomy& like, Subject& subject, std::uint64_t seed) {
   using enum ProbedSums::State;
-  const Probed cancelling = SumProbe(like, subject, seed).run();
+  Probed cancelling = SumProbe(like, subject, seed).run();
   const ProbedSums::State state = cancelling.sums.state;
   if (!like.normaliser() || state == narrow || state == lose_terms) return cancelling;
   const Probed rows = probe_rows(like, subject, seed);

@@ -5,8 +5,8 @@
 namespace halfcheck {
 namespace {
 
-using formula::Casts;
 using formula::Fault;
+using formula::Roundings;
 using formula::Simulation;
 
 // A few tenths of a second, for all the faults together.
@@ -22,9 +22,9 @@ bool is_finite(const Sample& sample) {
 Fit::Fit(const Anatomy& anatomy, const Tensors& inputs, std::span<const Sample> samples,
          const FloatFormat& format)
     : anatomy_(anatomy), samples_(samples), rule_(format, {}, std::nullopt) {
-  sound_.emplace_back(anatomy.graph, inputs, Casts::skipped, simulation_budget);
+  sound_.emplace_back(anatomy.graph, inputs, Roundings::skipped, simulation_budget);
   if (anatomy.has(formula::Kind::may_round) || anatomy.has(formula::Kind::attention))
-    sound_.emplace_back(anatomy.graph, inputs, Casts::made, simulation_budget);
+    sound_.emplace_back(anatomy.graph, inputs, Roundings::made, simulation_budget);
   double largest = 0;
   for (std::int64_t i = 0; i < std::ssize(samples) && largest < infinity; ++i) {
     const auto& [expected, got] = samples[i];
@@ -102,7 +102,7 @@ std::optional<double> Fit::within_bounds(const Fault& fault) const {
 // Enough elements for several sums at each site, and for some 65,000 terms.
 const Fit::Window& Fit::window() const {
   if (window_) return *window_;
-  Window& found = window_.emplace();
+  Window& found = window_.emplace(Window{});
   const Simulation counting = sound_.front().with(formula::LostTerms{anatomy_.sums, 0});
   const auto trials = [&] {
     std::int64_t fewest = found.elements;

@@ -97,12 +97,12 @@ std::set<NodeId> path_from_only_sum(const Engine& engine, NodeId root) {
       return {};
     }
   }
-  for (auto next = members.rbegin(); next != members.rend(); ++next) {
-    const Node& node = graph[*next];
+  for (const NodeId id : std::set<NodeId>(members.begin(), members.end())) {
+    const Node& node = graph[id];
     if (std::ranges::none_of(node.operands, [&](NodeId each) { return path.contains(each); }))
       continue;
     if (is_step(node.kind) || (is_move(node.kind) && node.kind != Kind::view)) return {};
-    path.insert(*next);
+    path.insert(id);
   }
   return path;
 }

@@ -46,8 +46,8 @@ class Builder {
   // x as a view of something, which may be itself, to be changed and then added.
   Node as_view(NodeId x) const;
   NodeId view(Node node);
-  NodeId broadcast(NodeId x, const Shape& shape);
-  NodeId reshape(NodeId x, Shape shape);  // One extent may be -1.
+  NodeId broadcast(NodeId x, const Shape& wanted);
+  NodeId reshape(NodeId x, Shape wanted);  // One extent may be -1.
   NodeId permute(NodeId x, const Shape& axes);
   NodeId cat(std::vector<NodeId> parts, std::int64_t axis);
   NodeId scatter(Kind kind, NodeId x, std::int64_t axis, NodeId index, NodeId source);

@@ -51,10 +51,14 @@ bool each_pair(const Operands& in, std::array<bool, 2> is_exact, std::int64_t co
                          : try_ordinary<false, false, Ordinary>);
   using X = const Estimate&;
   if (attempt(in, count, out, ordinary)) return true;
-  // NaN stays NaN, even beside an operand that may be anything.
-  const auto is_nan = [](X x) { return x.value != x.value ? one_if(x.error == 0) : 0; };
-  each(in, count, out,
-       [=](X a, X b, X) { return selected(is_nan(a) + is_nan(b) > 0, exact(NAN), general(a, b)); });
+  // NaN stays NaN, even beside an operand that may be anything. But where the formula makes one, as
+  // from inf - inf or 0 / 0, it is undefined, and a kernel may as well give the limit.
+  const auto is_nan = [](X x) { return std::isnan(x.value) ? one_if(x.error == 0) : 0; };
+  each(in, count, out, [=](X a, X b, X) {
+    const Estimate result = general(a, b);
+    return selected(is_nan(a) + is_nan(b) > 0, exact(NAN),
+                    unless_excused(result, one_if(std::isnan(result.value))));
+  });
   return false;
 }
 
@@ -74,7 +78,7 @@ Estimate maximum(const Estimate& a, const Estimate& b) {
   const Estimate loser = selected(a.value < b.value, a, b);
   const double gap = a.value == b.value ? 0 : std::abs(excess);
   const double error = larger(winner.error, loser.error - gap);
-  const double has_nan = one_if(a.value != a.value) + one_if(b.value != b.value);
+  const double has_nan = one_if(std::isnan(a.value)) + one_if(std::isnan(b.value));
   const Estimate either = {winner.value, error, error};
   const Estimate plain = selected(gap >= a.error + b.error, winner, either);
   return unless_excused(selected(has_nan > 0, exact(NAN), plain),
@@ -121,6 +125,14 @@ Estimate cast(const Estimate& x, const FloatFormat& format) {
                         one_if(reach >= format.max() + format.ulp(format.max()) / 2));
 }
 
+// A weight that is rounded before it is normalised errs by up to half an ulp at any significand,
+// and so may the sum that it is divided by.
+Estimate rounded_weight(const Estimate& x, const FloatFormat& format) {
+  const double size = x.largest();
+  const double lost = size < format.min_subnormal() / 2 ? size : format.min_subnormal() / 2;
+  return widened(x, size < infinity ? size * format.epsilon() + lost : 0);
+}
+
 // Integer arithmetic has no rounding, but its operands may be steps with two answers.
 Estimate whole_product(const Estimate& a, const Estimate& b) {
   const double error = a.largest() * b.largest() - std::abs(a.value * b.value);
@@ -161,10 +173,10 @@ class FusedStream : public Stream {
         for (const NodeId each : operands_of(member)) found[each];
       }
     }
-    batches_.reset(new Batch[found.size() - 1]);
+    batches_ = std::make_unique_for_overwrite<Batches>(found.size() - 1);
     std::map<NodeId, std::size_t> places;
-    for (auto next = found.rbegin(); next != found.rend(); ++next) {
-      Member& made = members_.emplace_back(std::move(next->second));
+    for (auto next = found.end(); next != found.begin();) {
+      Member& made = members_.emplace_back(std::move((--next)->second));
       if (made.id != root) made.result = batches_[places.size()].span();
       places[made.id] = members_.size() - 1;
       if (made.source && engine.is_exact(made.id)) clear_errors(made.result, Batch::capacity);
@@ -262,7 +274,7 @@ class FusedStream : public Stream {
       case Kind::logical_not: return apply([](X x, X, X) { return opposite(x); });
       case Kind::is_nan:
         return apply([](X x, X, X) {
-          return unless_excused(exact(one_if(x.value != x.value)), one_if(x.error == infinity));
+          return unless_excused(exact(one_if(std::isnan(x.value))), one_if(x.error == infinity));
         });
       case Kind::checked_index:
         one_by_one(in, count, out, [&](X x, X) { return checked_index(x, node.value); });
@@ -294,16 +306,18 @@ class FusedStream : public Stream {
         apply([](X a, X b) { return ordinary_quotient(a, b); }, std::divides());
         break;
       case Kind::power: one_by_one(in, count, out, [](X a, X b) { return pow(a, b); }); break;
-      case Kind::may_round: round(format_of(node.dtype), in, count, out); break;
+      case Kind::may_round: round(node, in, count, out); break;
       default: node.function->estimate_all(in[0], count, contract_, out);
     }
     if (contract_.flush_to_zero)
       each({out, out, out}, count, out, [](X x, X, X) { return maybe_flushed(x); });
   }
 
-  void round(const FloatFormat format, const Operands& in, std::int64_t count,
-             EstimateSpan out) const {
+  void round(const Node& node, const Operands& in, std::int64_t count, EstimateSpan out) const {
     using X = const Estimate&;
+    const FloatFormat format = format_of(node.dtype);
+    if (node.value != 0)
+      return each(in, count, out, [format](X x, X, X) { return rounded_weight(x, format); });
     if (reading_.casts == Casts::as_drift)
       return each(in, count, out, [format](X x, X, X) { return cast<Casts::as_drift>(x, format); });
     if (reading_.casts == Casts::as_noise)
@@ -315,8 +329,8 @@ class FusedStream : public Stream {
   const Contract& contract_;
   const Graph& graph_;
   Reading& reading_;
-  std::unique_ptr<Batch[]>
-      batches_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear them.
+  using Batches = Batch[];  // NOLINT(modernize-avoid-c-arrays): a vector would clear them.
+  std::unique_ptr<Batches> batches_;
   std::vector<Member> members_;
 };
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "formula/nodes.hpp"
+#include "formula/reordering.hpp"
 #include "formula/row_plan.hpp"
 #include "formula/steps.hpp"
 
@@ -144,8 +145,7 @@ void Engine::trace_own(int output, const Tensor& result) {
   const auto feeds_another = [&](NodeId id) {
     const std::vector<bool> sources = graph_.feeding(id);
     for (NodeId each = 0; each <= id; ++each) {
-      const auto count =
-          std::ranges::count_if(feeds_output_, [&](auto& feeds) { return feeds[each]; });
+      const auto count = count_outputs_fed(each);
       const Kind kind = graph_[each].kind;
       if (sources[each] &&
           ((count > 1 && !is_leaf(kind) && !is_move(kind)) || kind == topk_indices))
@@ -185,13 +185,17 @@ void Engine::trace_own(int output, const Tensor& result) {
   }
 }
 
+std::int64_t Engine::count_outputs_fed(NodeId id) const {
+  return std::ranges::count_if(feeds_output_, [&](const auto& feeds) { return feeds[id]; });
+}
+
 // Stored in fewer bits than it is computed in, so a kernel may go on from either value.
 bool Engine::is_rounded_for_others(NodeId id) const {
   const Facts& facts = facts_[id];
   const Node& node = graph_[id];
   if (!facts.own || size_of(facts.own->dtype()) >= 4 || node.domain != Domain::real) return false;
   if (is_move(node.kind) || node.kind == quantise || facts.is_exact) return false;
-  return std::ranges::count_if(feeds_output_, [&](const auto& feeds) { return feeds[id]; }) > 1;
+  return count_outputs_fed(id) > 1;
 }
 
 void Engine::find_facts(NodeId id) {
@@ -242,8 +246,7 @@ void Engine::find_shared_steps() {
       if (!is_aligned[id] || facts.settled_by) continue;
       if (!is_elementwise(node.kind) && behind_reshapes(graph_, id) == id) continue;
       for (const NodeId each : node.operands) is_aligned[each] = true;
-      const auto users =
-          std::ranges::count_if(feeds_output_, [&](const auto& feeds) { return feeds[id]; });
+      const auto users = count_outputs_fed(id);
       if (is_step(node.kind) && facts.is_open && users > 1) facts.settled_by = shown;
     }
   }
@@ -281,6 +284,7 @@ StreamPointer Engine::open(NodeId id, Reading& reading) {
                                                  : open_computed(id, reading);
   }
   if (!may_take_own(id, reading)) return stream;
+  // The node may be a step too, so this choice goes by another number.
   return std::make_unique<OwnOrExact>(std::move(stream), *facts_[id].own, ~id, reading);
 }
 
@@ -328,7 +332,7 @@ Field Engine::settle(NodeId step) {
       nearest.read({first + done, count}, out);
     });
   };
-  describe(0, 0, nullptr);
+  describe(0, 0, nullptr);  // Computes the held nodes first: see open().
   return collect_field(graph_[step].size(), contract_, [&](Expectation& expect) {
     expect.ranges(graph_[step].size(), 1, 0,
                   [&](std::int64_t first, std::int64_t end, Results& results) {
@@ -352,6 +356,7 @@ std::int64_t Engine::push_stream(NodeId id, int output, Expectation& expect) {
   const Tensor* const got = output < 0 ? nullptr : expect.output();
   const bool is_ready = output >= 0 && (is_settled(id, {.output = output}) ||
                                         (facts_[id].is_held && is_computed(id)));
+  const bool takes_nan = got != nullptr && may_turn_infinity_to_nan(graph_, id);
   RowPlan plan(*this, id);
   const std::int64_t size = graph_[id].size();
   const std::int64_t width = plan.window_size(size);
@@ -367,12 +372,13 @@ std::int64_t Engine::push_stream(NodeId id, int output, Expectation& expect) {
                              const Run run{start + done, count};
                              if (got == nullptr) return stream->read(run, out);
                              open += NearestAnswer(reading, *got, *stream).read(run, out);
+                             if (takes_nan) take_nan_for_infinity(*got, run.first, count, out);
                            });
     }
     at_steps += open + reading.left_to_judge;
   };
   const std::int64_t parts = part_count(plan.work(), plan.windows());
-  if (parts > 1) push_windows(0, 0, nullptr);
+  if (parts > 1) push_windows(0, 0, nullptr);  // Computes the held nodes first: see open().
   expect.parts(parts, [&](std::int64_t part, Results& results) {
     const std::int64_t first = plan.windows() * part / parts;
     results.seek(first * width);

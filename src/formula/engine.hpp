@@ -26,7 +26,7 @@ class Engine {
   bool is_held(NodeId id) const { return facts_[id].is_held; }
   // Whether its stream has a step that may have two answers.
   bool is_open(NodeId id) const { return facts_[id].is_open; }
-  // Whether its stream may round, by Reading::casts.
+  // Whether its stream has an allowed rounding, so that it depends on Reading::casts.
   bool has_casts(NodeId id) const { return facts_[id].has_casts; }
 
   // Returns how many elements had two answers.
@@ -66,7 +66,7 @@ class Engine {
     bool has_casts = false;
     bool is_held = false;
     std::optional<Lookup> lookup;
-    double streams = 1;  // At least as many as opening it makes.
+    double streams = 1;  // An upper bound on the streams that opening it creates.
     // The first output, if any, that shows this node; and the subject's values, if they are wanted.
     int shown_by = -1;
     std::optional<Tensor> own;
@@ -81,6 +81,7 @@ class Engine {
   void trace_own(int output, const Tensor& result);
   void find_facts(NodeId id);
   void find_shared_steps();
+  std::int64_t count_outputs_fed(NodeId id) const;
   bool is_settled(NodeId id, const Reading& reading) const;
   bool may_take_own(NodeId id, const Reading& reading) const;
   bool is_rounded_for_others(NodeId id) const;

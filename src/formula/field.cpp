@@ -46,7 +46,7 @@ void Field::read(Run run, EstimateSpan out) const {
   for (std::int64_t i = 0; i < run.count; ++i) out.set(i, all[run[i]]);
 }
 
-void Field::write(std::int64_t first, std::int64_t count, EstimateSpan estimates) {
+void Field::write(std::int64_t first, std::int64_t count, EstimateSpan estimates) const {
   if (!is_exact(estimates, count)) return copy(estimates, count, span() + first);
   std::copy_n(estimates.value, count, span().value + first);
 }

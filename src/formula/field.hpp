@@ -31,7 +31,7 @@ class Field {
 
   void read(Run run, EstimateSpan out) const;
   // Each element is written once.
-  void write(std::int64_t first, std::int64_t count, EstimateSpan estimates);
+  void write(std::int64_t first, std::int64_t count, EstimateSpan estimates) const;
 
  private:
   std::int64_t size_;

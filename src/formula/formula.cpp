@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <ranges>
 
 #include "formula/idioms.hpp"
 #include "formula/syntax.hpp"
@@ -65,7 +66,7 @@ class Interpreter {
     if (line.targets.empty()) return;
     check_names(line.value);
     const Term value = evaluate(line.value);
-    const Term::List* list = value.as<Term::List>();
+    const auto* list = value.as<Term::List>();
     if (line.targets.size() > 1 && (list == nullptr || list->size() != line.targets.size())) {
       throw Mistake(line.value.position,
                     fmt::format("this does not give {} values", line.targets.size()));
@@ -74,8 +75,7 @@ class Interpreter {
       const Syntax& target = line.targets[i];
       const Term& term = names_[target.text] = line.targets.size() > 1 ? (*list)[i] : value;
       assigned_[target.text] = target.position;
-      if (const Term::Array* array = term.as<Term::Array>())
-        lines_.push_back({target.text, array->id});
+      if (const auto* array = term.as<Term::Array>()) lines_.push_back({target.text, array->id});
     }
   }
 
@@ -107,8 +107,10 @@ class Interpreter {
     for (const Syntax& part : syntax.parts) check_names(part);
     if (syntax.form == Form::call) at(syntax.position, [&] { check_function(syntax.text); });
     if (syntax.form != Form::name || names_.contains(syntax.text)) return;
-    std::vector<std::string> known;
-    for (const auto& [name, term] : names_) known.push_back(name);
+    if (syntax.text == "torch" || syntax.text == "F" || syntax.text == "np")
+      throw Mistake(syntax.position, "write the function's name with no prefix");
+    const auto names = std::views::keys(names_);
+    const std::vector<std::string> known(names.begin(), names.end());
     throw Mistake(syntax.position, unknown_name("name", syntax.text, known));
   }
 

@@ -31,8 +31,10 @@ enum class Kind : std::uint8_t {
   function,  // `function` of the operand.
   maximum,   // NaN wins, as in PyTorch.
   minimum,
-  where,      // Condition, if true, if false.
-  may_round,  // A cast to `dtype` of 16 bits or more: a kernel may make it or not.
+  where,  // Condition, if true, if false.
+  // A cast to `dtype` of 16 bits or more: a kernel may make it or not. If `value` is 1, these are a
+  // softmax's weights, which it may also round before they are normalised.
+  may_round,
   logical_and,
   logical_or,
   logical_not,
@@ -57,8 +59,8 @@ enum class Kind : std::uint8_t {
   cumsum,
   softmax,
   log_softmax,
-  topk_values,  // Largest first.
-  topk_indices,
+  topk_values,   // Largest first.
+  topk_indices,  // If `value` is 1, in any order.
 
   matmul,  // [batch..., m, k] and [batch..., k, n]. The second may have no batch axes.
   // softmax(scores, -1) @ v, from scores and v, shaped as matmul's operands. The weights may be

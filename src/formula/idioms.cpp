@@ -174,11 +174,29 @@ class Matcher {
 
   NodeId uncast(NodeId id) const { return is(id, may_round) ? operand(id) : id; }
 
+  // As the weights of attention with a sink or with dropout have.
+  bool has_softmax_factor(NodeId id, int depth_left = 6) const {
+    if (is(id, softmax)) return true;
+    const auto in = [&](int which) {
+      return depth_left > 0 && has_softmax_factor(operand(id, which), depth_left - 1);
+    };
+    if (is(id, multiply)) return in(0) || in(1);
+    if (is(id, where)) return in(1) || in(2);
+    return (is(id, view) || is(id, may_round) || is(id, divide)) && in(0);
+  }
+
   std::optional<NodeId> weighted_values(Node node) {
     const NodeId weights = uncast(node.operands[0]);
-    if (!is(weights, softmax) || b_[weights].axis != b_.rank(weights) - 1) return std::nullopt;
+    const DType dtype = weights == node.operands[0] ? b_.dtype() : b_[node.operands[0]].dtype;
+    if (!is(weights, softmax) || b_[weights].axis != b_.rank(weights) - 1) {
+      if (!has_softmax_factor(weights) || (dtype != DType::f16 && dtype != DType::bf16))
+        return std::nullopt;
+      node.operands[0] =
+          b_.elementwise({.kind = may_round, .operands = {weights}, .dtype = dtype, .value = 1});
+      return b_.add(std::move(node));
+    }
     node.kind = attention;
-    node.dtype = weights == node.operands[0] ? b_.dtype() : b_[node.operands[0]].dtype;
+    node.dtype = dtype;
     node.operands[0] = operand(weights);
     return b_.add(std::move(node));
   }

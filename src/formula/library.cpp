@@ -26,7 +26,7 @@ struct Call {
     return arguments[which].is_none() ? fallback : arguments[which].integer();
   }
   const Term::List& list(std::size_t which) const {
-    const Term::List* items = arguments[which].as<Term::List>();
+    const auto* items = arguments[which].as<Term::List>();
     if (items == nullptr) throw InputError("expected a list, such as [a, b]");
     return *items;
   }
@@ -139,6 +139,14 @@ NodeId sign(const Call& c) {
   return c.b.elementwise(where, {c.b.elementwise(is_nan, {x}), c.b.unspecified(), of_number});
 }
 
+// From 2^23 on, f32 holds only integers.
+NodeId rounded(const Call& c) {
+  const NodeId x = c.node(0);
+  if (c.b[x].domain != Domain::real) return x;
+  const NodeId is_small = c.b.elementwise(less, {c.b.elementwise(abs, {x}), c.whole(1 << 23)});
+  return c.b.elementwise(where, {is_small, c.b.cast(x, DType::i64), x});
+}
+
 NodeId transposed(Builder& b, NodeId x, std::int64_t first, std::int64_t second) {
   Shape axes(b.rank(x));
   std::iota(axes.begin(), axes.end(), 0);
@@ -219,7 +227,13 @@ Term top(const Call& c) {
   const auto part = [&](Kind kind) {
     return Term::of(c.b.along(kind, c.node(0), c.integer(2, -1), c[1].integer()));
   };
-  return {Term::List{part(topk_values), part(topk_indices)}};
+  if (c[3].is_none() || c[3].truth()) return {Term::List{part(topk_values), part(topk_indices)}};
+  Node indices = c.b[part(topk_indices).node(c.b)];
+  if (indices.kind != topk_indices) throw InputError("sorted=False needs the last axis");
+  indices.value = 1;
+  const Term picked = Term::of(c.b.add(std::move(indices)));
+  return {
+      Term::List{Term::of(taken_along({c.b, {c[0], {Value(std::int64_t{-1})}, picked}})), picked}};
 }
 
 Term type_of(const Call& c) { return {c[0].type()}; }
@@ -263,7 +277,7 @@ void add_reductions(Library& all) {
   all["cumsum"] = scan(cumsum);
   all["softmax"] = scan(softmax);
   all["log_softmax"] = scan(log_softmax);
-  all["topk"] = {"x k axis?", top};
+  all["topk"] = {"x k axis? sorted?", top};
 }
 
 const Library& library() {
@@ -286,7 +300,7 @@ const Library& library() {
         tensor("x", [](auto& c) { return c.b.elementwise(maximum, {c.node(0), c.whole(0)}); });
     all["ceil"] = tensor(
         "x", [](auto& c) { return c.negated(c.b.elementwise(floor, {c.negated(c.node(0))})); });
-    all["round"] = tensor("x", [](auto& c) { return c.b.cast(c.node(0), DType::i64); });
+    all["round"] = tensor("x", rounded);
     all["cast"] = tensor("x type", [](auto& c) { return c.b.cast(c.node(0), c[1].type()); });
     all["finfo"] = all["iinfo"] = {"type", type_of};
     add_reductions(all);
@@ -346,10 +360,31 @@ Value limit(DType dtype, const std::string& name) {
 
 void check_function(const std::string& function) {
   if (library().contains(function)) return;
-  if (function == "max" || function == "min") {
-    throw InputError(
-        fmt::format("write a{0}(x, axis) along an axis, or {0}imum(a, b) of two values", function));
-  }
+  static const std::map<std::string, std::string_view> spellings = {
+      {"max", "amax(x, axis) along an axis, or maximum(a, b) of two values"},
+      {"min", "amin(x, axis) along an axis, or minimum(a, b) of two values"},
+      {"float", "x alone, since all arithmetic is in f32"},
+      {"to", "cast(x, dtype)"},
+      {"astype", "cast(x, dtype)"},
+      {"view", "reshape(x, d0, d1, ...)"},
+      {"clip", "clamp(x, min, max)"},
+      {"square", "x * x"},
+      {"reciprocal", "1 / x"},
+      {"norm", "sqrt(sum(x * x, axis))"},
+      {"matmul", "a @ b"},
+      {"einsum", "a @ b, or sum(a * b, axis)"},
+      {"masked_fill", "where(mask, value, x)"},
+      {"tril", "where(arange(rows)[:, None] >= arange(cols), x, 0)"},
+      {"one_hot", "arange(n) == index[:, None]"},
+      {"chunk", "slices, such as x[..., :n // 2]"},
+      {"split", "slices, such as x[..., :n]"},
+      {"sort", "values, indices = topk(x, n, axis)"},
+      {"any", "amax(test, axis)"},
+      {"all", "~amax(~test, axis)"},
+      {"isinf", "abs(x) == inf"},
+      {"isfinite", "abs(x) < inf"}};
+  if (const auto found = spellings.find(function); found != spellings.end())
+    throw InputError(fmt::format("there is no {}; write {}", function, found->second));
   std::vector<std::string> known;
   for (const auto& [name, entry] : library()) known.push_back(name);
   throw InputError(unknown_name("function", function, known));
@@ -362,8 +397,8 @@ Term call(Builder& builder, const std::string& function, const std::vector<Argum
 }
 
 Term attribute(Builder& builder, const Term& object, const std::string& name) {
-  if (const DType* dtype = object.as<DType>()) return {limit(*dtype, name)};
-  if (const Term::List* pair = object.as<Term::List>(); pair != nullptr && pair->size() == 2)
+  if (const auto* dtype = object.as<DType>()) return {limit(*dtype, name)};
+  if (const auto* pair = object.as<Term::List>(); pair != nullptr && pair->size() == 2)
     return (*pair)[index_among("attribute", name, {"values", "indices"})];
   const NodeId x = object.node(builder);
   if (name == "T" || name == "mT") return Term::of(transposed(builder, x, -2, -1));

@@ -180,8 +180,8 @@ class Ranking {
   }
 
   // The subject's own indices are right if they are one of the legal answers.
-  void push_indices(std::span<const double> own, Results& results) const {
-    const bool takes_own = !own.empty() && !is_unjudged_ && is_legal(own);
+  void push_indices(std::span<const double> own, bool is_sorted, Results& results) const {
+    const bool takes_own = !own.empty() && !is_unjudged_ && is_legal(own, is_sorted);
     const bool is_open = own.empty() && !is_only_answer();
     for (std::int64_t rank = 0; rank < k_; ++rank) {
       const double index = takes_own ? own[rank] : static_cast<double>(order_[rank]);
@@ -205,7 +205,7 @@ class Ranking {
   }
 
   // Each must be able to reach the least of every element that comes later, or not at all.
-  bool is_legal(std::span<const double> own) const {
+  bool is_legal(std::span<const double> own, bool is_sorted) const {
     std::vector<bool> is_taken(order_.size());
     for (const double index : own) {
       if (!(index >= 0 && index < static_cast<double>(order_.size()) && index == std::floor(index)))
@@ -219,7 +219,7 @@ class Ranking {
     for (std::int64_t rank = k_ - 1; rank >= 0; --rank) {
       const auto index = static_cast<std::int64_t>(own[rank]);
       if (key(index, 1) < later) return false;
-      later = std::max(later, key(index, -1));
+      if (is_sorted) later = std::max(later, key(index, -1));
     }
     return true;
   }
@@ -261,8 +261,9 @@ void describe_topk(Engine& engine, NodeId id, Expectation& expect) {
                   for (std::int64_t line = first; line < end; ++line) {
                     const Ranking ranking(reader.read(line, 1, 0, size), size, k);
                     if (own != nullptr) own->read(line * k, given);
-                    node.kind == Kind::topk_values ? ranking.push_values(results)
-                                                   : ranking.push_indices(given, results);
+                    node.kind == Kind::topk_values
+                        ? ranking.push_values(results)
+                        : ranking.push_indices(given, node.value == 0, results);
                   }
                 });
 }

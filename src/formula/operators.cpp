@@ -14,11 +14,18 @@ bool is_number(const Value& value) {
 bool is_equal(const Term& a, const Term& b) {
   if (a.is_none() || b.is_none()) return a.is_none() && b.is_none();
   if (a.as<DType>() != nullptr || b.as<DType>() != nullptr) return a.type() == b.type();
-  const Value* x = a.as<Value>();
-  const Value* y = b.as<Value>();
+  const auto* x = a.as<Value>();
+  const auto* y = b.as<Value>();
   if (x == nullptr || y == nullptr || is_number(*x) != is_number(*y))
     throw InputError("these cannot be compared");
   return is_number(*x) ? to_real(*x) == to_real(*y) : *x == *y;
+}
+
+// As 15 is, in `word & 15`.
+bool is_low_bits_mask(const Term& term) {
+  const auto* mask = std::get_if<std::int64_t>(term.as<Value>());
+  return mask != nullptr && *mask > 0 && *mask < std::int64_t{1} << 52 &&
+         (*mask & (*mask + 1)) == 0;
 }
 
 // Integers give integers, as in Python. Real arithmetic that would round is left to the graph,
@@ -56,7 +63,7 @@ std::optional<Value> folded(std::string_view symbol, const Value& a, const Value
 Term unary_operation(Builder& builder, std::string_view symbol, const Term& x) {
   if (symbol == "not") return {Value(!x.truth())};
   if (symbol == "~") return Term::of(builder.elementwise(Kind::logical_not, {x.node(builder)}));
-  const Value* value = x.as<Value>();
+  const auto* value = x.as<Value>();
   if (value == nullptr || !is_number(*value)) {
     const NodeId id = x.node(builder);
     return Term::of(symbol == "+" ? id : builder.elementwise(Kind::negate, {id}));
@@ -78,6 +85,8 @@ Term binary_operation(Builder& builder, std::string_view symbol, const Term& a, 
     const Term scale = binary_operation(builder, "**", {Value(std::int64_t{2})}, b);
     return binary_operation(builder, symbol == "<<" ? "*" : "//", a, scale);
   }
+  if (symbol == "&" && is_low_bits_mask(b))
+    return binary_operation(builder, "%", a, {Value(b.integer() + 1)});
   if (a.as<Value>() != nullptr && b.as<Value>() != nullptr) {
     if (const auto value = folded(symbol, *a.as<Value>(), *b.as<Value>())) return {*value};
   }

@@ -101,7 +101,8 @@ class Parser {
       if (peek().type != Token::Type::word) fail("a line is `name = expression`");
       line.targets.push_back(make(name, take(), {}));
     } while (accept(","));
-    if (!accept("=")) fail("a line is `name = expression`");
+    if (!accept("="))
+      fail("a line is `name = expression`, and gives the whole of a name a new value");
     line.value = expression();
     if (peek().type != Token::Type::end) fail("expected an operator or the line's end");
     return line;

@@ -61,7 +61,7 @@ class Operand {
     const EstimateSpan all = field_.emplace(read_whole(engine, id_, Casts::as_noise)).span();
     const std::span<const double> values(all.value, field_->size());
     tensor_ = &engine.keep(Tensor({format_behind(graph, id_), node.shape}, values));
-    if (node.kind == Kind::may_round && !engine.has_casts(node.operands[0]))
+    if (node.kind == Kind::may_round && node.value == 0 && !engine.has_casts(node.operands[0]))
       cast_ = &format_of(node.dtype);
     is_exact_ = formula::is_exact(all, field_->size()) &&
                 std::ranges::all_of(values, [](double x) { return fits_f32(x) || std::isnan(x); });
@@ -71,6 +71,14 @@ class Operand {
   bool is_transposed() const { return is_transposed_; }
   bool is_exact() const { return is_exact_; }
   bool has_casts() const { return engine_.has_casts(id_); }
+
+  // Whether any value may be zero or not, so that its product with an infinity may be anything.
+  bool may_vanish() const {
+    for (std::int64_t i = 0; !is_exact_ && i < field_->size(); ++i) {
+      if (const Estimate x = (*field_)[i]; x.error > 0 && x.smallest() == 0) return true;
+    }
+    return false;
+  }
 
   // NaN and infinity decide their outputs by themselves, so they count as zeros here.
   template <class Of>
@@ -129,7 +137,8 @@ class Inherited {
         error_(n.batches * n.rows * n.cols),
         drift_(error_),
         variance_(error_),
-        shift_(error_) {
+        shift_(error_),
+        may_vanish_(a.may_vanish() || b.may_vanish()) {
     if (!a.is_exact()) add_errors(a, b);
     if (!b.is_exact()) add_errors(b, a);
   }
@@ -138,7 +147,8 @@ class Inherited {
   // err by `adds` times what the terms do.
   Estimate added_to(const Estimate& own, std::int64_t i, double adds) const {
     if (!(error_[i] < infinity)) return unjudged(own.value);
-    if (!std::isfinite(own.value)) return own;
+    if (!std::isfinite(own.value))
+      return may_vanish_ && std::isinf(own.value) ? unjudged(own.value) : own;
     const double more = own.error == 0 ? adds * error_[i] : 0;
     return {own.value, own.error + error_[i] + more, own.drift + drift_[i] + shift_[i] + more,
             own.noise + std::sqrt(variance_[i])};
@@ -196,6 +206,7 @@ class Inherited {
   Matrix drift_;
   Matrix variance_;
   Matrix shift_;
+  bool may_vanish_;
 };
 
 }  // namespace

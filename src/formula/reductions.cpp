@@ -35,7 +35,8 @@ StreamPointer in_blocks(const AroundAxis& around, Reduce reduce) {
 class Terms {
  public:
   Terms(Engine& engine, const Node& sum, Windows* windows = nullptr)
-      : extent_(engine.graph().operand(sum, 0).shape[sum.axis]) {
+      : extent_(engine.graph().operand(sum, 0).shape[sum.axis]),
+        is_computed_(!engine.is_exact(sum.operands[0])) {
     const Graph& graph = engine.graph();
     const Node& term = graph.operand(sum, 0);
     const bool is_product = term.kind == Kind::multiply && term.domain == Domain::real &&
@@ -55,7 +56,7 @@ class Terms {
     for_each_chunk(block,
                    [&](std::int64_t line, EstimateSpan a, EstimateSpan b, std::size_t count) {
                      if (factors_ == nullptr)
-                       return add_estimates(sums[line], a, static_cast<std::int64_t>(count));
+                       return add_terms(sums[line], a, static_cast<std::int64_t>(count));
                      sums[line].add_products({a.value, count}, {b.value, count}, *aligned_as_);
                      sums[line].factors = factors_;
                    });
@@ -73,6 +74,15 @@ class Terms {
   }
 
  private:
+  // Whether computed infinities of both signs meet depends on how a kernel arranges the formula.
+  void add_terms(Sum& sum, EstimateSpan terms, std::int64_t count) const {
+    const bool was_nan = std::isnan(sum.value);
+    add_estimates(sum, terms, count);
+    if (is_computed_ && !was_nan && std::isnan(sum.value) &&
+        std::none_of(terms.value, terms.value + count, [](double x) { return std::isnan(x); }))
+      sum.inherited.error = infinity;
+  }
+
   template <class Visit>
   void for_each_chunk(Block block, Visit visit) {
     const std::int64_t chunk = std::max<std::int64_t>(RowChunks::chunk_size / block.lines, 256);
@@ -87,6 +97,7 @@ class Terms {
   }
 
   std::int64_t extent_;
+  bool is_computed_;
   std::unique_ptr<LineReader> first_;
   std::unique_ptr<LineReader> second_;
   const FloatFormat* factors_ = nullptr;
@@ -164,7 +175,7 @@ Estimate largest(const EstimateSpan x, std::int64_t size) {
     value = x.value[i] > value ? x.value[i] : value;
     high = top > high ? top : high;
     low = bottom > low ? bottom : low;
-    nans += one_if(x.value[i] != x.value[i]);
+    nans += one_if(std::isnan(x.value[i]));
     errors += x.error[i];
   }
   if (errors == infinity) return unjudged(value);

@@ -8,17 +8,35 @@
 namespace halfcheck::formula {
 namespace {
 
-// Through casts, and through one more factor.
-bool is_sum(const Graph& graph, NodeId id, int factors_left = 1) {
+// An add or a subtract, behind any casts and at most one more factor.
+bool is_scaled_sum(const Graph& graph, NodeId id, int factors_left = 1) {
   const Node& node = graph[graph.behind_views(id)];
   if (node.kind == Kind::add || node.kind == Kind::subtract) return true;
-  if (node.kind == Kind::may_round) return is_sum(graph, node.operands[0], factors_left);
+  if (node.kind == Kind::may_round) return is_scaled_sum(graph, node.operands[0], factors_left);
   return factors_left > 0 && (node.kind == Kind::multiply || node.kind == Kind::divide) &&
-         std::ranges::any_of(node.operands,
-                             [&](NodeId each) { return is_sum(graph, each, factors_left - 1); });
+         std::ranges::any_of(node.operands, [&](NodeId each) {
+           return is_scaled_sum(graph, each, factors_left - 1);
+         });
+}
+
+HALFCHECK_VECTORISED
+bool has_infinity(const double* values, std::int64_t count) {
+  double found = 0;
+#pragma omp simd reduction(+ : found)
+  for (std::int64_t i = 0; i < count; ++i) found += one_if(std::abs(values[i]) == infinity);
+  return found > 0;
 }
 
 }  // namespace
+
+void take_nan_for_infinity(const Tensor& got, std::int64_t first, std::int64_t count,
+                           EstimateSpan out) {
+  if (!has_infinity(out.value, count)) return;
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (std::isinf(out.value[i]) && out.error[i] == 0 && std::isnan(got.at(first + i)))
+      out.set(i, exact(NAN));
+  }
+}
 
 // Each add errs by up to half an ulp of the sum
 // of their magnitudes, unless every partial sum is exact, as in Sum::total().
@@ -86,7 +104,7 @@ void excuse_open_specials(const Graph& graph, const Node& product,
   for (int side = 0; side < 2; ++side) {
     const Node& factor = graph[graph.behind_views(product.operands[side])];
     const bool may_be_left_out = factor.kind == Kind::constant && factor.value == 0;
-    if (!may_be_left_out && !is_sum(graph, product.operands[side])) continue;
+    if (!may_be_left_out && !is_scaled_sum(graph, product.operands[side])) continue;
     for (std::int64_t i = 0; i < count; ++i) {
       const bool is_multiplied_in =
           std::isinf(factors[1 - side].value[i]) && std::isinf(out.value[i]);
@@ -94,6 +112,17 @@ void excuse_open_specials(const Graph& graph, const Node& product,
         out.set(i, unjudged(out.value[i]));
     }
   }
+}
+
+bool may_turn_infinity_to_nan(const Graph& graph, NodeId output) {
+  const std::vector<bool> feeds = graph.feeding(output);
+  int operations = 0;
+  for (NodeId id = 0; id <= output; ++id) {
+    if (feeds[id] && graph[id].kind == Kind::matmul) return false;
+    operations +=
+        feeds[id] && Kind::add <= graph[id].kind && graph[id].kind <= Kind::divide ? 1 : 0;
+  }
+  return operations > 1 && is_scaled_sum(graph, output);
 }
 
 // Each of the two products rounds by half an ulp of about the centre, and as much again for a

@@ -20,6 +20,12 @@ void excuse_open_specials(const Graph& graph, const Node& product,
                           std::span<const EstimateSpan> factors, std::int64_t count,
                           EstimateSpan out);
 
+// Whether an output that should be infinite may be NaN, as `m + w * (g - m)` is where
+// `(1 - w) * m + w * g` is not. A matrix product has no such forms, and its NaN shows a bad tail.
+bool may_turn_infinity_to_nan(const Graph& graph, NodeId output);
+void take_nan_for_infinity(const Tensor& got, std::int64_t first, std::int64_t count,
+                           EstimateSpan out);
+
 // (x - centre) * scale may be formed as x * scale - centre * scale. Returns the ulps of the centre
 // that this costs, or 0 if the node is not used so.
 double ulps_of_distributing(const Graph& graph, NodeId centre);

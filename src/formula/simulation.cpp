@@ -13,13 +13,13 @@ using Values = std::vector<double>;
 using Shared = std::shared_ptr<const Values>;
 
 // The elements first, first + stride, ... of a node.
-struct Run {
+struct Strided {
   std::int64_t first = 0;
   std::int64_t stride = 1;
   std::int64_t count = 0;
 
   std::int64_t at(std::int64_t i) const { return first + i * stride; }
-  friend bool operator==(const Run&, const Run&) = default;
+  friend bool operator==(const Strided&, const Strided&) = default;
 };
 
 struct BudgetSpent : std::exception {};
@@ -40,7 +40,7 @@ double largest_of(const Values& x) {
   return std::accumulate(x.begin(), x.end(), -infinity, larger);
 }
 
-double elementwise_value(const Node& node, Casts casts, double a, double b, double c) {
+double elementwise_value(const Node& node, Roundings casts, double a, double b, double c) {
   switch (node.kind) {
     case negate: return -a;
     case abs: return std::abs(a);
@@ -53,7 +53,7 @@ double elementwise_value(const Node& node, Casts casts, double a, double b, doub
     case maximum: return larger(a, b);
     case minimum: return -larger(-a, -b);
     case where: return a != 0 ? b : c;
-    case may_round: return casts == Casts::made ? round_to(a, node.dtype) : a;
+    case may_round: return casts == Roundings::made ? round_to(a, node.dtype) : a;
     case logical_and: return a != 0 && b != 0 ? 1 : 0;
     case logical_or: return a != 0 || b != 0 ? 1 : 0;
     case logical_not: return a == 0 ? 1 : 0;
@@ -73,9 +73,9 @@ double elementwise_value(const Node& node, Casts casts, double a, double b, doub
 
 // The part of a run, from its element `done` on, that moves along just one axis of a view. It is a
 // run of the view's operand too.
-Run viewed_run(const Node& node, const Run& run, std::int64_t done) {
+Strided viewed_run(const Node& node, const Strided& run, std::int64_t done) {
   const std::int64_t index = run.at(done);
-  Run viewed{viewed_index(node, index), 0, 1};
+  Strided viewed{viewed_index(node, index), 0, 1};
   std::int64_t dense = 1;
   for (auto axis = std::ssize(node.shape) - 1; axis >= 0 && run.stride % dense == 0; --axis) {
     const std::int64_t extent = node.shape[axis];
@@ -123,7 +123,7 @@ Values top_of(const Values& x, std::int64_t k, bool gives_positions) {
 
 class Simulation::Reader {
  public:
-  Reader(const Graph& graph, const Tensors& inputs, Casts casts, std::int64_t budget)
+  Reader(const Graph& graph, const Tensors& inputs, Roundings casts, std::int64_t budget)
       : graph_(graph), inputs_(inputs), casts_(casts), budget_(budget), kept_(graph.nodes.size()) {}
 
   Reader(const std::shared_ptr<Reader>& base, Fault fault)
@@ -133,7 +133,7 @@ class Simulation::Reader {
     is_reached_ = reach_of(fault_, graph_);
   }
 
-  Shared read(NodeId id, const Run& run);
+  Shared read(NodeId id, const Strided& run);
   std::int64_t& sums_made(NodeId id, bool has_one_sign) {
     return kept_[id].sums_made.at(has_one_sign && has_two_sites(graph_[id]) ? 1 : 0);
   }
@@ -141,7 +141,7 @@ class Simulation::Reader {
 
  private:
   struct Kept {
-    Run last_run;
+    Strided last_run;
     Shared last_values;
     // Lines along a node's axis, single elements of a product, or a scatter's lists of entries.
     std::unordered_map<std::int64_t, Values> parts;
@@ -171,7 +171,9 @@ class Simulation::Reader {
   }
 
   void spend(std::int64_t cost) {
-    if (((sound_ ? sound_->budget_ : budget_) -= cost) < 0) throw BudgetSpent();
+    auto& budget = sound_ ? sound_->budget_ : budget_;
+    budget -= cost;
+    if (budget < 0) throw BudgetSpent();
   }
 
   double one(NodeId id, std::int64_t index) {
@@ -180,13 +182,13 @@ class Simulation::Reader {
                           : read(id, {index, 1, 1})->front();
   }
 
-  Values compute(NodeId id, const Run& run);
-  Values of_input(const Node& node, const Run& run) const;
-  Values of_elements(const Node& node, const Run& run);
-  Values of_root(const MovedEps& fault, const Run& run);
-  Values of_view(const Node& node, const Run& run);
-  Values of_gather(const Node& node, const Run& run);
-  Values of_lines(NodeId id, const Run& run);
+  Values compute(NodeId id, const Strided& run);
+  Values of_input(const Node& node, const Strided& run) const;
+  Values of_elements(const Node& node, const Strided& run);
+  Values of_root(const MovedEps& fault, const Strided& run);
+  Values of_view(const Node& node, const Strided& run);
+  Values of_gather(const Node& node, const Strided& run);
+  Values of_lines(NodeId id, const Strided& run);
   Values of_line(NodeId id, const Values& x);
   Values prefix_sums(NodeId id, Values x);
   double deviations(NodeId id, Values x);
@@ -199,7 +201,7 @@ class Simulation::Reader {
 
   const Graph& graph_;
   const Tensors& inputs_;
-  Casts casts_;
+  Roundings casts_;
   std::int64_t budget_;
   std::vector<Kept> kept_;
   std::int64_t terms_added_ = 0;
@@ -212,7 +214,7 @@ class Simulation::Reader {
 
 // Elementwise nodes read their operands by the same run, so keeping the last one is enough to
 // compute a shared operand once.
-Shared Simulation::Reader::read(NodeId id, const Run& run) {
+Shared Simulation::Reader::read(NodeId id, const Strided& run) {
   if (sound_ && !is_reached_[id]) return sound_->read(id, run);
   Kept& kept = kept_[id];
   if (kept.last_values && kept.last_run == run) return kept.last_values;
@@ -231,7 +233,7 @@ Shared Simulation::Reader::read(NodeId id, const Run& run) {
   return kept.last_values = std::make_shared<const Values>(std::move(values));
 }
 
-Values Simulation::Reader::compute(NodeId id, const Run& run) {
+Values Simulation::Reader::compute(NodeId id, const Strided& run) {
   const Node& node = graph_[id];
   if (const auto* moved = std::get_if<MovedEps>(&fault_);
       moved != nullptr && moved->root.node == id)
@@ -258,7 +260,7 @@ Values Simulation::Reader::compute(NodeId id, const Run& run) {
   }
 }
 
-Values Simulation::Reader::of_input(const Node& node, const Run& run) const {
+Values Simulation::Reader::of_input(const Node& node, const Strided& run) const {
   const Tensor& tensor = inputs_.at(node.name);
   Values values(run.count);
   if (run.stride == 1) {
@@ -269,7 +271,7 @@ Values Simulation::Reader::of_input(const Node& node, const Run& run) const {
   return values;
 }
 
-Values Simulation::Reader::of_elements(const Node& node, const Run& run) {
+Values Simulation::Reader::of_elements(const Node& node, const Strided& run) {
   const Shared a = read(node.operands[0], run);
   const Shared b = node.operands.size() > 1 ? read(node.operands[1], run) : a;
   const Shared c = node.operands.size() > 2 ? read(node.operands[2], run) : a;
@@ -283,7 +285,7 @@ Values Simulation::Reader::of_elements(const Node& node, const Run& run) {
   return values;
 }
 
-Values Simulation::Reader::of_root(const MovedEps& fault, const Run& run) {
+Values Simulation::Reader::of_root(const MovedEps& fault, const Strided& run) {
   Values values = *read(fault.root.radicand, run);
   for (double& x : values) {
     const double root = std::sqrt(in_f32(larger(x, fault.floor) + fault.inside)) + fault.outside;
@@ -292,7 +294,7 @@ Values Simulation::Reader::of_root(const MovedEps& fault, const Run& run) {
   return values;
 }
 
-Values Simulation::Reader::of_view(const Node& node, const Run& run) {
+Values Simulation::Reader::of_view(const Node& node, const Strided& run) {
   if (is_reshape(node, graph_.operand(node, 0))) return *read(node.operands[0], run);
   Values values;
   values.reserve(run.count);
@@ -303,7 +305,7 @@ Values Simulation::Reader::of_view(const Node& node, const Run& run) {
   return values;
 }
 
-Values Simulation::Reader::of_gather(const Node& node, const Run& run) {
+Values Simulation::Reader::of_gather(const Node& node, const Strided& run) {
   const std::int64_t width = node.size() / graph_.operand(node, 1).size();
   Values values(run.count, NAN);
   if (run.stride % width == 0) {  // One column of many entries.
@@ -319,7 +321,7 @@ Values Simulation::Reader::of_gather(const Node& node, const Run& run) {
     const auto [entry, offset] = std::div(run.at(done), width);
     const std::int64_t count = run.stride == 1 ? std::min(run.count - done, width - offset) : 1;
     if (const double start = one(node.operands[1], entry); !std::isnan(start)) {
-      const Run source{static_cast<std::int64_t>(start) + offset, 1, count};
+      const Strided source{static_cast<std::int64_t>(start) + offset, 1, count};
       std::ranges::copy(*read(node.operands[0], source), values.begin() + done);
     }
     done += count;
@@ -327,7 +329,7 @@ Values Simulation::Reader::of_gather(const Node& node, const Run& run) {
   return values;
 }
 
-Values Simulation::Reader::of_lines(NodeId id, const Run& run) {
+Values Simulation::Reader::of_lines(NodeId id, const Strided& run) {
   const Node& node = graph_[id];
   const AroundAxis own(node.shape, node.axis);
   const AroundAxis operand(graph_.operand(node, 0).shape, node.axis);
@@ -423,7 +425,7 @@ double Simulation::Reader::product_at(NodeId id, std::int64_t index) {
     // A row's weights and then their total, under a key that no element has.
     const Values& weights = part(id, -1 - row, [&] {
       Exponentials found = exponentials(id, *left());
-      if (casts_ == Casts::made && size_of(node.dtype) == 2) {
+      if (casts_ == Roundings::made && size_of(node.dtype) == 2) {
         for (double& each : found.powers) each = round_to(each, node.dtype);
       }
       found.powers.push_back(found.total);
@@ -499,7 +501,8 @@ double Simulation::Reader::total(NodeId id, std::span<const double> terms, bool 
                                                                             : found;
 }
 
-Simulation::Simulation(const Graph& graph, const Tensors& inputs, Casts casts, std::int64_t budget)
+Simulation::Simulation(const Graph& graph, const Tensors& inputs, Roundings casts,
+                       std::int64_t budget)
     : reader_(std::make_shared<Reader>(graph, inputs, casts, budget)) {}
 
 Simulation Simulation::with(Fault fault) const {

@@ -9,7 +9,7 @@
 namespace halfcheck::formula {
 
 // Whether a kernel makes the casts to 16 bits that a formula allows.
-enum class Casts : std::uint8_t { skipped, made };
+enum class Roundings : std::uint8_t { skipped, made };
 
 // Reads a graph as a kernel would compute it, with one fault or none. Each node is rounded to f32,
 // and a sound sum only once. No verdict rests on it.
@@ -20,7 +20,7 @@ class Simulation {
  public:
   // The graph and the inputs must outlive it. `budget` is how many values it may compute in all,
   // together with the simulations that are made from it.
-  Simulation(const Graph& graph, const Tensors& inputs, Casts casts, std::int64_t budget);
+  Simulation(const Graph& graph, const Tensors& inputs, Roundings casts, std::int64_t budget);
 
   // Shares the values that the fault leaves alone.
   Simulation with(Fault fault) const;

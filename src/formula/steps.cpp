@@ -16,10 +16,11 @@ struct Grid {
   double epsilon;
   double lowest;
   double largest;
+  double least_zero = 0;  // Adding it keeps a float's -0, and clears an integer's.
 
   static Grid of(DType dtype) {
     if (const FloatFormat* format = info(dtype).format)
-      return {format->min_normal(), format->epsilon(), -format->max(), format->max()};
+      return {format->min_normal(), format->epsilon(), -format->max(), format->max(), -0.0};
     if (dtype == DType::e8m0) return {1, 1, 1, 0};  // No range: the scalar path takes it.
     return {0x1p50, 0x1p-50, std::max(lowest_value(dtype), -0x1p50),
             std::min(largest_value(dtype), 0x1p50)};
@@ -28,7 +29,7 @@ struct Grid {
   double operator()(double x) const {
     const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(x) & 0x7FFULL << 52);
     const double shift = 0x1.8p52 * epsilon * (binade < min_normal ? min_normal : binade);
-    const double rounded = (x + shift) - shift;
+    const double rounded = std::copysign((x + shift) - shift, x) + least_zero;
     const double if_not_low = rounded < lowest ? NAN : rounded;
     return rounded > largest ? NAN : if_not_low;
   }
@@ -88,7 +89,7 @@ Estimate quantised(const Estimate& x, DType dtype, NodeId id, Reading& reading) 
   const double outermost = round_to(x.value + std::copysign(x.error, x.value), dtype);
   if (std::isfinite(outermost)) return on_stairs(x, saturated, id, reading);
   const double innermost = saturated(x.value - std::copysign(x.error, x.value));
-  if (std::abs(innermost) < largest_value(dtype) || x.is_unjudged()) return unjudged(innermost);
+  if (std::abs(innermost) < largest_value(dtype) || x.smallest() == 0) return unjudged(innermost);
   return at_step(innermost, innermost, outermost, id, reading);
 }
 
@@ -100,6 +101,13 @@ Estimate divided(Kind kind, const Estimate& a, const Estimate& b, NodeId id, Rea
   if (kind == Kind::floor_divide) return whole;
   return a.error + b.error + whole.error == 0 ? exact(a.value - b.value * whole.value)
                                               : a - b * whole;
+}
+
+Estimate covering(const Estimate& a, const Estimate& b) {
+  const bool are_equal = a.value == b.value || (std::isnan(a.value) && std::isnan(b.value));
+  const double reach = (are_equal ? 0 : std::abs(a.value - b.value)) + b.error;
+  if (reach <= a.error) return a;
+  return std::isfinite(reach) ? Estimate{a.value, reach} : unjudged(a.value);
 }
 
 }  // namespace
@@ -169,6 +177,13 @@ double NearestAnswer::distance(const Estimate& answer, double got) const {
   return std::fmin(std::abs(got - answer.value) - answer.error, infinity);
 }
 
+bool NearestAnswer::fits(const Estimate& answer, std::int64_t index) const {
+  const double got = got_.at(index);
+  return distance(answer, got) <= 0 ||
+         (round_to(answer.value - answer.error, got_.dtype()) <= got &&
+          got <= round_to(answer.value + answer.error, got_.dtype()));
+}
+
 std::int64_t NearestAnswer::read(Run run, EstimateSpan out) {
   reading_.steps.clear();
   judged_.read(run, out);
@@ -187,6 +202,11 @@ std::int64_t NearestAnswer::read(Run run, EstimateSpan out) {
     judged_.read(run, (sides == 0 ? best : answers).span());
     if (kept_ != nullptr) kept_->read(run, sides == 0 ? out : companions.span());
     for (int i = 0; sides > 0 && i < run.count; ++i) {
+      if (kept_ != nullptr && fits(answers[i], run[i]) && fits(best[i], run[i])) {
+        // The output does not show which way the step went, as behind a clamp.
+        out.set(i, covering(out[i], companions[i]));
+        continue;
+      }
       if (answers.value[i] == best.value[i] && answers.error[i] <= best.error[i]) continue;
       if (std::isnan(answers.value[i]) && std::isnan(best.value[i])) continue;
       has_choice[i] = true;

@@ -22,7 +22,8 @@ void leave_to_judge(const Node& node, Reading& reading, EstimateSpan x, std::int
 // answer that is nearest to the subject's.
 class NearestAnswer {
  public:
-  // `judged` is compared with `got`. If `kept` is given, its elements are returned instead.
+  // `judged` is compared with `got`. If `kept` is given, its elements are returned instead, and
+  // hold both answers where both fit.
   NearestAnswer(Reading& reading, const Tensor& got, Stream& judged, Stream* kept = nullptr)
       : reading_(reading), got_(got), judged_(judged), kept_(kept) {}
 
@@ -30,6 +31,7 @@ class NearestAnswer {
   std::int64_t read(Run run, EstimateSpan out);
 
  private:
+  bool fits(const Estimate& answer, std::int64_t index) const;
   double distance(const Estimate& answer, double got) const;
 
   Reading& reading_;

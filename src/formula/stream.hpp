@@ -17,7 +17,7 @@ class Stream {
   virtual void read(Run run, EstimateSpan out) = 0;
   // Of an exact node, into places whose errors are zero already.
   virtual void read_values(Run run, EstimateSpan out) { read(run, out); }
-  // Of any number.
+  // As those, for a run of any length.
   void read_all(Run run, EstimateSpan out, void (Stream::*how)(Run, EstimateSpan) = &Stream::read) {
     for (std::int64_t done = 0; done < run.count; done += Batch::capacity)
       (this->*how)(run.from(done, Batch::capacity), out + done);
@@ -47,7 +47,7 @@ enum class Side : std::uint8_t {
 // How an allowed rounding enters an estimate.
 enum class Casts : std::uint8_t {
   as_drift,  // Equal values round alike, so the errors may all have one sign.
-  as_noise,  // For a sum that finds its own drift, by comparing with the next.
+  as_noise,  // For a product, which takes its drift from a second reading with the casts made.
   made,      // The value is rounded.
 };
 

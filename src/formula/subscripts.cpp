@@ -87,7 +87,7 @@ Term::List spelled_out(Term::List indices, const Shape& shape) {
 }  // namespace
 
 Term subscript(Builder& builder, const Term& object, const Term::List& indices) {
-  if (const Term::List* list = object.as<Term::List>(); list != nullptr && indices.size() == 1)
+  if (const auto* list = object.as<Term::List>(); list != nullptr && indices.size() == 1)
     return (*list)[wrapped(indices[0].integer(), std::ssize(*list))];
   const Node whole = builder.as_view(object.node(builder));
   // Beside a tensor of indices, an integer counts as one too.
@@ -105,7 +105,7 @@ Term subscript(Builder& builder, const Term& object, const Term::List& indices) 
     }
     const std::int64_t extent = whole.shape[axis];
     const std::int64_t stride = whole.strides[axis++];
-    if (const Term::Slice* slice = index.as<Term::Slice>()) {
+    if (const auto* slice = index.as<Term::Slice>()) {
       push_slice(view, *slice, extent, stride);
       continue;
     }

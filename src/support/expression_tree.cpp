@@ -24,6 +24,7 @@ struct BinaryOperator {
 // clang-format off
 constexpr auto binary_operators = std::to_array<BinaryOperator>({
   {"||", logical_or, 1}, {"&&", logical_and, 2}, {"==", equal, 6}, {"!=", unequal, 6},
+  {"or ", logical_or, 1}, {"and ", logical_and, 2}, {"//", divide, 10},
   {"<=", less_equal, 7}, {">=", greater_equal, 7}, {"<<", shift_left, 8}, {">>", shift_right, 8},
   {"|", bit_or, 3}, {"^", bit_xor, 4}, {"&", bit_and, 5}, {"<", less, 7}, {">", greater, 7},
   {"+", add, 9}, {"-", subtract, 9}, {"*", multiply, 10}, {"/", divide, 10}, {"%", remainder, 10},

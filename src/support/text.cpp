@@ -68,8 +68,13 @@ std::string unknown_name(std::string_view kind, std::string_view name,
     return std::pair(edit_distance(lower, lowercase(candidate)),
                      !std::ranges::is_permutation(lower, candidate));
   });
-  std::string message = fmt::format("unknown {} '{}'; did you mean '{}'?", kind, name, *nearest);
-  if (known.size() > 1 && known.size() <= most_listed) message += " (known: " + join(known) + ")";
+  const bool is_near = std::ranges::is_permutation(lower, *nearest) ||
+                       edit_distance(lower, lowercase(*nearest)) <=
+                           std::max<std::size_t>(std::max(name.size(), nearest->size()) / 2, 1);
+  std::string message = fmt::format("unknown {} '{}'", kind, name);
+  if (is_near) message += fmt::format("; did you mean '{}'?", *nearest);
+  if ((known.size() > 1 || !is_near) && known.size() <= most_listed)
+    message += " (known: " + join(known) + ")";
   return message;
 }
 

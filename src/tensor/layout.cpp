@@ -12,8 +12,8 @@ namespace {
 template <class Visit>
 void for_each_run(const Layout& layout, Visit visit) {
   std::int64_t run = 1;
-  for (std::size_t axis = layout.strides.size(); axis-- > 0 && layout.strides[axis] == run;)
-    run *= layout.extents[axis];
+  for (std::size_t end = layout.strides.size(); end > 0 && layout.strides[end - 1] == run; --end)
+    run *= layout.extents[end - 1];
   const std::int64_t size = layout.type.element_count();
   for (std::int64_t index = 0; index < size; index += run)
     visit(index, layout.position_of(index), run);

@@ -24,7 +24,7 @@ class OneLine {
         out(graph.outputs[0].node),
         sums(sums_behind(graph, out)) {}
 
-  std::vector<double> with(const Fault& fault, Casts casts = Casts::skipped) const {
+  std::vector<double> with(const Fault& fault, Roundings casts = Roundings::skipped) const {
     return Simulation(graph, inputs, casts, 1 << 20)
         .with(fault)
         .values(out, 0, graph[out].size())
@@ -70,12 +70,12 @@ TEST(Simulation, PutsInTheOtherFaults) {
   const OneLine next = of_row("x + 1", {2048});
   EXPECT_THAT(next.with(RoundedNodes{{next.out}, formats::f16}), ElementsAre(2048));
   EXPECT_THAT(of_row("cast(x, f16) + 0.5", {2049}).with({}), ElementsAre(2049.5));
-  EXPECT_THAT(of_row("cast(x, f16) + 0.5", {2049}).with({}, Casts::made), ElementsAre(2048.5));
+  EXPECT_THAT(of_row("cast(x, f16) + 0.5", {2049}).with({}, Roundings::made), ElementsAre(2048.5));
 }
 
 TEST(Simulation, PaysOnlyForWhatIsAskedAndStopsAtItsBudget) {
   const OneLine rows("softmax(x, -1)", {1000, 50}, std::vector<double>(50000), {1000, 50});
-  const Simulation simulation(rows.graph, rows.inputs, Casts::skipped, 1000);
+  const Simulation simulation(rows.graph, rows.inputs, Roundings::skipped, 1000);
   EXPECT_THAT(simulation.values(rows.out, 777, 1).value(), ElementsAre(0.02F));
   EXPECT_EQ(simulation.sums_made(rows.sums[0]), 1);
   EXPECT_FALSE(simulation.values(rows.out, 0, 50000));
@@ -102,7 +102,7 @@ TEST(Simulation, MovesElementsAsEvaluationDoesInRunsOfAnyLength) {
     const OneLine line(expression, {3, 4, 6}, x, shape);
     const std::vector<double> expected = Evaluation(line.graph, line.inputs).values(line.out);
     for (const std::int64_t run : {1, 5, 1000}) {
-      const Simulation simulation(line.graph, line.inputs, Casts::skipped, 1 << 20);
+      const Simulation simulation(line.graph, line.inputs, Roundings::skipped, 1 << 20);
       std::vector<double> found;
       while (found.size() < expected.size()) {
         const std::int64_t left = std::ssize(expected) - std::ssize(found);

@@ -54,6 +54,17 @@ TEST(Reordering, AnInfinityMakesItsRowOfALayerNormNan) {
   for (const Estimate& each : row) EXPECT_TRUE(std::isnan(each.value) && each.error == 0);
 }
 
+TEST(Reordering, AnInfiniteInputMayGiveNanOnlyInASumOfScaledTerms) {
+  const Tensors inputs = {{"m", vector_of(f32, {infinity, 1})}, {"g", vector_of(f32, {1, 1})}};
+  const auto judged = [&](const std::string& line, double first) {
+    return failures({line}, inputs, {{"out", vector_of(f32, {first, 2})}});
+  };
+  EXPECT_THAT(judged("out = 1.5 * m + 0.5 * g", NAN), IsEmpty());
+  EXPECT_THAT(judged("out = 1.5 * m + 0.5 * g", 3e38), ElementsAre("out"));
+  EXPECT_THAT(judged("out = m + g", NAN), ElementsAre("out"));
+  EXPECT_THAT(judged("out = 2 * m / (m + g - 1)", 2), IsEmpty());
+}
+
 TEST(Reordering, SquaresOfSubnormalValuesAreBoundedByTheirOwnSize) {
   std::vector<double> x = normal_values(4096, "x");
   for (double& each : x) each *= 0x1p-21;

@@ -91,12 +91,51 @@ TEST(Steps, TopkRanksEqualValuesEitherWay) {
     EXPECT_THAT(judged(wrong, {3, 1}), ElementsAre("ids"));
 }
 
+TEST(Steps, AnUnsortedTopkTakesAnyOrder) {
+  const auto judged = [&](const std::vector<double>& ids, const std::vector<double>& top) {
+    return failures({"top, ids = topk(x, 2, sorted=False)"}, {{"x", vector_of(bf16, {5, 1, 7, 4})}},
+                    {{"ids", vector_of(i32, ids)}, {"top", vector_of(bf16, top)}});
+  };
+  EXPECT_THAT(judged({2, 0}, {7, 5}), IsEmpty());
+  EXPECT_THAT(judged({0, 2}, {5, 7}), IsEmpty());
+  EXPECT_THAT(judged({0, 2}, {7, 5}), ElementsAre("top"));
+  EXPECT_THAT(judged({2, 3}, {7, 4}), ElementsAre("ids", "top"));
+}
+
 TEST(Steps, AStepMayFeedASumAndSeveralOutputs) {
   EXPECT_THAT(
       failures({"n = floor(x / 3)", "share = n / sum(n)", "twice = 2 * n + sum(n)"},
                {{"x", vector_of(f32, {4, 10})}},
                {{"share", vector_of(f32, {0.25, 0.75})}, {"twice", vector_of(f32, {6, 11})}}),
       ElementsAre("twice"));
+}
+
+TEST(Steps, AnOutputThatHidesAStepLeavesItOpenForTheOthers) {
+  const auto judged = [](double clamped, double whole) {
+    return failures({"q = floor(x / 3)", "clamped = minimum(q, 7)", "whole = q * 2"},
+                    {{"x", vector_of(f32, {30})}},
+                    {{"clamped", vector_of(f32, {clamped})}, {"whole", vector_of(f32, {whole})}});
+  };
+  EXPECT_THAT(judged(7, 18), IsEmpty());
+  EXPECT_THAT(judged(7, 20), IsEmpty());
+  EXPECT_THAT(judged(7, 22), ElementsAre("whole"));
+}
+
+TEST(Steps, RoundKeepsLargeValues) {
+  EXPECT_THAT(accepted("round(x)", 0x1p70, f32, {0x1p63, 0x1p70}), ElementsAre(0x1p70));
+  EXPECT_THAT(accepted("round(x)", 2.5, f32, {2, 3}), ElementsAre(2));
+}
+
+TEST(Steps, OnlyAFloatHasANegativeZero) {
+  EXPECT_THAT(accepted("1 / cast(x, e4m3)", -1e-9, f32, {-infinity, infinity}),
+              ElementsAre(-infinity));
+  EXPECT_THAT(accepted("1 / cast(x, i8)", -0.25, f32, {-infinity, infinity}), ElementsAre(infinity));
+}
+
+TEST(Steps, AWideIntervalAroundZeroDoesNotSaturate) {
+  const std::vector<Estimate> codes =
+      estimates_of({"out = cast(gelu_tanh(x), e4m3)"}, {{"x", vector_of(f32, {-6e13})}}, {1});
+  EXPECT_LE(std::abs(codes[0].value), codes[0].error);
 }
 
 TEST(Steps, AnUnspecifiedElementTakesAnyValue) {

@@ -97,7 +97,8 @@ def kernel(op):
             names[name] = real(value) if is_half(value) else value
         for name, declared in op["inputs"].items():
             shape = declared["shape"] if isinstance(declared, dict) else declared
-            names |= dict(zip(shape, given[name].shape, strict=True))
+            if names.setdefault(name, None) is not None:
+                names |= dict(zip(shape, given[name].shape, strict=True))
         exec("\n".join(op["formula"]), names)
         return {name: stored(names, name, declared) for name, declared in op["outputs"].items()}
 
