@@ -38,10 +38,16 @@ Values read_attrs(const Metadata& metadata, const Op& op) {
   return stated;
 }
 
+const Op& op_named(const std::string& name, const KnownOps& known) try {
+  return known.find(name);
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{} (an op of your own needs --ops SPEC)", error.what()));
+}
+
 StoredCase interpret(TensorFile contents, const KnownOps& known) {
   Metadata metadata;
   for (const auto& [key, text] : contents.metadata) metadata[lowercase(key)] = text;
-  const Op& op = known.find(required(metadata, "op"));
+  const Op& op = op_named(required(metadata, "op"), known);
   const DType dtype = parse_dtype(required(metadata, "dtype"));
   Tensors results;
   std::map<std::string, std::string> opaque_results;

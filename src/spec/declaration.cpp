@@ -42,8 +42,22 @@ Members named_members(const JsonInput& op, const std::string& key) {
   return object ? checked_members(*object, object->members()) : Members();
 }
 
+bool lists_numbers(const JsonInput& json) {
+  return json.is_array() && !json.items().empty() && !json.items().front().is_text();
+}
+
 Attribute read_attribute(const std::string& name, const JsonInput& fallback) {
   using enum Attribute::Kind;
+  if (lists_numbers(fallback)) {
+    const auto is_whole = [](const JsonInput& item) {
+      return std::holds_alternative<std::int64_t>(item.scalar());
+    };
+    const std::vector<JsonInput> items = fallback.items();
+    if (std::ranges::all_of(items, is_whole)) return {name, integer, items.front().scalar()};
+    return {name, real, items.front().real()};
+  }
+  if (fallback.is_text())
+    fallback.fail("give a number, true or false, or a list of choices or of numbers");
   if (fallback.is_array()) {
     Attribute attribute{name, choice};
     for (const JsonInput& item : fallback.items())
@@ -132,7 +146,7 @@ void read_signature(const JsonInput& json, Op& op) {
   for (const auto& [name, fallback] : named_members(json, "attrs"))
     op.attributes.push_back(read_attribute(name, fallback));
   for (const auto& [name, input] : named_members(json, "inputs")) {
-    if (input.is_object()) input.allow_keys({"shape", "type", "values"});
+    if (input.is_object()) input.allow_keys({"shape", "type", "values", "optional"});
     op.inputs.push_back(read_operand(name, input, op));
   }
   (json.find("out") ? read_out : read_outputs)(one_of(json, "outputs", "out"), op);
@@ -175,7 +189,17 @@ CaseHints read_hints(const JsonInput& json, const Op& op) {
     for (const auto& [name, values] : inputs.members())
       declared.back().inputs[name] = read_values(name, values, op);
   }
-  return {.values = usual, .patterns = declared};
+  std::vector<std::string> options;
+  for (const auto& [name, values] : named_members(json, "attrs")) {
+    if (!lists_numbers(values)) continue;
+    const std::vector<JsonInput> items = values.items();
+    if (items.size() > most_names) values.fail(fmt::format("the limit is {} values", most_names));
+    for (const JsonInput& item : std::span(items).subspan(1)) {
+      item.real();
+      options.push_back(name + "=" + to_text(item.scalar()));
+    }
+  }
+  return {.values = usual, .options = options, .patterns = declared};
 }
 
 void read_reference(const JsonInput& json, const std::filesystem::path& folder, Op& op) {
@@ -195,9 +219,11 @@ void read_reference(const JsonInput& json, const std::filesystem::path& folder, 
   };
 }
 
-// The typical case, and the same with each flag or choice changed, as a formula may branch on them.
+// The typical case, and the same with each flag, choice or optional input changed, as a formula may
+// branch on them.
 std::vector<Case> typical_cases(const Op& op) {
   std::vector<Case> cases;
+  cases.reserve(op.dtypes.size());
   for (const DType dtype : op.dtypes) cases.emplace_back(op, dtype, "");
   const Case typical = cases.front();
   for (const Attribute& attribute : op.attributes) {
@@ -205,6 +231,9 @@ std::vector<Case> typical_cases(const Op& op) {
       cases.emplace_back(typical).set(attribute.name, !typical.flag(attribute.name));
     for (const std::string& choice : attribute.choices)
       cases.emplace_back(typical).set(attribute.name, choice);
+  }
+  for (const Operand& input : op.inputs) {
+    if (input.optional) cases.emplace_back(typical).optional_inputs.insert(input.name);
   }
   return cases;
 }
@@ -216,6 +245,17 @@ bool is_valid(const Case& recipe) try {
   return false;
 }
 
+// A slip in broadcasting would otherwise run for hours.
+void check_size(const formula::Graph& graph) {
+  for (const formula::Node& node : graph.nodes) {
+    if (node.size() <= std::int64_t{1} << 34) continue;
+    throw InputError(
+        fmt::format("formula line {}, column {}: at the typical shape this is {}, but the limit is "
+                    "2^34 elements",
+                    node.position.line, node.position.column, to_text(node.shape)));
+  }
+}
+
 // Later, a case that the formula refuses would only be left out.
 void read_formula(const JsonInput& json, Op& op) {
   if (const std::optional<JsonInput> roundings = json.find("roundings"))
@@ -224,11 +264,13 @@ void read_formula(const JsonInput& json, Op& op) {
   std::erase_if(cases, [](const Case& recipe) { return !is_valid(recipe); });
   const JsonInput text = json.at("formula");
   std::vector<std::string> lines;
-  for (const JsonInput& line : text.is_text() ? std::vector{text} : text.items())
-    lines.push_back(line.text());
+  for (const JsonInput& item : text.is_text() ? std::vector{text} : text.items())
+    lines = joined(std::move(lines), item.text().find('\n') == std::string::npos
+                                         ? std::vector{item.text()}
+                                         : split(item.text(), '\n'));
   text.locate([&] {
     op.formula.emplace(lines);
-    for (const Case& recipe : cases) graph_of(recipe);
+    for (const Case& recipe : cases) check_size(graph_of(recipe));
   });
   op.baseline = "The formula, in f32.";
 }
@@ -247,7 +289,7 @@ Op read_op(const JsonInput& json, const std::filesystem::path& file) {
   }
   read_signature(json, op);
   const CaseHints hints = read_hints(json, op);
-  json.locate([&] { Case(op, op.dtypes.front(), "").validate(); });
+  json.at("dimensions").locate([&] { Case(op, op.dtypes.front(), "").validate(); });
   one_of(json, "formula", "reference");
   if (json.find("formula")) {
     read_formula(json, op);

@@ -129,7 +129,7 @@ TEST(ContractCases, MostOfEachOpsFailZerosUnderTheLoosestContract) {
     int tried = 0;
     int inconclusive = 0;
     for (std::size_t i = 0; i < cases.size(); i += 5) {
-      if (cases[i].byte_count() > 1 << 16) continue;
+      if (cases[i].byte_count() > std::max(0x1p16, cases.front().byte_count())) continue;
       const Tensor zeros(cases[i].output_type());
       const Verdict verdict = assess(generate(cases[i], 1), zeros, contract).verdict;
       inconclusive += verdict == Verdict::inconclusive ? 1 : 0;

@@ -113,6 +113,16 @@ OPS = {
             ),
         ],
     ),
+    "attention_sink": (
+        op(
+            [
+                "scores = cat([q @ transpose(keys) * 0.125, sink[:, None]], -1)",
+                "out = softmax(scores, -1)[:, :n] @ v",
+            ],
+            {"q": ["rows", "k"], "keys": ["n", "k"], "v": ["n", "cols"], "sink": ["rows"]},
+        ),
+        [("softmax(scores, -1)[:, :n]", "softmax(scores[:, :n], -1)", "out")],
+    ),
     "routing": (
         op(
             ["p, ids = topk(softmax(x, -1), 2, -1)", "out = p / sum(p, -1)"],
@@ -149,6 +159,13 @@ def test_numpy_passes(judge, name):
     assert run.code == 0, run.failures[:1] or run.err
 
 
+def test_weights_may_be_rounded_before_they_are_normalised(judge):
+    sound = OPS["attention_sink"][0]
+    flash = ["p = exp(scores - amax(scores, -1))", "out = cast(p[:, :n], dtype) @ v / sum(p, -1)"]
+    run = judge([sound], [sound | {"formula": sound["formula"][:1] + flash}], "--dtype", "f16")
+    assert run.code == 0, run.failures[:1] or run.err
+
+
 @pytest.mark.parametrize(("name", "fault"), [(name, each) for name in OPS for each in OPS[name][1]])
 def test_a_fault_fails_its_output(judge, name, fault):
     sound, (old, new, output) = OPS[name][0], fault
@@ -182,3 +199,32 @@ def test_no_random_formula_fails_in_numpy(judge, dtype):
     run = judge(ops, None, "--dtype", dtype, "--size", "smoke")
     assert not run.failures
     assert sum(case["verdict"] == "pass" for case in run.cases) > 0.7 * len(run.cases)
+
+
+ADAM = op(
+    [
+        "v = 0.999 * v + 0.001 * g * g",
+        "out = p - 0.001 * g / (sqrt(v / (1 - 0.999 ** step)) + 1e-8)",
+    ],
+    {"p": ROWS, "g": ROWS, "v": {"shape": ROWS, "values": "nonnegative"}},
+    {"out": ROWS, "v": ROWS},
+    attrs={"step": [100, 1]},
+)
+
+
+@pytest.mark.parametrize(
+    "old, new, code", [("", "", 0), (") + 1e-8)", " + 1e-8))", 1), ("** step", "** 100", 1)]
+)
+def test_tiny_magnitudes_and_each_listed_number_are_tried(judge, old, new, code):
+    faulty = ADAM | {"formula": [line.replace(old, new) for line in ADAM["formula"]]}
+    assert judge([ADAM], [faulty], "--dtype", "f32", "--size", "smoke").code == code
+
+
+@pytest.mark.parametrize("new, code", [("x + bias", 0), ("x", 1)])
+def test_an_optional_input_is_tried_given_and_absent(judge, new, code):
+    inputs = {"x": ROWS, "bias": {"shape": ["cols"], "optional": True}}
+    sound, kernel = (op([f"out = -x if bias is None else {y}"], inputs) for y in ("x + bias", new))
+    run = judge([sound], [kernel], "--dtype", "f16", "--size", "smoke")
+    assert run.code == code, run.err
+    assert {"with=bias" in case["id"] for case in run.cases} == {True, False}
+    assert all("with=bias" in case["id"] for case in run.failures)

@@ -137,7 +137,7 @@ def test_the_documented_examples_pass(check, monkeypatch, name, size, quoted):
     ("op", "aligned", "ragged"),
     [
         ("scaled_softmax", "cols=4096,rows=272", "cols=4097,rows=273"),
-        ("gated_linear", "k=1088,m=272,n=272", "k=1089,m=273,n=273"),
+        ("gated_linear", "k=1024,m=272,n=272", "k=1025,m=273,n=273"),
     ],
 )
 def test_all_dimensions_are_large_together(halfcheck, spec, op, aligned, ragged):

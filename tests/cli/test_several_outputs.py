@@ -56,7 +56,7 @@ def test_a_failure_names_its_output_in_every_report(check, spec, tmp_path, outpu
 
 
 def test_a_second_wrong_output_is_named_too(check, spec):
-    assert "also wrong: rstd" in check(spec("bad_out_and_rstd"), "--case", TYPICAL).err
+    assert "also wrong: out" in check(spec("bad_out_and_rstd"), "--case", TYPICAL).err
 
 
 def test_only_an_optional_output_may_be_left_out(check, spec):

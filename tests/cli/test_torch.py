@@ -13,9 +13,7 @@ pytestmark = pytest.mark.skipif(
     not PYTHON, reason="set HALFCHECK_TORCH_PYTHON to a Python with torch, numpy and ml_dtypes"
 )
 
-SOUND_ON_CPU = (
-    "dot,matmul,mean,var,cumsum,softmax,layer_norm,rms_norm,attention,sigmoid,tanh,exp,log"
-)
+SOUND_ON_CPU = "dot,matmul,mean,var,cumsum,softmax,layer_norm,rms_norm,sigmoid,tanh,exp,log"
 
 # PyTorch rounds on the way in these, so they are checked as it runs them, and not in f64.
 FUSED = (

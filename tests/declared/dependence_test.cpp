@@ -61,8 +61,7 @@ TEST(Places, FollowViewsGathersAndMasks) {
        {"out = sum(x, -1)[:n]", "out = sum(x, 0)[0, :n]", "out = sum(reshape(x, n, -1), -1)",
         "out = sum(flip(transpose(x), -1), -1)[:n]", "out = sum(x[i], 0)[0, :n]",
         "out = sum(where(arange(cols) <= i[:, None], x[:n], 0), -1)",
-        "out = index_add(zeros(2, 2), 0, arange(rows) % 2, x[:, 1:3])[arange(n) // 2, arange(n) % "
-        "2]"}) {
+        "out = index_add(zeros(2,2), 0, arange(rows)%2, x[:, 1:3])[arange(n)//2, arange(n)%2]"}) {
     const Op op = formula_op({{"x", matrix}, {"i", {"n"}, Role::index}}, {"n"}, {line}, hints);
     const std::vector<Estimate> totals = estimates(problem_of(op, "cancelling"));
     const auto is_unit = [](const Estimate& total) { return std::abs(total.value) == 0x1p-7; };
@@ -85,8 +84,8 @@ TEST(Reads, AreTheElementsThatChangeAnOutput) {
            "out = where(arange(cols) < lengths[:, None], y, x[:n])",
            "out = cumsum(x, -1)[:n, 2:3] + sum(y, 0)[:, :1] + zeros(cols)",
            "out = (x @ transpose(y))[:n, 1:2] + zeros(cols)",
-           "out = softmax(where(" + used + ", " + scores + " / 8, -inf), -1) @ x",
-           "out = softmax(" + scores + " / 8 + where(" + used + ", 0, -inf), -1) @ x",
+           fmt::format("out = softmax(where({}, {} / 8, -inf), -1) @ x", used, scores),
+           fmt::format("out = softmax({} / 8 + where({}, 0, -inf), -1) @ x", scores, used),
            "out = sum(exp(where(" + used + ", y[:, :rows], -inf))[..., None] * x, 1)[:, 0]"}) {
     const Op op = formula_op({{"x", matrix},
                               {"y", {"n", "cols"}},

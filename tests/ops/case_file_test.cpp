@@ -40,6 +40,9 @@ TEST(CaseFile, ShapesAndAttrsGiveBackEveryStandardCase) {
       const Problem read = infer_problem(op, recipe.dtype, stated_in(attrs_json(recipe)), inputs);
       recipe.pattern = read.pattern;
       recipe.offset_pointers = false;
+      // An output's indices may come in either width.
+      if (std::ranges::count(op.inputs, ElementType(Role::index), &Operand::type) == 0)
+        recipe.index_dtype = read.index_dtype;
       ASSERT_EQ(read.id(), recipe.id());
       ASSERT_EQ(read.output_type(), recipe.output_type()) << recipe.id();
     }

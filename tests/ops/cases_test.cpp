@@ -41,7 +41,7 @@ TEST_P(EveryOp, PatternsGiveValidInputsAtAnyShape) {
       SCOPED_TRACE(recipe.id());
       const Problem problem = generate(recipe, mix);
       if (op.check_inputs) op.check_inputs(problem);
-      if (op.reference) {
+      if (!op.judge) {
         for (const Estimate& estimate : estimates(problem)) ASSERT_GE(estimate.error, 0);
       }
       ++tried;

@@ -91,7 +91,8 @@ TEST_P(StatedFormula, SimulatesAKernelThatTheReferenceAccepts) {
       const formula::Graph graph = graph_of(problem);
       const formula::GraphOutput& output = graph.output(op.main_output().name);
       const Collected expected = by_hand(problem);
-      const formula::Simulation sound(graph, problem.inputs, formula::Casts::skipped, 1LL << 40);
+      const formula::Simulation sound(graph, problem.inputs, formula::Roundings::skipped,
+                                      1LL << 40);
       const auto values = sound.values(output.node, 0, std::ssize(expected.estimates));
       const DType stored = is_float(output.type.dtype) ? output.type.dtype : DType::f32;
       const ElementRule rule(format_of(stored), {}, expected.exact_rule);

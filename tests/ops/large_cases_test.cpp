@@ -13,6 +13,10 @@ struct Large {
 };
 
 Large large_for(const Op& op) {
+  if (op.has_dimension("max_blocks"))
+    return {"seqs * heads > 264 && max_blocks * block_size >= 256 && dim >= 64",
+            "max_blocks * block_size"};
+  if (op.has_dimension("experts")) return {"rows > 264 && experts >= 256", "experts"};
   if (op.has_dimension("kv_len")) return {"q_len >= 256 && kv_len >= 256 && dim >= 64", "kv_len"};
   if (op.has_dimension("k")) {
     return {op.has_dimension("n") ? "m >= 256 && n >= 256 && k >= 1024" : "m > 264 && k >= 4096",
@@ -60,12 +64,15 @@ bool any_meets(const std::vector<Case>& cases, const std::string& condition) {
 TEST(LargeCases, EveryOpHasThemAlignedAndRaggedUnderEachSetting) {
   for (const Op& op : all_ops()) {
     const auto [condition, length] = large_for(op);
+    // Blocks that share a scale have no ragged end, so there the rows are ragged.
+    const bool has_blocks = op.name.starts_with("mx") || op.name.starts_with("nv") ||
+                            op.find_attribute("group") != nullptr;
+    const std::string ragged = !has_blocks ? length : op.has_dimension("m") ? "m" : "rows";
     for (const DType dtype : op.dtypes) {
       const std::vector<Case> cases = standard_cases(op, dtype, Size::standard, 1);
       for (const std::string& setting : settings_of(op, dtype)) {
-        for (const std::string_view alignment : {"% 128 == 0", "% 8 != 0"}) {
-          const std::string wanted =
-              fmt::format("{} && {} && {} {}", condition, setting, length, alignment);
+        for (const std::string& alignment : {length + " % 128 == 0", ragged + " % 8 != 0"}) {
+          const std::string wanted = fmt::format("{} && {} && {}", condition, setting, alignment);
           EXPECT_TRUE(any_meets(cases, wanted))
               << op.name << "/" << name_of(dtype) << ": " << wanted;
         }

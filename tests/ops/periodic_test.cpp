@@ -6,7 +6,7 @@
 
 #include "ops/assess.hpp"
 #include "ops/assess_periodic.hpp"
-#include "ops/far_cases.hpp"
+#include "ops/case_list.hpp"
 
 namespace halfcheck {
 namespace {
@@ -36,9 +36,8 @@ TEST(RepeatedTensorProperty, HoldsTheTilesElementAtEachPlace) {
 
 TEST(FarCases, GiveEveryOpTensorsPastTwoToThe31And32) {
   for (const Op& op : all_ops()) {
-    CaseList list(op, op.dtypes.front(), Size::full, 1);
-    add_far_cases(op, list);
-    const std::vector<Case> cases = std::move(list).take();
+    std::vector<Case> cases = standard_cases(op, op.dtypes.front(), Size::full, 1);
+    std::erase_if(cases, std::not_fn(is_periodic));
     EXPECT_FALSE(cases.empty()) << op.name;
     for (std::size_t i = 0; i < cases.size(); ++i) {
       const std::int64_t limit = i < cases.size() / 2 ? 1LL << 31 : 1LL << 32;

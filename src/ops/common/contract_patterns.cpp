@@ -131,14 +131,6 @@ void round_inputs(InputBuilder& in, const FloatFormat& operands) {
   }
 }
 
-using FillFew = std::function<void(InputBuilder&, int inner)>;
-
-std::vector<Pattern> few_and_end_terms(const FillFew& fill) {
-  return {{"few_terms", [fill](InputBuilder& in) { fill(in, 2); }},
-          {"end_terms", [fill](InputBuilder& in) { fill(in, 0); }}};
-}
-
-// Opposite pairs keep the mean at zero, so that all other elements add nothing to the variance.
 void fill_norm(InputBuilder& in, int inner) {
   const Random layout = in.random("layout");
   const auto rank = [&](const Cell& cell) {
@@ -147,11 +139,7 @@ void fill_norm(InputBuilder& in, int inner) {
   const auto takes = [&](std::string_view name) {
     return in.problem().op->find_input(name) != nullptr;
   };
-  in.fill("x", [&](const Cell& cell) {
-    const std::optional<int> found = rank(cell);
-    if (!found) return 0.0;
-    return (*found % 2 == 0 ? 4 : -4) * (1 + cell.random.at(cell.row, *found / 2).uniform());
-  });
+  in.fill("x", few_deviations(inner, layout));
   in.fill("weight",
           [](const Cell& cell) { return cell.draw().sign() * (1 + cell.draw().uniform()); });
   if (takes("bias")) in.fill("bias", normal_cell);
@@ -187,6 +175,28 @@ void fill_attention(InputBuilder& in, int inner) {
 
 }  // namespace
 
+std::vector<Pattern> few_and_end_terms(const FillFew& fill) {
+  return {{"few_terms", [fill](InputBuilder& in) { fill(in, 2); }},
+          {"end_terms", [fill](InputBuilder& in) { fill(in, 0); }}};
+}
+
+// Opposite pairs keep the mean at zero, so that all other elements add nothing to the variance.
+CellValue few_deviations(int inner, const Random& layout) {
+  return [=](const Cell& cell) {
+    const std::optional<int> found = rank_among_few(cell.col, cell.cols, cell.row, inner, layout);
+    if (!found) return 0.0;
+    return (*found % 2 == 0 ? 4 : -4) * (1 + cell.random.at(cell.row, *found / 2).uniform());
+  };
+}
+
+CellValue few_logits(int inner) {
+  return [=](const Cell& cell) {
+    const bool counts =
+        rank_among_few(cell.col, cell.cols, cell.row, inner, cell.random).has_value();
+    return counts ? cell.draw().uniform() : -128;
+  };
+}
+
 std::vector<Pattern> contract_sum_patterns(
     const std::function<void(InputBuilder&, const SumInputs&)>& fill) {
   std::vector<Pattern> patterns;
@@ -210,11 +220,7 @@ void remove_exact_contract_patterns(std::vector<Pattern>& patterns) {
 
 std::vector<Pattern> contract_logit_patterns(const std::function<void(InputBuilder&)>& fill_rest) {
   return few_and_end_terms([fill_rest](InputBuilder& in, int inner) {
-    in.fill("x", [&](const Cell& cell) {
-      const bool counts =
-          rank_among_few(cell.col, cell.cols, cell.row, inner, cell.random).has_value();
-      return counts ? cell.draw().uniform() : -128;
-    });
+    in.fill("x", few_logits(inner));
     if (fill_rest) fill_rest(in);
   });
 }

@@ -18,6 +18,13 @@ std::vector<Pattern> contract_logit_patterns(const std::function<void(InputBuild
 std::vector<Pattern> contract_norm_patterns();
 std::vector<Pattern> contract_attention_patterns();
 
+// `few_terms` and `end_terms`, which have so many inner terms beside a sum's two ends.
+using FillFew = std::function<void(InputBuilder&, int inner)>;
+std::vector<Pattern> few_and_end_terms(const FillFew& fill);
+// Rows with so few terms in their variance, or in their softmax's sum.
+CellValue few_deviations(int inner, const Random& layout);
+CellValue few_logits(int inner);
+
 // The names of those that suit a contract, the most telling first. An op has only some of them.
 std::vector<std::string_view> contract_pattern_names(const Contract& contract);
 

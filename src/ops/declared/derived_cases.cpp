@@ -17,16 +17,6 @@ void fill_usual(InputBuilder& in, const Distributions& declared) {
   }
 }
 
-void keep_finite(InputBuilder& in, const Distributions& declared) {
-  for (const auto& [name, values] : declared) {
-    if (values.kind != Distribution::Kind::finite || !in.problem().has(name)) continue;
-    in.fill(name, [before = in.tensor(name)](const Cell& cell) {
-      const double x = before.at(cell.index);
-      return std::isfinite(x) ? x : x < 0 ? -cell.format.max_exact_integer() : 1;
-    });
-  }
-}
-
 // A kernel that is given a bad index may crash, which would be no fault of its own.
 void check_made_indices(const Problem& problem) {
   if (!problem.op->formula) return;
@@ -93,7 +83,7 @@ Op with_derived_cases(Op op, const CaseHints& hints) {
   for (Pattern& pattern : op.patterns) {
     pattern.fill = [shared, special = pattern.fill](InputBuilder& in) {
       special(in);
-      keep_finite(in, shared->values);
+      for (const auto& [name, values] : shared->values) values.confine(in, name);
     };
   }
   for (const NamedDistributions& each : hints.patterns) {

@@ -23,6 +23,8 @@ struct KindInfo {
 const std::vector<KindInfo>& kinds() {
   static const std::vector<KindInfo> table = {
       {"finite"},
+      {"nonnegative"},
+      {"positive"},
       {"normal", {}, {{"mean", 0.0}, {"std", 1.0}}},
       {"uniform", {}, {{"low", 0.0}, {"high", 1.0}}},
       {"constant", {"value"}},
@@ -192,7 +194,10 @@ std::optional<Shortage> Distribution::shortage(const Case& recipe, const Operand
 void Distribution::fill(InputBuilder& in, const std::string& input) const {
   if (!in.problem().has(input)) return;
   const TensorType type = in.tensor(input).type();
-  if (kind == Kind::finite) return fill_ordinary(in, input);
+  if (follows_patterns()) {
+    fill_ordinary(in, input);
+    return confine(in, input);
+  }
   if (kind == Kind::every_value) return fill_every_code(in, input, type.dtype);
   if (const auto lack = shortage(in.problem(), *in.problem().op->find_input(input)))
     throw InputError(lack->message);
@@ -204,6 +209,24 @@ void Distribution::fill(InputBuilder& in, const std::string& input) const {
     const bool is_padding = cell.index == 2 || (cell.index > 2 && cell.draw().uniform() < 0.25);
     return is_padding ? padding : value(cell);
   });
+}
+
+void Distribution::confine(InputBuilder& in, const std::string& input) const {
+  if (!follows_patterns() || !in.problem().has(input)) return;
+  in.fill(input, [&, before = in.tensor(input)](const Cell& cell) {
+    double x = before.at(cell.index);
+    if (!std::isfinite(x)) x = x < 0 ? -cell.format.max_exact_integer() : 1;
+    if (kind == Kind::finite) return x;
+    x = within(std::abs(x), before.dtype());
+    if (kind == Kind::nonnegative) return x;
+    // The root of f32's smallest normal value, so that dividing by it does not overflow.
+    return std::max(x, is_float(before.dtype()) ? std::max(cell.format.min_normal(), 0x1p-63) : 1);
+  });
+}
+
+bool Distribution::reaches_zero(const Case& recipe) const {
+  const Parameters given(*this, recipe);
+  return kind == Kind::uniform && given.real("low") <= 0 && given.real("high") > 0;
 }
 
 std::optional<double> Distribution::exact_factor(const Case& recipe) const {

@@ -18,7 +18,10 @@ struct Shortage {
 // What one input may hold, as docs/formula-cases.md defines it.
 struct Distribution {
   enum class Kind : std::uint8_t {
-    finite,    // Whatever the patterns choose, except NaN and infinity.
+    // Whatever the patterns choose, except NaN and infinity; then also negative values; then zero.
+    finite,
+    nonnegative,
+    positive,
     normal,    // mean = 0, std = 1
     uniform,   // low = 0, high = 1
     constant,  // value
@@ -37,6 +40,11 @@ struct Distribution {
 
   static Distribution read(const JsonInput& json, const Op& op);
 
+  bool follows_patterns() const { return kind <= Kind::positive; }
+  // For such a kind, moves what a pattern has chosen to the nearest that is allowed.
+  void confine(InputBuilder& in, const std::string& input) const;
+  // Whether its values are still allowed when they are scaled toward zero.
+  bool reaches_zero(const Case& recipe) const;
   bool gives_integers() const { return kind == Kind::constant || kind >= Kind::integers; }
   std::optional<Shortage> shortage(const Case& recipe, const Operand& input) const;
   void fill(InputBuilder& in, const std::string& input) const;

@@ -2,6 +2,7 @@
 
 #include "formula/dependence.hpp"
 #include "ops/case_graph.hpp"
+#include "ops/periodic.hpp"
 #include "support/expression.hpp"
 
 namespace halfcheck {
@@ -57,6 +58,8 @@ double Shapes::load(const Case& recipe) {
     if (any.op->formula) {
       const formula::Graph graph = graph_of(any);
       const formula::Work work = work_of(graph);
+      // An op of many tensors needs the same large shapes as one of three.
+      load = std::min(load, 12 * static_cast<double>(largest_tensor(any)));
       // Attention's kernels take several times as long for a product as a matmul's do. A factor
       // that
       // carries an error takes the reference about a microsecond.
@@ -101,7 +104,8 @@ std::optional<Case> Shapes::exactly(Case recipe, const std::string& dimension,
   return recipe;
 }
 
-std::optional<Case> Shapes::with(Case recipe, const std::string& dimension, std::int64_t extent) {
+std::optional<Case> Shapes::with(const Case& recipe, const std::string& dimension,
+                                 std::int64_t extent) {
   for (const std::int64_t each :
        candidates(*recipe.op, dimension, std::min(extent, largest(dimension)))) {
     if (std::optional<Case> found = exactly(recipe, dimension, each)) return found;
@@ -140,7 +144,10 @@ Case Shapes::grown(Case recipe, std::int64_t rows, std::int64_t width, const std
       const std::int64_t extent = recipe.integer(each.name);
       const std::int64_t goal = is_width(recipe, each.name) ? width : rows;
       if (extent >= goal || each.name == kept) continue;
-      for (const std::int64_t next : {std::min(2 * extent, goal), 2 * extent}) {
+      const std::int64_t aligned =
+          is_width(recipe, each.name) ? std::bit_floor<std::uint64_t>(2 * extent) : 2 * extent;
+      for (const std::int64_t next :
+           {std::min(aligned, goal), std::min(2 * extent, goal), 2 * extent}) {
         const std::optional<Case> trial = exactly(recipe, each.name, next);
         if (next == extent || !trial || load(*trial) > most_load || may_be_too_slow(*trial))
           continue;
@@ -157,7 +164,8 @@ Case Shapes::ragged(Case recipe) {
   for (const Dimension& each : recipe.op->dimensions) {
     const std::int64_t extent = recipe.integer(each.name);
     if (is_compiled_in(recipe, each.name) && extent <= 256) continue;
-    const std::optional<Case> next = with(recipe, each.name, extent + 1);
+    const std::optional<Case> next =
+        with(recipe, each.name, extent + (extent < largest(each.name) ? 1 : -1));
     if (next && next->integer(each.name) - extent <= extent / 8) recipe = *next;
   }
   return recipe;

@@ -21,14 +21,15 @@ class Shapes {
   bool is_valid(const Case& recipe) { return std::isfinite(load(recipe)); }
 
   // The first valid case from this extent up. Other dimensions grow if indices need the room.
-  std::optional<Case> with(Case recipe, const std::string& dimension, std::int64_t extent);
+  std::optional<Case> with(const Case& recipe, const std::string& dimension, std::int64_t extent);
   // With dimensions other than `kept` halved until it is light, or until none can be.
   Case lightened(Case recipe, const std::string& kept = "");
   // With dimensions other than `kept` doubled in turn while the load allows: the rows' widths up to
   // `width`, and the others up to `rows`.
   Case grown(Case recipe, std::int64_t rows, std::int64_t width, const std::string& kept = "",
              double most_load = heavy_load);
-  // With each extent moved up to the next one that is valid, if that is near.
+  // With each extent moved up to the next one that is valid, if that is near. One at its limit
+  // moves down.
   Case ragged(Case recipe);
 
   // Whether it is the last axis of an input that holds rows of floats.

@@ -3,6 +3,7 @@
 #include "formula/reads.hpp"
 #include "inputs/values.hpp"
 #include "ops/case_graph.hpp"
+#include "ops/common/contract_patterns.hpp"
 #include "ops/common/row_patterns.hpp"
 #include "ops/common/sum_ladder.hpp"
 #include "ops/declared/stock_patterns.hpp"
@@ -57,6 +58,16 @@ class AimedInputs {
 
   void fill_rows(std::string_view kind) {
     if (!site_) return;
+    fill_scaled_rows([&, value = row_named(rows_for(*site_), kind)](const Cell& cell) {
+      // A row with no finite logit has no softmax, and kernels differ on it.
+      const bool is_kept = kind == "masked" && cell.row % 16 == 7 && cell.col == cell.cols / 2;
+      return is_kept ? 0 : value(cell);
+    });
+  }
+
+  // So that the node itself sees these rows.
+  void fill_scaled_rows(const CellValue& value) {
+    if (!site_) return;
     const double gain = std::isnormal(site_->gain) ? site_->gain : 1;
     double scale = std::copysign(power_of_two(-std::ilogb(gain)), gain);
     if (site_->factor) {
@@ -68,13 +79,7 @@ class AimedInputs {
       });
       scale /= query;
     }
-    const std::vector<RowPattern> rows = rows_for(*site_);
-    fill_lines([&, value = row_named(rows, kind)](const Cell& cell) {
-      const double x = value(cell);
-      // A row with no finite logit has no softmax, and kernels differ on it.
-      const bool is_kept = kind == "masked" && cell.row % 16 == 7 && cell.col == cell.cols / 2;
-      return (is_kept ? 0 : x) * scale;
-    });
+    fill_lines([&](const Cell& cell) { return value(cell) * scale; });
   }
 
   // Every eighth element is the target's largest value, so that a scale made from any group's
@@ -266,6 +271,17 @@ std::vector<Pattern> site_patterns(const Case& recipe, const Distributions& decl
   for (const Use use : {Use::sum, Use::squares, Use::logits, Use::maximum, Use::narrow_cast}) {
     std::size_t which = 0;
     for (const Site& site : sites(use)) add_patterns(site, which++, declared, patterns);
+  }
+  // A loose contract needs these, which otherwise come with a sum.
+  for (const Use use : {Use::squares, Use::logits}) {
+    if (sites(use).empty() || std::ranges::count(patterns, "few_terms", &Pattern::name) > 0)
+      continue;
+    patterns = joined(std::move(patterns), few_and_end_terms([=](InputBuilder& in, int inner) {
+                        AimedInputs(in, declared, use, 0)
+                            .fill_scaled_rows(use == Use::logits
+                                                  ? few_logits(inner)
+                                                  : few_deviations(inner, in.random("layout")));
+                      }));
   }
   for (const Site& site : sites(Use::function)) {
     if (is_float(recipe.dtype_of(*recipe.op->find_input(site.lead.input))))

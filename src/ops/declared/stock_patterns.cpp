@@ -34,12 +34,13 @@ std::vector<std::string> main_inputs(const InputBuilder& in, const Distributions
 
 // Every fourth row stays ordinary, and first of all the first. They show what leaks from the
 // others, and decide the case where those cannot be judged.
-void fill_rows(InputBuilder& in, const std::string& name, const CellValue& value) {
+void fill_rows(InputBuilder& in, const std::string& name, const CellValue& value,
+               const CellValue& ordinary = normal_cell) {
   if (!in.problem().has(name)) return;
   const Tensor& tensor = in.tensor(name);
   in.fill(name, [&](const Cell& cell) {
     if (cell.cols == tensor.size()) return within(value(cell), tensor.dtype());
-    if (cell.row % 4 == 0) return normal_cell(cell);
+    if (cell.row % 4 == 0) return ordinary(cell);
     Cell counted = cell;
     counted.row -= cell.row / 4 + 1;
     return within(value(counted), tensor.dtype());
@@ -89,12 +90,22 @@ void fill_ones(InputBuilder& in, const Distributions& declared) {
   }
 }
 
-void fill_all_small(InputBuilder& in, const Distributions& declared) {
-  for (const std::string& name : free_floats(in, declared)) {
-    fill_rows(in, name, [](const Cell& cell) {
-      const double scale = by_row(cell, {1e-3, 4e-3, 1e-3, 1e-4});
-      return normal_cell(cell) * std::max(scale, 4 * cell.format.min_subnormal());
-    });
+// Near a norm's usual eps, and near an optimiser's.
+double small_scale(const Cell& cell) { return by_row(cell, {1e-3, 4e-3, 1e-3, 1e-4}); }
+double tiny_scale(const Cell& cell) { return by_row(cell, {1e-8, 1e-6, 1e-10, 1e-12}); }
+
+void shrink_all(InputBuilder& in, const Distributions& declared, double (*scale_of)(const Cell&)) {
+  const auto scale = [=](const Cell& cell) {
+    return std::max(scale_of(cell), 4 * cell.format.min_subnormal());
+  };
+  for (const std::string& name : free_floats(in, declared))
+    fill_rows(in, name, [&](const Cell& cell) { return normal_cell(cell) * scale(cell); });
+  for (const auto& [name, values] : declared) {
+    if (!in.problem().has(name) || !values.reaches_zero(in.problem())) continue;
+    const CellValue usual = [before = in.tensor(name)](const Cell& cell) {
+      return before.at(cell.index);
+    };
+    fill_rows(in, name, [&](const Cell& cell) { return usual(cell) * scale(cell); }, usual);
   }
 }
 
@@ -112,7 +123,7 @@ void fill_alike(InputBuilder& in, const Distributions& declared, const CellValue
 
 bool is_free(const Operand& input, const Distributions& declared) {
   const auto found = declared.find(input.name);
-  if (found != declared.end() && found->second.kind != Distribution::Kind::finite) return false;
+  if (found != declared.end() && !found->second.follows_patterns()) return false;
   return !input.has_role(Role::index) && input.type != ElementType(DType::boolean) &&
          input.type != ElementType(DType::e8m0);
 }
@@ -135,7 +146,9 @@ std::vector<Pattern> stock_patterns(const Op& op, const Distributions& declared)
                           [&](const Operand& input) { return is_free(input, declared); }))
     patterns.insert(patterns.begin(), {"ones", [=](InputBuilder& in) { fill_ones(in, declared); }});
   if (patterns.size() < 2) return patterns;
-  patterns.push_back({"all_small", [=](InputBuilder& in) { fill_all_small(in, declared); }});
+  patterns.push_back(
+      {"all_small", [=](InputBuilder& in) { shrink_all(in, declared, small_scale); }});
+  patterns.push_back({"all_tiny", [=](InputBuilder& in) { shrink_all(in, declared, tiny_scale); }});
   patterns.push_back({"zeros", [=](InputBuilder& in) { fill_alike(in, declared, zero_groups); }});
   if (op.formula) return patterns;
   patterns.push_back({"far_mean", [=](InputBuilder& in) {

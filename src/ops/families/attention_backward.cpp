@@ -1,5 +1,6 @@
 #include "ops/assess.hpp"
 #include "ops/case_list.hpp"
+#include "ops/common/contract_patterns.hpp"
 #include "ops/declared/derived_cases.hpp"
 #include "ops/families/attention.hpp"
 #include "ops/families/families.hpp"
@@ -29,6 +30,20 @@ void fill_forward_inputs(InputBuilder& in, const Case& forward) {
 void fill_ones(InputBuilder& in) {
   in.fill("q", [](const Cell&) { return 0; });
   in.fill("grad", [](const Cell&) { return 1; });
+}
+
+// Each of the sums behind grad_q has few terms: a query or its gradient has two nonzero columns,
+// and few keys are not zero.
+void fill_few_terms(InputBuilder& in, int inner) {
+  const auto two_columns = [](const Cell& cell) {
+    return cell.col == cell.row % cell.cols || cell.col == cell.cols - 1 ? normal_cell(cell) : 0;
+  };
+  in.fill("q", two_columns);
+  in.fill("grad", two_columns);
+  in.fill("k", [&, keys = in["kv_len"],
+                few = few_deviations(inner, in.random("layout"))](const Cell& cell) {
+    return few({cell.index, cell.col, cell.row % keys, keys, cell.format, cell.random}) / 4;
+  });
 }
 
 // Several tiles on both sides, with grouped heads.
@@ -64,7 +79,9 @@ Op attention_backward() {
                  {"lse", {"*batch", "heads", "q_len"}, DType::f32}},
       .attributes = {{"is_causal", Attribute::Kind::flag, false}, attention_scale()},
       .outputs = {{"grad_q", queries}, {"grad_k", keys}, {"grad_v", keys}},
-      .patterns = joined(borrowed_patterns(borrowed, fill_forward_inputs), {{"ones", fill_ones}}),
+      .patterns =
+          joined(joined(borrowed_patterns(borrowed, fill_forward_inputs), {{"ones", fill_ones}}),
+                 few_and_end_terms(fill_few_terms)),
       .cases = cases,
       .check_case = check_head_groups,
       .formula = attention_formula({
@@ -80,8 +97,8 @@ Op attention_backward() {
           // A kernel may skip a masked key or multiply by its weight of zero, which keeps a NaN.
           "hidden = where(isnan(0 * (grad_weights - deltas)), unspecified, 0)",
           "weights = where(seen, weights, hidden) if is_causal else weights",
-          "grad_scores = cast(where(seen, grad_scores, hidden) if is_causal else grad_scores, "
-          "dtype)",
+          "grad_scores = where(seen, grad_scores, hidden) if is_causal else grad_scores",
+          "grad_scores = cast(grad_scores, dtype)",
           "grad_products = cast(factor * grad_scores, dtype)",
           "grad_q = grad_products @ keys",
           "k_shares = cast(transpose(grad_products) @ q, dtype)",
@@ -99,6 +116,8 @@ std::vector<Op> attention_backward_ops() {
                              {.values = {{"output", {}}, {"lse", {}}},
                               .options = {"scale=0.2511"},
                               .largest = {{"dim", 128}, {"heads", 128}, {"kv_heads", 128}}});
+  // They make one sum exact, and under a loose contract the others then hide any fault.
+  remove_exact_contract_patterns(op.patterns);
   for (Pattern& pattern : op.patterns) {
     pattern.fill = [fill = pattern.fill](InputBuilder& in) {
       fill(in);

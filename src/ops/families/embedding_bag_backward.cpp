@@ -154,18 +154,18 @@ Op table_gradient() {
   op.patterns = joined(summing_patterns(fill_table_sums), bag_patterns());
   op.cases = table_gradient_cases;
   op.reference = expect_table_gradient;
-  op.formula = bag_formula(
-      joined(bag_mode_lines(),
-             {"entry = arange(n)[:, None]",
-              "is_top = member & (rows == largest[bag]) if mode == 'max' else None",
-              "wins = amin(where(is_top, entry, n), 1)[bag, 0] == entry if mode == 'max' else None",
-              "share = grad[bag] if per_sample_weights is None else grad[bag] * "
-              "per_sample_weights[:, None]",
-              "share = share if mode == 'sum' else share / size[bag] if mode == 'mean' else "
-              "where(wins, share, 0)",
-              "uses = index_add(zeros(vocab, 1), 0, indices, 1)[indices]",
-              "share = share / uses if scale_grad_by_freq else share",
-              "out = index_add(zeros(vocab, dim), 0, where(counts, indices, -1), share)"}));
+  op.formula = bag_formula(joined(
+      bag_mode_lines(),
+      {"entry = arange(n)[:, None]",
+       "is_top = member & (rows == largest[bag]) if mode == 'max' else None",
+       "wins = amin(where(is_top, entry, n), 1)[bag, 0] == entry if mode == 'max' else None",
+       "share = grad[bag]",
+       "share = share if per_sample_weights is None else share * per_sample_weights[:, None]",
+       "share = share / size[bag] if mode == 'mean' else share",
+       "share = where(wins, share, 0) if mode == 'max' else share",
+       "uses = index_add(zeros(vocab, 1), 0, indices, 1)[indices]",
+       "share = share / uses if scale_grad_by_freq else share",
+       "out = index_add(zeros(vocab, dim), 0, where(counts, indices, -1), share)"}));
   return op;
 }
 

@@ -1,4 +1,3 @@
-#include "ops/common/large_cases.hpp"
 #include "ops/declared/derived_cases.hpp"
 #include "ops/families/families.hpp"
 #include "support/errors.hpp"
@@ -20,13 +19,6 @@ std::vector<Op> fused_norm_ops() {
                      {.name = "weight", .shape = {"cols"}, .optional = true}},
           .attributes = {{"eps", Attribute::Kind::real, 1e-5}},
           .outputs = {{"out", rows}, {"residual", rows}, {"rstd", {"*rows"}, DType::f32, true}},
-          .cases =
-              [](CaseList& list) {
-                // In f32, four tensors of these shapes are more than a derived case may hold.
-                if (list.dtype() != DType::f32) return;
-                add_large_row_cases(list, {"normal", "squares_sparse", "squares_huge"},
-                                    {"with=weight"});
-              },
           .check_case =
               [](const Case& recipe) {
                 if (recipe.real("eps") < 0) throw InputError("eps must not be negative");

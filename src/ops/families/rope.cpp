@@ -229,8 +229,8 @@ std::vector<Op> rope_ops() {
                                    "sine = sin(angle)",
                                    "u = x[..., 0::2] if interleaved else x[..., :dim // 2]",
                                    "v = x[..., 1::2] if interleaved else x[..., dim // 2:]",
-                                   "pairs = stack([u * cosine - v * sine, v * cosine + u * sine], "
-                                   "-1 if interleaved else -2)",
+                                   "turned = [u * cosine - v * sine, v * cosine + u * sine]",
+                                   "pairs = stack(turned, -1 if interleaved else -2)",
                                    "out = reshape(pairs, batch, heads, len, dim)"}),
   }};
 }

@@ -231,7 +231,7 @@ void add_row_faults(VariantList<Switches>& list, const std::string& when) {
 
 VariantList<Switches> logit_variants(std::string_view op,
                                      Tensor (*routine)(const Problem&, const Switches&)) {
-  VariantList<Switches> list(op, std::move(routine));
+  VariantList<Switches> list(op, routine);
   add_sound_forms(list);
   for (const std::string& band : joined(length_bands("cols"), {"offset"}))
     add_row_faults(list, band);

@@ -7,7 +7,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "scripts"))
 import ml_dtypes
 import numpy as np
 import torch
+import torch.nn.functional as F
 from halfcheck_exec import NumPy, call, serve
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_ops import OPS
 
 np.seterr(all="ignore")
@@ -73,8 +75,16 @@ def rms_norm(x, eps, **rest):
     return OPS["rms_norm"](x, eps=eps, **rest), (x.square().mean(-1) + eps).rsqrt()
 
 
+def attention(q, k, v, **options):
+    """PyTorch's fused kernel gives zeros for a NaN query over a few keys, even in f64."""
+    with sdpa_kernel(SDPBackend.MATH):
+        out = F.scaled_dot_product_attention(q, k, v, enable_gqa=True, **options)
+    fused = OPS["attention"](q, k, v, **options)
+    return (out, fused[1]) if isinstance(fused, tuple) else out
+
+
 stand_ins = {"scaled_matmul": scaled_matmul, "embedding_bag_backward": embedding_bag_backward}
-with_statistics = {"layer_norm": layer_norm, "rms_norm": rms_norm, "attention": OPS["attention"]}
+with_statistics = {"layer_norm": layer_norm, "rms_norm": rms_norm, "attention": attention}
 functions = {op: in_f64(each) for op, each in (OPS | stand_ins).items()}
 functions |= {op: in_f64(each, np.float32) for op, each in with_statistics.items()}
 serve(functions | {"cast": cast}, NumPy())
