@@ -106,6 +106,14 @@ def row_findings() -> Iterator[Finding]:
     q = torch.ones(1, 1, 2, 8, dtype=f16)
     attended = F.scaled_dot_product_attention(q, q, q, is_causal=True, scale=-1.0)
     yield "causal attention, f16: ones with scale -1", attended[0, 0, 0, 0], 1
+    keys = torch.ones(1, 1, 3, 4)
+    attended = F.scaled_dot_product_attention(keys[:, :, :1] * math.nan, keys, keys)
+    yield "attention, f32: NaNs in the output of a NaN query, 3 keys", attended.isnan().sum(), 4
+    grad = torch.zeros(1, 1, 33, 1, dtype=f16)
+    grad[0, 0, [0, 1, 32], 0] = torch.tensor([2048, 1, -2048], dtype=f16)
+    v = torch.ones(1, 1, 1, 1, dtype=f16, requires_grad=True)
+    F.scaled_dot_product_attention(0 * grad, torch.zeros_like(v), v).backward(grad)
+    yield "attention backward, f16: grad_v for 2048, 1, zeros, -2048", v.grad, 1
     x = torch.tensor([128, 128, 129], dtype=bf16, requires_grad=True)
     last = torch.autograd.grad(F.layer_norm(x, (3,))[2], x)[0][2]
     yield "layer_norm backward, bf16: 128, 128, 129", round(float(last), 2), 0
