@@ -53,6 +53,8 @@ class Pointers {
   struct Targets {
     std::set<std::uint64_t> slots;
     bool may_be_none = false;  // It may be a plain number, or an address that was loaded.
+    // It may hold an address that `slots` does not show, unlike a null pointer plus an index.
+    bool may_be_opaque = false;
 
     friend bool operator==(const Targets&, const Targets&) = default;
   };
@@ -79,7 +81,8 @@ class Pointers {
     const DeviceAddress address = constants_[operand.offset];
     const bool is_pointer = memory_->sparse_near(address) != nullptr ||
                             same_slot(address, shared_window) || same_slot(address, local_window);
-    return is_pointer ? Targets{.slots = {address >> slot_bits}} : Targets{.may_be_none = true};
+    if (is_pointer) return {.slots = {address >> slot_bits}};
+    return {.may_be_none = true, .may_be_opaque = address >> slot_bits != 0};
   }
 
   // An upper bound on it as a signed number. A value that is carried round a loop has none.
@@ -107,6 +110,7 @@ class Pointers {
         Targets result = result_targets(*step);
         all.slots.merge(result.slots);
         all.may_be_none |= result.may_be_none;
+        all.may_be_opaque |= result.may_be_opaque;
       }
       has_changed |= std::exchange(targets_[number], all) != all;
     }
@@ -118,16 +122,27 @@ class Pointers {
     const std::string_view stem = stem_of(step.origin);
     const bool chooses = step.role == Role::copy || stem == "selp";
     if (!chooses && !is_among(stem, {"add", "sub", "mad", "and", "or", "cvta"}))
-      return {.may_be_none = true};
+      return {.may_be_none = true, .may_be_opaque = !computes_index(step)};
     Targets result{.may_be_none = !chooses};
     for (const Operand source : step.arguments) {
       if (source.written || source.lane_bytes == 0) continue;
       Targets from = targets(source);
       result.slots.merge(from.slots);
+      result.may_be_opaque |= from.may_be_opaque;
       result.may_be_none =
           chooses ? result.may_be_none || from.may_be_none : result.may_be_none && from.may_be_none;
     }
     return result;
+  }
+
+  bool computes_index(const Step& step) const {
+    const std::string_view stem = stem_of(step.origin);
+    const bool scales = stem == "shl" && factor(step.arguments.back()) <= 20;
+    return (scales || is_among(stem, {"mul", "cvt"})) &&
+           std::ranges::all_of(step.arguments, [&](Operand source) {
+             const Targets from = source.written ? Targets() : targets(source);
+             return from.slots.empty() && !from.may_be_opaque;
+           });
   }
 
   // A small constant that is not negative, or else no bound.
@@ -185,7 +200,7 @@ std::vector<AccessReach> access_reaches(const Draft& draft,
       const std::optional<GlobalAddress> address = global_address(step, intent, constants);
       if (!address) continue;
       Pointers::Targets targets = pointers.targets(address->base);
-      reaches.push_back({step.origin, intent, targets.may_be_none, std::move(targets.slots),
+      reaches.push_back({step.origin, intent, targets.may_be_none && targets.may_be_opaque, std::move(targets.slots),
                          pointers.highest(address->base) + address->span});
     }
   }
