@@ -124,7 +124,7 @@ class EmulatedSession : public InspectedSession {
     if (SparseBuffer* const sparse = memory_.sparse_near(to)) {
       for (const std::byte byte : from) *sparse->place(to++) = byte;
     } else if (!from.empty()) {
-      std::ranges::copy(from, memory_.host_bytes(to, from.size()));
+      std::copy_n(from.data(), from.size(), memory_.host_bytes(to, from.size()));
     }
   }
 

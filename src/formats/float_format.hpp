@@ -145,7 +145,18 @@ constexpr std::uint32_t encode(double x, const FloatFormat& format, RoundingRule
 }
 
 constexpr double round_to(double x, const FloatFormat& format, RoundingRule rule = {}) {
-  return decode(encode(x, format, rule), format);
+  // Between the subnormal range and the top two binades, only the fraction changes.
+  const auto bits = std::bit_cast<std::uint64_t>(x);
+  const int field = static_cast<int>(bits >> 52 & 0x7FF) - 1023 + format.bias;
+  if (rule.rounding == Rounding::nearest_even && field > 0 &&
+      field < (1 << format.exponent_bits) - 2) {
+    const int dropped = 52 - format.fraction_bits;
+    const std::uint64_t carry = (1ULL << (dropped - 1)) - 1 + (bits >> dropped & 1);
+    return std::bit_cast<double>((bits + carry) >> dropped << dropped);
+  }
+  return x == 0 && format.specials != Specials::nan_at_negative_zero
+             ? x
+             : decode(encode(x, format, rule), format);
 }
 
 }  // namespace halfcheck

@@ -45,10 +45,21 @@ EstimateSpan LineReader::read(std::int64_t first_line, std::int64_t lines, std::
     stream_->read_all({corner, size}, all, is_exact_ ? &Stream::read_values : &Stream::read);
     return all;
   }
-  Batch row;
-  for (std::int64_t i = 0; i < length; ++i) {
-    stream_->read({corner + i * around_.inner, lines}, row.span());
-    for (int line = 0; line < lines; ++line) all.set(line * length + i, row[line]);
+  // Transposed a tile at a time, as lines a power of two apart would evict each other.
+  Batch tile;
+  const std::int64_t height = Batch::capacity / lines;
+  for (std::int64_t top = 0; top < length; top += height) {
+    const std::int64_t rows = std::min(height, length - top);
+    for (std::int64_t i = 0; i < rows; ++i)
+      stream_->read({corner + (top + i) * around_.inner, lines}, tile.span() + i * lines);
+    for (const auto field :
+         {&EstimateSpan::value, &EstimateSpan::error, &EstimateSpan::drift, &EstimateSpan::noise}) {
+      const double* const from = tile.span().*field;
+      for (std::int64_t line = 0; line < lines; ++line) {
+        double* const into = all.*field + line * length + top;
+        for (std::int64_t i = 0; i < rows; ++i) into[i] = from[i * lines + line];
+      }
+    }
   }
   return all;
 }

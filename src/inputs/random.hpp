@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <numbers>
+#include <span>
 #include <string_view>
 
 namespace halfcheck {
@@ -35,9 +36,35 @@ class Random {
 
   Random stream(std::string_view name) const;
   Draw at(std::int64_t index, std::int64_t lane = 0) const;
+  void fill(std::int64_t first, std::int64_t lane, std::span<Draw> draws) const;
 
  private:
   std::uint64_t key_;
+};
+
+// The same draws, for one thread. Those asked for in order are made many at a time.
+class BufferedRandom {
+ public:
+  explicit BufferedRandom(const Random& random) : random_(random) {}
+
+  Draw at(std::int64_t index, std::int64_t lane = 0) {
+    const Run& run = runs_[lane & 3];
+    if (lane != run.lane || index < run.first || index >= run.end) refill(index, lane);
+    return run.draws[index - run.first];
+  }
+
+ private:
+  struct Run {
+    std::int64_t lane = 0;
+    std::int64_t first = 0;
+    std::int64_t end = 0;
+    std::array<Draw, 32> draws;
+  };
+
+  void refill(std::int64_t index, std::int64_t lane);
+
+  Random random_;
+  std::array<Run, 4> runs_;
 };
 
 }  // namespace halfcheck

@@ -8,7 +8,8 @@ namespace halfcheck {
 namespace {
 
 Draw draw_at(const SumSite& site, std::int64_t position) {
-  return site.values.at(position, site.lane);
+  return site.buffered != nullptr ? site.buffered->at(position, site.lane)
+                                  : site.values.at(position, site.lane);
 }
 
 double normal(const SumSite& site) { return draw_at(site, site.position).normal(); }

@@ -14,8 +14,9 @@ struct SumSite {
   std::int64_t length;
   std::int64_t lane;  // Which sum.
   const FloatFormat& format;
-  const Random& values;  // Differs between the tensors of a case.
-  const Random& layout;  // The same for all of them.
+  const Random& values;                // Differs between the tensors of a case.
+  const Random& layout;                // The same for all of them.
+  BufferedRandom* buffered = nullptr;  // The stream of `values`.
 };
 
 // Terms that expose one kind of fault in a sum. They keep that power when multiplied by the factors

@@ -23,7 +23,8 @@ void InputBuilder::fill_batches(const std::string& name, const ValueOf& value_of
   parallel_for((target.size() + chunk - 1) / chunk, [&](std::int64_t part) {
     const std::int64_t first = part * chunk;
     std::vector<typename ValueOf::result_type> batch(std::min(chunk, target.size() - first));
-    Cell cell{first, first / cols, first % cols, cols, format, values};
+    BufferedRandom draws(values);
+    Cell cell{first, first / cols, first % cols, cols, format, values, &draws};
     for (auto& value : batch) {
       value = value_of(cell);
       ++cell.index;

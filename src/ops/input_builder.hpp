@@ -15,9 +15,10 @@ struct Cell {
   std::int64_t cols;
   const FloatFormat& format;  // f32's, for a tensor that has none of its own.
   const Random& random;
+  BufferedRandom* buffered = nullptr;  // The same stream.
 
-  Draw draw() const { return random.at(index); }
-  Draw row_draw() const { return random.at(row, 1); }
+  Draw draw() const { return buffered != nullptr ? buffered->at(index) : random.at(index); }
+  Draw row_draw() const { return buffered != nullptr ? buffered->at(row, 1) : random.at(row, 1); }
 };
 
 using CellValue = std::function<double(const Cell&)>;

@@ -128,24 +128,16 @@ int Machine::direction(float result) const {
   return math_.skew == Skew::none ? 0 : math_.skew == Skew::outward ? 1 : -1;
 }
 
-float Machine::off_by(double result, int ulps) const {
-  const auto rounded = static_cast<float>(result);
-  if (math_.skew == Skew::none || rounded == 0 || !std::isfinite(rounded)) return rounded;
+float Machine::moved(float rounded, int ulps) const {
+  if (rounded == 0 || !std::isfinite(rounded)) return rounded;
   const std::int64_t code = std::bit_cast<std::int32_t>(std::abs(rounded));
-  const auto moved = static_cast<std::int32_t>(std::clamp<std::int64_t>(
+  const auto magnitude = static_cast<std::int32_t>(std::clamp<std::int64_t>(
       code + std::int64_t{direction(rounded)} * ulps, 0, formats::f32.max_code()));
-  return std::copysign(std::bit_cast<float>(moved), rounded);
+  return std::copysign(std::bit_cast<float>(magnitude), rounded);
 }
 
-// The reciprocal of a power of two is exact on any hardware.
-float Machine::divide(float a, float b) const {
-  return off_by(a / b, std::bit_cast<std::uint64_t>(double{b}) << 12 == 0 ? 0 : 2);
-}
-
-// C and PTX both give exactly 1 at 0, however fast the function is.
-float Machine::exp(float x) const {
-  if (math_.skew == Skew::none || x == 0) return std::exp(x);
-  const int ulps = 2 + static_cast<int>(1.173F * std::fmin(std::abs(x), 200.0F));
+float Machine::fast_exp(float x) const {
+  const int ulps = 2 + static_cast<int>(1.173F * std::min(200.0F, std::abs(x)));
   return flushed(off_by(std::exp(double{x}), ulps), formats::f32);
 }
 

@@ -116,8 +116,14 @@ class Machine {
   float dot(FloatSpan a, FloatSpan b) const;
   Lanes dot(FloatSpan a, LaneSpan b) const;
 
-  float divide(float a, float b) const;
-  float exp(float x) const;
+  // The reciprocal of a power of two is exact on any hardware.
+  float divide(float a, float b) const {
+    return off_by(a / b, std::bit_cast<std::uint64_t>(double{b}) << 12 == 0 ? 0 : 2);
+  }
+  // C and PTX both give exactly 1 at 0, however fast the function is.
+  float exp(float x) const {
+    return math_.skew == Skew::none || x == 0 ? std::exp(x) : fast_exp(x);
+  }
   float exp2(float x) const;
   float log(float x) const;
   float sqrt(float x) const;
@@ -125,12 +131,17 @@ class Machine {
   float tanh(float x) const;
   float erf(float x) const;
   // Any other intrinsic: the true result rounded, and moved by `ulps` if the skew says so.
-  float off_by(double result, int ulps) const;
+  float off_by(double result, int ulps) const {
+    const auto rounded = static_cast<float>(result);
+    return math_.skew == Skew::none ? rounded : moved(rounded, ulps);
+  }
 
  private:
   float narrowed(float x, Narrow to) const;
   double stored_integer(double value) const;
   int direction(float result) const;
+  float moved(float rounded, int ulps) const;
+  float fast_exp(float x) const;
   template <class T>
   T with_terms_read(FloatSpan a, std::span<const T> b) const;
   template <class T>

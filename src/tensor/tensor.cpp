@@ -64,10 +64,41 @@ void widen(DType dtype, const std::byte* data, std::span<double> values) {
   }
 }
 
-// With the format known, the compiler drops the branches that other formats need.
-template <class Code, const FloatFormat& Format>
-[[gnu::flatten]] void narrow(std::span<const double> values, std::byte* data, std::int64_t first) {
-  for (const double value : values) store<Code>(data, first++, encode(value, Format));
+// As encode(), which tests hold it to, with no branch. Adding a power of two whose ulp is the
+// format's rounds to nearest, and leaves the significand in the sum's low bits.
+template <class Code>
+void narrow_all(std::span<const double> values, const FloatFormat& format, std::byte* data) {
+  const int fraction_bits = format.fraction_bits;
+  const double least = format.min_normal();
+  const double too_large = 2 * format.max();
+  const std::int64_t overflow = format.max_code() + (format.has_nan() ? 1 : 0);
+  const std::int64_t sign_bit = format.sign_bit();
+  const std::int64_t least_signed = format.specials == Specials::nan_at_negative_zero ? 1 : 0;
+  const std::int64_t nan = sign_bit - 1 + least_signed;
+  const auto bits_of = [](double x) { return std::bit_cast<std::int64_t>(x); };
+  const double* const from = values.data();
+  const std::size_t count = values.size();
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) {
+    const double size = std::abs(from[i]) < too_large ? std::abs(from[i]) : too_large;
+    const std::int64_t binade = bits_of(size > least ? size : least) & 0x7FFLL << 52;
+    const std::int64_t shift = binade + (std::int64_t{52 - fraction_bits} << 52);
+    const std::int64_t significand = bits_of(size + std::bit_cast<double>(shift)) - shift;
+    const auto binades_up = static_cast<std::uint64_t>(binade - bits_of(least));
+    const std::int64_t unbounded =
+        static_cast<std::int64_t>(binades_up >> (52 - fraction_bits)) + significand;
+    const std::int64_t code = unbounded < overflow ? unbounded : overflow;
+    const std::int64_t sign = bits_of(from[i]) < 0 ? sign_bit : 0;
+    const std::int64_t number = code | (code >= least_signed ? sign : 0);
+    store<Code>(data, i, std::isnan(from[i]) ? nan : number);
+  }
+}
+
+HALFCHECK_VECTORISED
+void narrow(std::span<const double> values, const FloatFormat& format, std::byte* data) {
+  if (format.bits() <= 8) return narrow_all<std::uint8_t>(values, format, data);
+  if (format.bits() <= 16) return narrow_all<std::uint16_t>(values, format, data);
+  narrow_all<std::uint32_t>(values, format, data);
 }
 
 // Every code of a float format of up to 8 bits, or of e8m0. A byte with stray high bits reads as
@@ -205,18 +236,8 @@ void Tensor::read(std::int64_t first, std::span<double> values) const {
 }
 
 void Tensor::write(std::int64_t first, std::span<const double> values) {
-  if (dtype() == DType::f16) {
-    narrow<std::uint16_t, formats::f16>(values, storage_.get(), first);
-  } else if (dtype() == DType::bf16) {
-    narrow<std::uint16_t, formats::bf16>(values, storage_.get(), first);
-  } else if (dtype() == DType::f32) {
-    narrow<std::uint32_t, formats::f32>(values, storage_.get(), first);
-  } else if (dtype() == DType::e4m3) {
-    narrow<std::uint8_t, formats::e4m3>(values, storage_.get(), first);
-  } else if (dtype() == DType::e5m2) {
-    narrow<std::uint8_t, formats::e5m2>(values, storage_.get(), first);
-  } else if (const FloatFormat* format = info(dtype()).format) {
-    for (const double value : values) set_bits(first++, encode(value, *format));
+  if (const FloatFormat* format = info(dtype()).format) {
+    narrow(values, *format, storage_.get() + first * size_of(dtype()));
   } else {
     for (const double value : values) set_bits(first++, encode(value, dtype()));
   }

@@ -38,11 +38,11 @@ TEST(Excerpt, CutsAlongIndependentDimensions) {
 }
 
 TEST(Excerpt, KeepsTogetherWhatDependsOnItsPlaceOrItsNeighbours) {
+  const char* const causal =
+      "attention/f16/normal/batch=1,heads=1,kv_heads=1,q_len=7000,kv_len=9,dim=3,is_causal=true";
   for (const char* id :
        {"softmax/f16/normal/rows=2,cols=20000", "cumsum/f32/normal/rows=1,cols=20000",
-        "arange/f32/steps/n=20000", "index_add/f16/scattered/rows=20000,cols=1,n=50",
-        "attention/f16/normal/"
-        "batch=1,heads=1,kv_heads=1,q_len=7000,kv_len=9,dim=3,is_causal=true"}) {
+        "arange/f32/steps/n=20000", "index_add/f16/scattered/rows=20000,cols=1,n=50", causal}) {
     const Case recipe = Case::parse(id);
     EXPECT_EQ(size_of_excerpt(recipe), recipe.output_type().element_count()) << id;
   }

@@ -129,7 +129,8 @@ TEST(Steps, RoundKeepsLargeValues) {
 TEST(Steps, OnlyAFloatHasANegativeZero) {
   EXPECT_THAT(accepted("1 / cast(x, e4m3)", -1e-9, f32, {-infinity, infinity}),
               ElementsAre(-infinity));
-  EXPECT_THAT(accepted("1 / cast(x, i8)", -0.25, f32, {-infinity, infinity}), ElementsAre(infinity));
+  EXPECT_THAT(accepted("1 / cast(x, i8)", -0.25, f32, {-infinity, infinity}),
+              ElementsAre(infinity));
 }
 
 TEST(Steps, AWideIntervalAroundZeroDoesNotSaturate) {

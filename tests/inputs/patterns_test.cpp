@@ -18,6 +18,18 @@ TEST(Random, IsPhilox) {
               testing::ElementsAre(0x5f6fb709, 0x0d893f64, 0x4f121f81, 0x4f730a48));
 }
 
+TEST(Random, BufferingChangesNoDraw) {
+  const Random random(0x1234'5678'9ABC'DEF0);
+  BufferedRandom buffered(random);
+  for (std::int64_t turn = 0; turn < 200; ++turn) {
+    const Draw choice = Random(2).at(turn);
+    const std::int64_t lane = choice.below(7) - 1;
+    const std::int64_t first = (turn % 3 - 1) * (1LL << 32) - choice.words[0] % 50;
+    for (std::int64_t i = first; i < first + choice.words[1] % 100; ++i)
+      ASSERT_EQ(buffered.at(i, lane).words, random.at(i, lane).words) << i << " " << lane;
+  }
+}
+
 TEST(Random, StreamsDiffer) {
   const Random random(1);
   EXPECT_NE(random.stream("ab").at(0).words, random.stream("ba").at(0).words);

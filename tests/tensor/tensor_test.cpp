@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "support/errors.hpp"
 
 namespace halfcheck {
@@ -27,6 +29,25 @@ TEST(Tensor, ReadsEveryCodeAsItsFormatDecodesIt) {
       ASSERT_TRUE(std::isnan(expected) ? std::isnan(values[code]) : same)
           << row.name << " " << code;
     }
+  }
+}
+
+TEST(Tensor, WritesAsItsFormatEncodes) {
+  std::mt19937_64 random(1);
+  for (const DTypeInfo& row : all_dtypes()) {
+    if (row.format == nullptr) continue;
+    std::vector<double> values = {NAN, -NAN, INFINITY, -INFINITY, 0.0, -0.0};
+    const std::uint32_t last = row.format->max_code();
+    for (std::uint32_t i = 0; i < 4000; ++i) {
+      const double below = row.format->magnitude(i < 2 ? i * last : random() % last);
+      const double tie = below + row.format->ulp(below) / 2;
+      for (const double x : {below, tie, std::nextafter(tie, 0), std::nextafter(tie, INFINITY)})
+        values.insert(values.end(), {x, -x});
+      values.push_back(std::bit_cast<double>(random()));
+    }
+    const Tensor tensor({row.dtype, {std::ssize(values)}}, values);
+    for (std::int64_t i = 0; i < tensor.size(); ++i)
+      ASSERT_EQ(tensor.bits(i), encode(values[i], *row.format)) << row.name << " " << values[i];
   }
 }
 

@@ -53,8 +53,8 @@ void SumInputs::fill(const std::string& name, const PlaceOf& place,
   in_.fill(name, [&](const Cell& cell) {
     const auto [position, length, lane] = place(cell);
     if (position >= length) return normal_cell(cell);
-    return value(
-        {position, length, lane, format_for_terms(dtype, cell.format), cell.random, layout});
+    return value({position, length, lane, format_for_terms(dtype, cell.format), cell.random, layout,
+                  cell.buffered});
   });
 }
 

@@ -50,7 +50,11 @@ std::vector<std::size_t> winners(Floats scores, std::int64_t k, const Switches& 
   if (on.last_wins_ties) std::ranges::reverse(left);
   std::vector<std::size_t> found;
   while (std::ssize(found) < k) {
-    const auto best = std::ranges::max_element(left, {}, [&](std::size_t i) { return scores[i]; });
+    auto best = left.begin();
+    float top = scores[*best];
+    for (auto next = best; next != left.end(); ++next) {
+      if (scores[*next] > top) std::tie(best, top) = std::pair(next, scores[*next]);
+    }
     const bool repeats =
         on.slip == Slip::ties_repeated && !found.empty() && scores[found.back()] == scores[*best];
     found.push_back(repeats ? found.back() : *best);

@@ -95,14 +95,14 @@ class Softmax {
     if (on_.zero_padded) terms.resize((x.size() + 7) / 8 * 8);
     float max = on_.first_max;
     for (std::size_t i = 0; i + on_.max_skips < terms.size() && i < on_.max_sees; ++i)
-      max = std::fmax(max, terms[i]);
+      max = std::max(max, terms[i]);
     if (on_.unshifted) max = 0;
     for (float& term : terms) term = power(term, max);
     return {max, machine_.sum(terms)};
   }
 
   Statistics merged(const Statistics& a, const Statistics& b) const {
-    const float max = std::fmax(a.max, b.max);
+    const float max = a.max > b.max || std::isnan(b.max) ? a.max : b.max;
     const auto rescaled = [&](const Statistics& part) {
       if (part.max == minus_infinity && !on_.unguarded) return 0 * part.sum;
       return part.max - max == 0 ? part.sum : part.sum * power(part.max, max);
@@ -126,7 +126,7 @@ class Softmax {
     for (std::size_t first = 0; first < x.size(); first += on_.online_block) {
       const FloatSpan block = x.subspan(first, std::min(on_.online_block, x.size() - first));
       float max = row.max;
-      for (const float logit : block) max = std::fmax(max, logit);
+      for (const float logit : block) max = std::max(max, logit);
       const float shift = max == minus_infinity && !on_.unguarded ? 0 : max;
       Floats terms(block.begin(), block.end());
       for (float& term : terms) term = power(term, shift);
