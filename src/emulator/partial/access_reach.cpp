@@ -200,7 +200,8 @@ std::vector<AccessReach> access_reaches(const Draft& draft,
       const std::optional<GlobalAddress> address = global_address(step, intent, constants);
       if (!address) continue;
       Pointers::Targets targets = pointers.targets(address->base);
-      reaches.push_back({step.origin, intent, targets.may_be_none && targets.may_be_opaque, std::move(targets.slots),
+      reaches.push_back({step.origin, intent, targets.may_be_none && targets.may_be_opaque,
+                         std::move(targets.slots),
                          pointers.highest(address->base) + address->span});
     }
   }
