@@ -1,6 +1,8 @@
 #include "ops/op.hpp"
 
 #include <algorithm>
+#include <mutex>
+#include <utility>
 
 #include "ops/families/families.hpp"
 #include "ops/periodic.hpp"
@@ -55,42 +57,72 @@ bool Op::has_role(Role role) const {
 
 bool Op::supports(DType dtype) const { return std::ranges::count(dtypes, dtype) > 0; }
 
-const std::vector<Op>& all_ops() {
-  static const std::vector<Op> ops = [] {
-    std::vector<Op> all;
-    for (const auto family : {
-             embedding_bag_ops,
-             embedding_bag_backward_ops,
-             indexing_ops,
-             dot_ops,
-             matmul_ops,
-             attention_ops,
-             rope_ops,
-             randperm_ops,
-             range_ops,
-             cast_ops,
-             unary_ops,
-             binary_ops,
-             reduction_ops,
-             softmax_ops,
-             cross_entropy_ops,
-             normalization_ops,
-             fused_norm_ops,
-             quantize_ops,
-             block_matmul_ops,
-             routing_ops,
-             attention_backward_ops,
-             paged_attention_ops,
-         }) {
-      std::ranges::move(family(), std::back_inserter(all));
-    }
-    for (Op& op : all) {
-      if (!op.has_derived_cases) op.patterns.push_back(periodic_pattern());
-    }
-    return all;
-  }();
-  return ops;
+namespace {
+
+std::vector<Op> unfinished_ops() {
+  std::vector<Op> all;
+  for (const auto family : {
+           embedding_bag_ops,
+           embedding_bag_backward_ops,
+           indexing_ops,
+           dot_ops,
+           matmul_ops,
+           attention_ops,
+           rope_ops,
+           randperm_ops,
+           range_ops,
+           cast_ops,
+           unary_ops,
+           binary_ops,
+           reduction_ops,
+           softmax_ops,
+           cross_entropy_ops,
+           normalization_ops,
+           fused_norm_ops,
+           quantize_ops,
+           block_matmul_ops,
+           routing_ops,
+           attention_backward_ops,
+           paged_attention_ops,
+       }) {
+    std::ranges::move(family(), std::back_inserter(all));
+  }
+  return all;
 }
+
+// Deriving every op's cases would take most of a small check's time.
+class Catalogue {
+ public:
+  const std::vector<std::string>& names() const { return names_; }
+
+  const Op& op(std::size_t index) {
+    Op& wanted = ops_[index];
+    std::call_once(is_finished_[index], [&] {
+      if (const auto finish = std::exchange(wanted.finish, nullptr)) wanted = finish(wanted);
+      if (!wanted.has_derived_cases) wanted.patterns.push_back(periodic_pattern());
+    });
+    return wanted;
+  }
+
+  const std::vector<Op>& all() {
+    for (std::size_t i = 0; i < ops_.size(); ++i) op(i);
+    return ops_;
+  }
+
+ private:
+  std::vector<Op> ops_ = unfinished_ops();
+  std::vector<std::string> names_ = names_of(ops_);
+  std::vector<std::once_flag> is_finished_ = std::vector<std::once_flag>(ops_.size());
+};
+
+Catalogue& catalogue() {
+  static Catalogue instance;
+  return instance;
+}
+
+}  // namespace
+
+const std::vector<Op>& all_ops() { return catalogue().all(); }
 
 const Op& find_op(std::string_view name) { return KnownOps().find(name); }
 
@@ -110,11 +142,13 @@ std::vector<const Op*> KnownOps::all() const {
 }
 
 const Op& KnownOps::find(std::string_view name) const {
-  std::vector<std::string> names;
   const std::string lower = lowercase(name);
-  for (const Op* op : all()) {
-    if (names.emplace_back(op->name) == lower) return *op;
-  }
+  const auto own = std::ranges::find(declared_, lower, &Op::name);
+  if (own != declared_.end()) return **own;
+  std::vector<std::string> names = catalogue().names();
+  if (const auto found = std::ranges::find(names, lower); found != names.end())
+    return catalogue().op(found - names.begin());
+  for (const auto& op : declared_) names.push_back(op->name);
   throw InputError(unknown_name("op", name, names));
 }
 

@@ -87,6 +87,7 @@ struct Op {
   std::vector<Pattern> patterns;
   std::function<void(CaseList&)> cases;
   bool has_derived_cases = false;  // Then nothing may be read from the names of its dimensions.
+  std::function<Op(Op)> finish;    // Of a built-in op, when it is first asked for.
 
   // Each throws InputError for what the op does not define.
   std::function<void(const Case&)> check_case;
@@ -148,6 +149,7 @@ class KnownOps {
   void declare(Op op);
 
   std::vector<const Op*> all() const;
+  const std::vector<std::shared_ptr<const Op>>& declared() const { return declared_; }
   const Op& find(std::string_view name) const;  // As find_op().
 
  private:

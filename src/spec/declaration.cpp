@@ -302,11 +302,11 @@ Op read_op(const JsonInput& json, const std::filesystem::path& file) {
 }  // namespace
 
 void declare_ops(const JsonInput& root, const std::filesystem::path& file, KnownOps& known) {
-  const auto is_from_here = [&](const Op* op) {
+  const auto is_from_here = [&](const auto& op) {
     std::error_code not_a_file;
     return std::filesystem::equivalent(op->declared_in, file, not_a_file);
   };
-  if (std::ranges::any_of(known.all(), is_from_here)) return;
+  if (std::ranges::any_of(known.declared(), is_from_here)) return;
   for (const JsonInput& item : root.at("ops").items()) {
     item.locate([&] { known.declare(read_op(item, file)); });
   }

@@ -89,8 +89,8 @@ std::vector<Check> select_checks(std::vector<Check> from_specs, const Selection&
   if (from_specs.empty()) {
     for (const Op* op : selection.ops) from_specs.push_back({.op = op, .place = op->name});
   }
-  for (const Op* op : selection.known_ops.all()) {
-    if (takes_whatever_fits && on_offer(*op)) from_specs.push_back({.op = op, .place = op->name});
+  for (const Op* op : takes_whatever_fits ? selection.known_ops.all() : std::vector<const Op*>()) {
+    if (on_offer(*op)) from_specs.push_back({.op = op, .place = op->name});
   }
   std::vector<Check> checks;
   for (Check& check : from_specs) {

@@ -87,10 +87,13 @@ def inputs_of(op, dtype, scale):
 
 
 def compute(op, tensors, attrs, dtype):
-    """The op in `dtype`, as a user's script would call it."""
+    """The op's main output in `dtype`, as a user's script would call it."""
     wide = {key: t.to(dtype) if t.is_floating_point() else t for key, t in tensors.items()}
     plain = {"cast": lambda x: x, "matmul": lambda a, b: a @ b, "gemv": lambda a, x: a @ x}
-    return plain.get(op, OPS[op])(**wide, **attrs)
+    results = plain.get(op, OPS[op])(**wide, **attrs)
+    if isinstance(results, dict):
+        return results["out"]
+    return results[0] if isinstance(results, tuple) else results
 
 
 def write_case(op, dtype, scale, path):

@@ -113,4 +113,9 @@ Op with_derived_cases(Op op, const CaseHints& hints) {
   return op;
 }
 
+Op with_cases_on_demand(Op op, const CaseHints& hints) {
+  op.finish = [hints](Op declared) { return with_derived_cases(std::move(declared), hints); };
+  return op;
+}
+
 }  // namespace halfcheck

@@ -30,5 +30,7 @@ struct CaseHints {
 // The op keeps its own patterns, which start from ordinary inputs and replace any of their name,
 // and its own cases, which come last.
 Op with_derived_cases(Op op, const CaseHints& hints = {});
+// The same, put off until a built-in op is first asked for.
+Op with_cases_on_demand(Op op, const CaseHints& hints = {});
 
 }  // namespace halfcheck

@@ -109,13 +109,11 @@ Op attention_backward() {
       })};
 }
 
-}  // namespace
-
-std::vector<Op> attention_backward_ops() {
-  Op op = with_derived_cases(attention_backward(),
-                             {.values = {{"output", {}}, {"lse", {}}},
-                              .options = {"scale=0.2511"},
-                              .largest = {{"dim", 128}, {"heads", 128}, {"kv_heads", 128}}});
+Op with_cases(Op op) {
+  op = with_derived_cases(std::move(op),
+                          {.values = {{"output", {}}, {"lse", {}}},
+                           .options = {"scale=0.2511"},
+                           .largest = {{"dim", 128}, {"heads", 128}, {"kv_heads", 128}}});
   // They make one sum exact, and under a loose contract the others then hide any fault.
   remove_exact_contract_patterns(op.patterns);
   for (Pattern& pattern : op.patterns) {
@@ -124,6 +122,14 @@ std::vector<Op> attention_backward_ops() {
       fill_from_forward_pass(in);
     };
   }
+  return op;
+}
+
+}  // namespace
+
+std::vector<Op> attention_backward_ops() {
+  Op op = attention_backward();
+  op.finish = with_cases;
   return {op};
 }
 

@@ -52,7 +52,7 @@ Op block_matmul(Op op, const std::string& length, DType scale_type) {
   const Distribution positive = uniform_between(0.25, 8);
   CaseHints hints{.values = {{"scale_a", positive}, {"scale_b", positive}}};
   if (has_alpha) hints.values["alpha"] = positive;
-  return with_derived_cases(std::move(op), hints);
+  return with_cases_on_demand(std::move(op), hints);
 }
 
 }  // namespace

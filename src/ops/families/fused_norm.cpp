@@ -6,7 +6,7 @@ namespace halfcheck {
 
 std::vector<Op> fused_norm_ops() {
   const std::vector<std::string> rows = {"*rows", "cols"};
-  return {with_derived_cases(
+  return {with_cases_on_demand(
       {
           .name = "add_rms_norm",
           .meaning = "Adds x to residual in place, and gives the sum's rms_norm.",

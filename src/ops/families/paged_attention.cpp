@@ -53,7 +53,7 @@ void cases(CaseList& list) {
 std::vector<Op> paged_attention_ops() {
   using enum Distribution::Kind;
   const std::vector<std::string> cache = {"blocks", "block_size", "kv_heads", "dim"};
-  return {with_derived_cases(
+  return {with_cases_on_demand(
       {.name = "paged_attention",
        .meaning = "Attention for one query of each sequence, as in decoding. A sequence's key i is "
                   "in slot i % block_size of the block that entry i / block_size of its table "

@@ -28,7 +28,7 @@ Op quantiser(Op op, const std::string& length, const Lines& lines, const CaseHin
   op.dimensions = {{"rows", 8}, {"cols", 1024}};
   op.inputs = joined({{"x", {"*rows", "cols"}}}, op.inputs);
   op.check_case = [length](const Case& recipe) { require_whole_blocks(recipe, "cols", length); };
-  return with_derived_cases(std::move(op), hints);
+  return with_cases_on_demand(std::move(op), hints);
 }
 
 Op with_f32_scales(Op op, const std::string& length, const std::vector<std::string>& options) {

@@ -6,7 +6,7 @@
 namespace halfcheck {
 
 std::vector<Op> routing_ops() {
-  return {with_derived_cases(
+  return {with_cases_on_demand(
       {
           .name = "topk_softmax",
           .meaning = "The k largest of each row's softmax, largest first, and their indices. With "
