@@ -34,6 +34,8 @@ struct Launch {
   Dim3 block;
   std::uint32_t shared_bytes = 0;
   std::vector<std::vector<std::byte>> arguments;
+  // For the emulator: the 8 zeroed bytes through which a cooperative launch's blocks meet.
+  DeviceAddress grid_barrier = 0;
 };
 
 // A buffer between two guards. The host may copy to and from all three parts. A kernel may touch

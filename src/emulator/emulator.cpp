@@ -17,17 +17,24 @@
 #include "emulator/partial/partial_run.hpp"
 #include "ptx/parser.hpp"
 #include "support/errors.hpp"
+#include "support/symbols.hpp"
 #include "support/text.hpp"
 
 namespace halfcheck {
 namespace emulator {
 namespace {
 
+bool rounds_to_16_bits(const Origin& origin) {
+  constexpr std::array types = {Type::f16, Type::f16x2, Type::bf16, Type::bf16x2};
+  return origin.type && std::ranges::count(types, *origin.type) > 0;
+}
+
 struct Kernel {
   explicit Kernel(std::unique_ptr<const Program> decoded) : program(std::move(decoded)) {}
 
   std::unique_ptr<const Program> program;
   Ways ways{*program};
+  bool has_narrow_results = std::ranges::any_of(program->origins, rounds_to_16_bits);
   std::atomic<bool> has_hung = false;
 };
 
@@ -67,6 +74,10 @@ class EmulatedModule : public InspectedModule, public std::enable_shared_from_th
     return kernel(entry).ways.coverage();
   } catch (const CannotRun&) {
     return {};
+  }
+
+  std::size_t ways_taken(const std::string& entry) const override {
+    return kernel(entry).ways.changes();
   }
 
  private:
@@ -116,7 +127,7 @@ class EmulatedSession : public InspectedSession {
 
   DeviceAddress allocate(const Allocation& allocation) override {
     const bool is_read_only =
-        !allocation.name.empty() && allocation.name == inspector_.wanted.read_only;
+        !allocation.name.empty() && allocation.name == inspector_->wanted.read_only;
     return memory_.allocate(allocation, is_read_only ? Space::constant : Space::global);
   }
 
@@ -158,6 +169,7 @@ class EmulatedSession : public InspectedSession {
       }
     }
     kernel.ways.note_launch();
+    last_kernel_ = &kernel;
     const Grid grid{options_,
                     architecture,
                     program,
@@ -165,10 +177,10 @@ class EmulatedSession : public InspectedSession {
                     memory_,
                     constants.data(),
                     seed_,
-                    inspector_,
+                    *inspector_,
                     kernel.ways,
                     kernel.has_hung && options_.step_budget == 0,
-                    partial_run_ ? &*partial_run_ : nullptr};
+                    partial_run_ ? &*partial_run_ : nullptr, inspector_->wanted.journal};
     if (partial_run_) {
       if (!drafts_.contains(&kernel))
         drafts_[&kernel] = draft_kernel(emulated.index(), launch.entry, options_);
@@ -187,10 +199,26 @@ class EmulatedSession : public InspectedSession {
   }
 
   void inspect(const Inspection& inspection) override {
-    inspector_.wanted = inspection;
+    inspector_ = std::make_unique<Inspector>();
+    inspector_->wanted = inspection;
     if (inspection.traced_steps == 0) return;
-    inspector_.wanted.is_serial = inspector_.wanted.watches_all = true;
-    inspector_.tracer = std::make_unique<Tracer>(inspection.traced_steps);
+    inspector_->wanted.is_serial = inspector_->wanted.watches_all = true;
+    inspector_->tracer = std::make_unique<Tracer>(inspection.traced_steps);
+  }
+
+  void use_heap(Heap& heap) override { memory_.use_heap(heap); }
+
+  std::optional<DeviceVariable> variable(const Module& module, const std::string& name) override {
+    const auto& emulated = dynamic_cast<const EmulatedModule&>(module);
+    const std::optional<ptx::Variable> found = ptx::parse_variable(emulated.index(), name);
+    if (!found || (found->space != Space::global && found->space != Space::constant))
+      return std::nullopt;
+    return DeviceVariable{address_of(emulated, found->name), found->bytes};
+  }
+
+  LaunchFacts last_launch() const override {
+    return {inspector_->steps, last_kernel_ != nullptr && last_kernel_->has_narrow_results,
+            inspector_->special()};
   }
 
   void follow(DeviceAddress buffer) override { memory_.follow(buffer); }
@@ -200,15 +228,24 @@ class EmulatedSession : public InspectedSession {
     return use != nullptr ? use->load() : LastUse::none;
   }
 
-  std::vector<Site> unwritten_reads() const override {
+  std::vector<Site> unwritten_reads(Space space) const override {
     std::vector<Site> sites;
-    for (const Event& event : inspector_.unwritten_reads()) sites.push_back(event.site());
+    for (const Event& event : inspector_->unwritten_reads(space)) sites.push_back(event.site());
     return sites;
   }
 
   Provenance provenance(DeviceAddress first, std::size_t bytes, std::size_t count) override {
-    if (count == 0 || !inspector_.tracer) return {};
-    return inspector_.tracer->provenance(memory_.host_bytes(first, bytes * count), bytes, count);
+    if (count == 0 || !inspector_->tracer) return {};
+    return inspector_->tracer->provenance(memory_.host_bytes(first, bytes * count), bytes, count);
+  }
+
+  Provenance provenance(std::span<const std::span<const std::byte>> parts,
+                        bool only_special) override {
+    return inspector_->tracer ? inspector_->tracer->provenance(parts, only_special) : Provenance();
+  }
+
+  std::vector<NarrowChain> long_chains() const override {
+    return inspector_->tracer ? inspector_->tracer->long_chains() : std::vector<NarrowChain>();
   }
 
  private:
@@ -226,7 +263,7 @@ class EmulatedSession : public InspectedSession {
       const DeviceAddress address =
           partial_run_ && variable->space == Space::global
               ? partial_run_->map({.name = std::string(wanted), .bytes = variable->bytes})
-              : memory_.allocate({.name = std::string(wanted), .bytes = variable->bytes},
+              : memory_.allocate({.name = source_name(std::string(wanted)), .bytes = variable->bytes},
                                  variable->space);
       write(address, variable->initial);
       fresh.push_back(std::move(*variable));
@@ -249,7 +286,8 @@ class EmulatedSession : public InspectedSession {
   EmulatorOptions options_;
   std::uint64_t seed_;
   Memory memory_;
-  Inspector inspector_;
+  std::unique_ptr<Inspector> inspector_ = std::make_unique<Inspector>();
+  const Kernel* last_kernel_ = nullptr;
   std::optional<PartialRun> partial_run_;
   std::map<const Kernel*, Draft> drafts_;  // For a partial run.
   std::map<std::shared_ptr<const EmulatedModule>, std::map<std::string_view, DeviceAddress>>

@@ -19,6 +19,8 @@ struct EmulatorOptions {
   std::uint64_t step_budget = 0;
   // Use AVX2 and FMA where the CPU has them. Results are the same either way.
   bool use_avx2 = true;
+  // Look out for infinite and NaN results, which costs a step for each that leaves arithmetic.
+  bool screens_results = false;
   // Receives a kernel's printf text, from any thread. Without it, text goes to standard error.
   std::function<void(std::string_view)> print;
 };

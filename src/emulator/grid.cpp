@@ -34,7 +34,7 @@ constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
 
 std::uint64_t budget_of(const Grid& grid) {
   if (grid.options.step_budget != 0) return grid.options.step_budget;
-  return (grid.has_hung ? base_budget_after_hang : base_budget) +
+  return (grid.has_hung ? base_budget_after_hang : base_budget * grid.inspector.wanted.patience) +
          budget_per_byte * grid.memory.total_bytes();
 }
 
@@ -106,6 +106,7 @@ class Worker {
       while (resident_.size() < wanted && admit()) {
       }
     }
+    grid_.inspector.steps += all_steps_;
     ++schedule_.retired_workers;
     set_within_budget(false);
   }
@@ -120,7 +121,7 @@ class Worker {
     if (next_ == end_) std::tie(next_, end_) = schedule_.claim();
     if (next_ == end_ || !schedule_.is_wanted(next_)) return false;
     std::unique_ptr<Block> block = spare_ ? std::move(spare_) : std::make_unique<Block>(grid_);
-    block->start(schedule_.block_at(next_, grid_.seed));
+    block->start(grid_.inspector.wanted.only_block.value_or(schedule_.block_at(next_, grid_.seed)));
     resident_.push_back({next_++, std::move(block)});
     return true;
   }
@@ -129,7 +130,9 @@ class Worker {
   bool advance(Resident& resident) {
     Block& block = *resident.block;
     try {
-      if (schedule_.is_wanted(resident.position) && !block.run()) {
+      const bool has_ended = !schedule_.is_wanted(resident.position) || block.run();
+      all_steps_ += block.steps;
+      if (!has_ended) {
         check_budget(block);
         return block.spins();
       }
@@ -176,7 +179,8 @@ class Worker {
   std::unique_ptr<Block> spare_;
   std::uint64_t next_ = 0;
   std::uint64_t end_ = 0;
-  std::uint64_t steps_ = 0;
+  std::uint64_t steps_ = 0;  // Since a block last finished.
+  std::uint64_t all_steps_ = 0;
   int retired_seen_ = 0;
   bool within_budget_ = false;
 };
@@ -226,7 +230,8 @@ std::uint64_t shuffled(std::uint64_t position, std::uint64_t count, std::uint64_
 
 void run_grid(const Grid& grid) {
   const Dim3 size = grid.launch.grid;
-  const std::uint64_t blocks = std::uint64_t{size.x} * size.y * size.z;
+  const std::uint64_t blocks =
+ grid.inspector.wanted.only_block ? 1 : std::uint64_t{size.x} * size.y * size.z;
   const auto workers = std::min<std::uint64_t>(
       blocks, grid.inspector.wanted.is_serial ? 1 : tbb::this_task_arena::max_concurrency());
   Schedule schedule(blocks, workers);

@@ -16,6 +16,7 @@
 namespace halfcheck::emulator {
 
 class Inspector;
+class Journal;
 class PartialRun;
 
 // An address, as a message gives it.
@@ -40,6 +41,7 @@ struct Grid {
   Ways& ways;
   bool has_hung;  // In an earlier launch of this kernel.
   PartialRun* partial_run = nullptr;
+  Journal* journal = nullptr;  // Wherever the memory has a heap.
 
   unsigned threads_per_block = launch.block.x * launch.block.y * launch.block.z;
   unsigned warps_per_block = (threads_per_block + warp_size - 1) / warp_size;

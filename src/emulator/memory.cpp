@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "emulator/host/heap.hpp"
 #include "emulator/partial/sparse_buffer.hpp"
 #include "support/errors.hpp"
 
@@ -24,6 +25,8 @@ Memory::Memory() : slots_(parameter_slot + 1) {
 }
 
 DeviceAddress Memory::allocate(const Allocation& allocation, ptx::Space space) {
+  if (heap_ != nullptr)
+    return heap_->allocate(allocation.bytes, space, "'" + allocation.name + "'").region.begin;
   const std::size_t bytes = allocation.guard_before + allocation.bytes + allocation.guard_after;
   std::size_t padded = bytes + host_alignment;
   Slot slot{.name = fmt::format("'{}'", allocation.name)};
@@ -67,9 +70,27 @@ void Memory::set_parameters(std::span<std::byte> parameters) {
                                    ptx::Space::param};
 }
 
+const Region& Memory::region_in_heap(DeviceAddress address) const {
+  const HeapBuffer* const buffer = heap_->near(address);
+  return buffer != nullptr ? buffer->region : slots_[0].region;
+}
+
+const std::string& Memory::name_near(DeviceAddress address) const {
+  const HeapBuffer* const buffer = region_near(address).in_heap;
+  return buffer != nullptr ? buffer->name : slot_of(address).name;
+}
+
+std::uint64_t Memory::total_bytes() const {
+  return heap_ != nullptr ? heap_->live_bytes() : total_bytes_;
+}
+
 std::byte* Memory::host_bytes(DeviceAddress address, std::size_t bytes) const {
-  const std::span<std::byte> whole = slot_of(address).with_guards;
-  const std::uint64_t offset = address - slot_middle(address >> slot_bits);
+  std::span<std::byte> whole = slot_of(address).with_guards;
+  std::uint64_t offset = address - slot_middle(address >> slot_bits);
+  if (const Region& region = region_near(address); region.in_heap != nullptr) {
+    whole = {region.host, region.bytes};
+    offset = address - region.begin;
+  }
   if (offset > whole.size() || bytes > whole.size() - offset) {
     throw CannotRun(
         fmt::format("a copy of {} bytes at {:#x} is outside every allocation", bytes, address));

@@ -36,6 +36,8 @@ constexpr DeviceAddress window_of(ptx::Space space) {
   return space == ptx::Space::local ? local_window : 0;
 }
 
+struct HeapBuffer;
+
 // Bytes that a kernel may touch.
 struct Region {
   DeviceAddress begin = 0;
@@ -43,6 +45,7 @@ struct Region {
   std::byte* host = nullptr;
   ptx::Space space = ptx::Space::generic;    // Generic where there is no buffer.
   std::atomic<LastUse>* last_use = nullptr;  // Only of a buffer that is followed.
+  HeapBuffer* in_heap = nullptr;
 
   void note(LastUse use) const {
     // Most accesses change nothing, and then host threads can share the cache line.
@@ -51,6 +54,7 @@ struct Region {
   }
 };
 
+class Heap;
 class SparseBuffer;
 
 // The global, constant and parameter memory of one session.
@@ -58,6 +62,8 @@ class Memory {
  public:
   Memory();
 
+  // Before any allocation. All buffers are then the heap's, and have no guards.
+  void use_heap(Heap& heap) { heap_ = &heap; }
   DeviceAddress allocate(const Allocation& allocation, ptx::Space space);
   // Where the next buffer goes.
   DeviceAddress next_address() const { return slot_middle(slots_.size()); }
@@ -69,10 +75,13 @@ class Memory {
   // For the host, which may also touch guards. Throws CannotRun outside an allocation.
   std::byte* host_bytes(DeviceAddress address, std::size_t bytes) const;
 
-  const Region& region_near(DeviceAddress address) const { return slot_of(address).region; }
-  const std::string& name_near(DeviceAddress address) const { return slot_of(address).name; }
+  const Region& region_near(DeviceAddress address) const {
+    const Region& region = slot_of(address).region;
+    return heap_ == nullptr || &region != &slots_[0].region ? region : region_in_heap(address);
+  }
+  const std::string& name_near(DeviceAddress address) const;
   SparseBuffer* sparse_near(DeviceAddress address) const { return slot_of(address).sparse; }
-  std::uint64_t total_bytes() const { return total_bytes_; }
+  std::uint64_t total_bytes() const;
 
  private:
   struct Free {
@@ -91,7 +100,9 @@ class Memory {
     const std::uint64_t slot = address >> slot_bits;
     return slots_[slot < slots_.size() ? slot : 0];
   }
+  const Region& region_in_heap(DeviceAddress address) const;
 
+  Heap* heap_ = nullptr;
   std::vector<Slot> slots_;
   std::uint64_t total_bytes_ = 0;
 };

@@ -41,6 +41,9 @@ void propagate_constants(Draft& draft);
 // Contracts a product with the one sum that uses it, in straight-line code.
 void fuse_products(Draft& draft);
 
+// Adds steps that tell the Inspector of results that are infinite or NaN.
+void screen_results(Draft& draft);
+
 // Fills in the program's code, operands and constants. Registers whose lives do not overlap share
 // a row, which keeps a block's registers in the host's cache.
 void assemble(Draft draft, Program& program);

@@ -36,6 +36,7 @@ std::unique_ptr<Program> decode_kernel(const ptx::Index& index, std::string_view
                                        const EmulatorOptions& options) {
   KernelBuilder builder(index, options);
   std::unique_ptr<Program> program = builder.build(entry);
+  if (options.screens_results) screen_results(builder.draft);
   assemble(std::move(builder.draft), *program);
   return program;
 }

@@ -15,7 +15,7 @@ namespace {
 void note_unwritten(const Instruction& instruction, Warp& warp, unsigned lane, const void* place,
                     unsigned bytes) {
   const Block& block = warp.block();
-  block.grid.inspector.note_unwritten_read(Event::of(instruction, warp, lane));
+  block.grid.inspector.note_unwritten_read(Event::of(instruction, warp, lane), Space::shared);
   if (block.tracer == nullptr) return;
   for (unsigned i = 0; i < bytes; i += 2) {
     const std::byte* half = static_cast<const std::byte*>(place) + i;

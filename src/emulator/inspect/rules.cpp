@@ -7,6 +7,10 @@
 namespace halfcheck::emulator {
 namespace {
 
+// A tree of 16 terms, which has lost about two bits.
+constexpr std::uint32_t terms_of_long_chain = 16;
+constexpr std::uint32_t roundings_of_long_chain = 4;
+
 std::uint32_t past_roundings(const History& history) {
   return history.own.roundings - (history.stage == Stage::open ? 1 : 0);
 }
@@ -56,6 +60,10 @@ void Tracer::settle(History& history, Type type, bool is_inexact) {
   // One rounding is what any kernel needs for its result.
   if (chain.roundings >= std::max(history.worst.roundings, 2U) && chain.terms > 2)
     history.worst = chain;
+  if (chain.terms < terms_of_long_chain || chain.roundings < roundings_of_long_chain) return;
+  const ptx::SourceLine& source = event_at(chain.spot).origin->source;
+  Chain& longest = long_chains_[{source.file.data(), source.line}];
+  if (chain.terms > longest.terms) longest = chain;
 }
 
 // A compare-and-swap also succeeds after other threads' additions that rounding has undone.

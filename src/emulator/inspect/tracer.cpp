@@ -408,11 +408,41 @@ Provenance Tracer::provenance(const std::byte* first, std::size_t bytes, std::si
     if (count == 1) all = history;
     include(all, history);
   }
-  Provenance found{.special_is_nan = all.special_kind == Special::nan};
-  if (const Chain& chain = all.worst; chain.spot != 0) {
-    found.chain = {site_at(chain.spot), std::string(ptx::facts(chain.type).name), chain.terms,
-                   chain.roundings, chain.is_inexact};
+  return describe(all);
+}
+
+Provenance Tracer::provenance(std::span<const std::span<const std::byte>> parts,
+                              bool only_special) {
+  constexpr std::uint16_t top_of_exponent = 0x7C00;  // Of f16, and part of every wider type's.
+  History all;
+  for (const std::span<const std::byte> part : parts) {
+    for (std::size_t at = 0; at + 2 <= part.size(); at += 2) {
+      History history = shadow_.get(&part[at]);
+      if ((history.bits & top_of_exponent) != top_of_exponent) {
+        if (only_special) continue;
+        history.special = 0;
+      }
+      include(all, history);
+    }
   }
+  return describe(all);
+}
+
+std::vector<NarrowChain> Tracer::long_chains() const {
+  std::vector<NarrowChain> chains;
+  chains.reserve(long_chains_.size());
+  for (const auto& [line, chain] : long_chains_) chains.push_back(describe(chain));
+  return chains;
+}
+
+NarrowChain Tracer::describe(const Chain& chain) const {
+  return {site_at(chain.spot), std::string(ptx::facts(chain.type).name), chain.terms,
+          chain.roundings, chain.is_inexact};
+}
+
+Provenance Tracer::describe(const History& all) const {
+  Provenance found{.special_is_nan = all.special_kind == Special::nan};
+  if (all.worst.spot != 0) found.chain = describe(all.worst);
   if (const Rounded& early = all.reused; early.spot != 0)
     found.early_rounding = {site_at(early.spot), std::string(ptx::facts(early.type).name)};
   if (all.special != 0) found.special = site_at(all.special);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
@@ -35,6 +36,9 @@ class Tracer {
   void updated(const AtomicUpdate& update);
 
   Provenance provenance(const std::byte* first, std::size_t bytes, std::size_t count);
+  // As in InspectedSession.
+  Provenance provenance(std::span<const std::span<const std::byte>> parts, bool only_special);
+  std::vector<NarrowChain> long_chains() const;
 
  private:
   struct Value {
@@ -48,6 +52,8 @@ class Tracer {
   Spot spot(unsigned lane);
   const Event& event_at(Spot spot) const { return events_[spot / warp_size - 1]; }
   Site site_at(Spot spot) const;
+  NarrowChain describe(const Chain& chain) const;
+  Provenance describe(const History& history) const;
   bool is_on_this_line(Spot spot) const;
 
   History history_of(Operand operand, unsigned lane, unsigned half);
@@ -70,11 +76,12 @@ class Tracer {
                      unsigned lane, History& history);
   void add(Value a, Value b, double result, Type type, unsigned lane, History& sum);
   static void include(History& history, const History& source);
-  static void rebase(History& stored, const History& guess, const History& old);
-  static void settle(History& history, Type type, bool is_inexact);
+  void rebase(History& stored, const History& guess, const History& old);
+  void settle(History& history, Type type, bool is_inexact);
 
   Shadow shadow_;
   std::deque<Event> events_;
+  std::map<std::pair<const char*, std::uint32_t>, Chain> long_chains_;  // By file and line.
   std::uint64_t steps_left_;
 
   // Of the current step.

@@ -21,16 +21,20 @@ class Ways {
 
   void note_launch() { was_launched_ = true; }
   void note(std::size_t step, unsigned ways) {
-    if ((ways & ~ways_[step].load(std::memory_order_relaxed)) != 0) ways_[step] |= ways;
+    if ((ways & ~ways_[step].load(std::memory_order_relaxed)) == 0) return;
+    ways_[step] |= ways;
+    ++changes_;
   }
 
   bool was_launched() const { return was_launched_; }
   unsigned at(std::size_t step) const { return ways_[step]; }
+  std::size_t changes() const { return changes_ + (was_launched_ ? 1 : 0); }
   Coverage coverage() const;
 
  private:
   const Program* program_;
   std::atomic<bool> was_launched_ = false;
+  std::atomic<std::size_t> changes_ = 0;
   std::vector<std::atomic<std::uint8_t>> ways_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <string>
 
 #include "emulator/partial/partial_run.hpp"
@@ -27,6 +28,20 @@ std::byte* locate_sparse(const Instruction& instruction, Warp& warp, const Acces
   return grid.partial_run->locate(instruction, warp, access, *buffer, address);
 }
 
+// A program's buffers have no names, but its kernel's arguments have places.
+std::string name_for(const Grid& grid, const HeapBuffer& buffer) {
+  for (std::size_t i = 0; i < grid.launch.arguments.size(); ++i) {
+    const std::vector<std::byte>& argument = grid.launch.arguments[i];
+    for (std::size_t at = 0; at + sizeof(DeviceAddress) <= argument.size(); at += 8) {
+      DeviceAddress address = 0;
+      std::memcpy(&address, &argument[at], sizeof address);
+      if (grid.memory.region_near(address).in_heap == &buffer)
+        return fmt::format("{} (argument {})", buffer.name, i + 1);
+    }
+  }
+  return buffer.name;
+}
+
 }  // namespace
 
 void fault_access(const Instruction& instruction, Warp& warp, const Access& access,
@@ -43,9 +58,16 @@ void fault_access(const Instruction& instruction, Warp& warp, const Access& acce
   const auto offset = static_cast<std::int64_t>(address - region.begin);
   const SparseBuffer* sparse = grid.memory.sparse_near(address);
   const std::size_t bytes = sparse != nullptr ? sparse->allocation().bytes : region.bytes;
-  const Place place = region.space == Space::shared ? grid.place_in_shared(offset)
-                                                    : Place{grid.memory.name_near(address), offset,
-                                                            static_cast<std::int64_t>(bytes)};
+  const HeapBuffer* const buffer = region.in_heap;
+  const Place place =
+      region.space == Space::shared
+          ? grid.place_in_shared(offset)
+          : Place{buffer != nullptr ? name_for(grid, *buffer) : grid.memory.name_near(address),
+                  offset, static_cast<std::int64_t>(bytes)};
+  if (buffer != nullptr && buffer->is_freed) {
+    warp.fault(instruction, lane, Cause::use_after_free,
+               fmt::format("{} at {}, which has been freed", action, place.text()));
+  }
   std::string why = "which has " + counted(place.buffer_bytes, "byte");
   if (is_inside) {
     why = fmt::format("an address that is not a multiple of {}", access.alignment);
@@ -65,6 +87,8 @@ std::byte* locate(const Instruction& instruction, Warp& warp, const Access& acce
   if (!is_inside) return locate_sparse(instruction, warp, access, address, lane);
   if ((address & (access.alignment - 1)) != 0)
     fault_access(instruction, warp, access, address, lane, is_inside);
+  if (region.in_heap != nullptr)
+    warp.block().grid.journal->note(instruction, warp, access, region, offset, access.bytes, lane);
   return region.host + offset + (region.space == Space::local ? lane * region.bytes : 0);
 }
 

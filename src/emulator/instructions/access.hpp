@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "emulator/block.hpp"
+#include "emulator/host/journal.hpp"
 #include "emulator/instructions/lanes.hpp"
 
 // From a lane's address to host memory, checked. Every memory instruction comes through here.
@@ -18,6 +19,7 @@ struct Access {
   unsigned bytes;
   Intent intent;
   unsigned alignment = bytes;
+  bool uses_old_value = false;  // Of a write, as most atomics do.
 };
 
 // For a step made by Decoder::emit_access().
@@ -62,7 +64,7 @@ inline std::byte* locate(const Instruction& instruction, Warp& warp, const Acces
 }
 
 // Lane 0's bytes, if a whole warp makes one valid access to consecutive addresses; otherwise null.
-inline std::byte* locate_coalesced(Warp& warp, const Access& access) {
+inline std::byte* locate_coalesced(const Instruction& instruction, Warp& warp, const Access& access) {
   if (warp.active != all_lanes) return nullptr;
   const auto is_consecutive = [&](const auto* base) {
     using Bits = std::decay_t<decltype(*base)>;
@@ -83,7 +85,12 @@ inline std::byte* locate_coalesced(Warp& warp, const Access& access) {
   const bool is_valid = offset < region.bytes &&
                         offset + std::uint64_t{access.bytes} * warp_size <= region.bytes &&
                         (address & (access.alignment - 1)) == 0;
-  return is_valid && region.space != Space::local ? region.host + offset : nullptr;
+  if (!is_valid || region.space == Space::local) return nullptr;
+  if (region.in_heap != nullptr) [[unlikely]] {
+    warp.block().grid.journal->note(instruction, warp, access, region, offset,
+                                    std::size_t{access.bytes} * warp_size, 0);
+  }
+  return region.host + offset;
 }
 
 // Where a base of 0 leads, if a whole warp makes valid accesses through 32-bit
@@ -137,6 +144,8 @@ inline void locate_lanes(const Instruction& instruction, Warp& warp, const Acces
       places[lane] = locate(instruction, warp, access, lane);
     return;
   }
+  if (region.in_heap != nullptr) [[unlikely]]
+    warp.block().grid.journal->note_lanes(instruction, warp, access, region, offsets);
   for_all_lanes([&](std::size_t lane) { places[lane] = region.host + offsets[lane]; });
   if (region.space != Space::local) return;
   for_all_lanes([&](std::size_t lane) { places[lane] += lane * region.bytes; });

@@ -26,8 +26,9 @@ template <class Stored, Update update, Update update_in_shared>
 void run_atomic(const Instruction& instruction, Warp& warp) {
   const unsigned count = instruction.operand_count / 3;
   const Operand* operands = instruction.operands;
-  const Access access = access_of(instruction, count * sizeof(Stored), Intent::write);
+  Access access = access_of(instruction, count * sizeof(Stored), Intent::write);
   Block& block = warp.block();
+  access.uses_old_value = true;
   Row<std::byte*> places;
   locate_lanes(instruction, warp, access, places);
   if (instruction.mode != 0) {

@@ -42,7 +42,7 @@ void run_load(const Instruction& instruction, Warp& warp) {
       load_lane(lane, place);
     }
   };
-  if (const std::byte* start = locate_coalesced(warp, access)) {
+  if (const std::byte* start = locate_coalesced(instruction, warp, access)) {
     for_all_lanes([&](std::size_t lane) { load_lane(lane, start + lane * count * sizeof(T)); });
   } else if (const std::byte* origin = locate_shared(warp, access)) {
     const auto* base = warp.row<std::uint32_t>(access.base);
@@ -76,7 +76,7 @@ void run_store(const Instruction& instruction, Warp& warp) {
       std::memcpy(place + i * sizeof(T), &value, sizeof(T));
     }
   };
-  if (std::byte* start = locate_coalesced(warp, access)) {
+  if (std::byte* start = locate_coalesced(instruction, warp, access)) {
     for_all_lanes([&](std::size_t lane) { store_lane(lane, start + lane * count * sizeof(T)); });
   } else if (std::byte* origin = locate_shared(warp, access)) {
     const auto* base = warp.row<std::uint32_t>(access.base);

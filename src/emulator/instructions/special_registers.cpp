@@ -53,6 +53,11 @@ unsigned multiprocessor(const Warp& warp) { return warp.block().number % multipr
 unsigned dynamic_shared_bytes(const Warp& warp) { return warp.block().grid.launch.shared_bytes; }
 std::size_t total_shared_bytes(const Warp& warp) { return warp.block().grid.shared_bytes_on_gpu; }
 
+template <unsigned shift>
+DeviceAddress grid_barrier(const Warp& warp) {
+  return warp.block().grid.launch.grid_barrier >> shift;
+}
+
 Mask lanes_below(unsigned lane) { return lane_bit(lane) - 1; }
 Mask lanes_up_to(unsigned lane) { return lanes_below(lane) | lane_bit(lane); }
 Mask lanes_from(unsigned lane) { return ~lanes_below(lane); }
@@ -89,6 +94,8 @@ constexpr auto specials = std::to_array<Special>({
     {"%nsmid", uniform<multiprocessors>},
     {"%dynamic_smem_size", uniform<dynamic_shared_bytes>},
     {"%total_smem_size", uniform<total_shared_bytes>},
+    {"%envreg1", uniform<grid_barrier<32>>},
+    {"%envreg2", uniform<grid_barrier<0>>},
     {"%clock", {run_clock}},
     {"%clock64", {run_clock}, Type::u64},
     {"%globaltimer", {run_clock}, Type::u64},
@@ -98,8 +105,6 @@ constexpr auto specials = std::to_array<Special>({
 
 std::optional<Operand> special_register(Decoder& d, std::string_view name) {
   if (name == "WARP_SZ") return d.constant(warp_size, Type::u32);
-  // No launch is cooperative, and the driver tells a kernel so through these.
-  if (name == "%envreg1" || name == "%envreg2") return d.constant(0, Type::u32);
   const auto* found = std::ranges::find(specials, name, &Special::name);
   if (found == specials.end()) return std::nullopt;
   return d.compute(found->code, found->type, {});

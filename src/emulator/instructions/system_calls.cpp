@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "emulator/decode/kernel_builder.hpp"
+#include "emulator/inspect/inspector.hpp"
 #include "emulator/instructions/access.hpp"
 #include "support/text.hpp"
 
@@ -122,12 +123,13 @@ void run_printf(const Instruction& instruction, Warp& warp) {
     const std::int32_t result = printer.arguments_used();
     std::memcpy(thread.place(thread.parameter(0), sizeof result, Intent::write), &result,
                 sizeof result);
+    warp.block().steps += steps_per_call;
+    if (warp.block().grid.inspector.wanted.is_silent) continue;
     if (print) {
       print(text);
     } else {
       print_as_kernel(text);
     }
-    warp.block().steps += steps_per_call;
   }
 }
 

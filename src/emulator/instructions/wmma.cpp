@@ -60,6 +60,9 @@ std::byte* locate_matrix(const Instruction& instruction, Warp& warp, const Acces
     warp.fault(instruction, 0, Cause::out_of_bounds, "cannot reach local memory");
   for (const unsigned line : {1U, lines - 1})
     locate(instruction, warp, access, address + line * stride, 0);
+  // A journal must see them all.
+  for (unsigned line = 2; warp.block().grid.journal != nullptr && line < lines; ++line)
+    locate(instruction, warp, access, address + line * stride, 0);
   return first;
 }
 

@@ -11,8 +11,6 @@ namespace {
 
 using RunAgain = std::function<Finished(const Inspection&)>;
 
-// In f32, f16 and bf16: a huge number, zero, and a huge negative one. The first run had NaN.
-constexpr std::array<std::uint8_t, 3> other_fills{0x7B, 0x00, 0xFB};
 constexpr std::uint64_t traced_steps = 200'000;
 
 struct Element {
