@@ -36,6 +36,8 @@ struct Launch {
   std::vector<std::vector<std::byte>> arguments;
   // For the emulator: the 8 zeroed bytes through which a cooperative launch's blocks meet.
   DeviceAddress grid_barrier = 0;
+  // Also for the emulator: the dynamic shared memory that the host code has opted in to.
+  std::uint32_t shared_limit = UINT32_MAX;
 };
 
 // A buffer between two guards. The host may copy to and from all three parts. A kernel may touch

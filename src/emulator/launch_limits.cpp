@@ -75,6 +75,12 @@ void check_limits(const Architecture& architecture, const Launch& launch, const 
     refuse(fmt::format("{} bytes of shared memory are more than sm_{}'s {}", shared_bytes,
                        architecture.number, architecture.shared_bytes_per_block));
   }
+  if (launch.shared_bytes > launch.shared_limit) {
+    refuse(fmt::format(
+        "{} bytes of dynamic shared memory are more than the {} that it has opted in to, with "
+        "cudaFuncAttributeMaxDynamicSharedMemorySize",
+        launch.shared_bytes, launch.shared_limit));
+  }
 }
 
 }  // namespace halfcheck::emulator
