@@ -4,3 +4,4 @@ target_link_libraries(halfcheck PRIVATE halfcheck_selftest halfcheck_builtin hal
                                         halfcheck_emulator CLI11::CLI11)
 target_precompile_headers(halfcheck REUSE_FROM source_headers)
 set_target_properties(halfcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(halfcheck stand_in_runtime halfcheck_loader)

@@ -4,13 +4,13 @@
 #include <filesystem>
 #include <string>
 
+#include "runtime/environment.hpp"
+
 namespace halfcheck {
 
 // The folder of halfcheck_exec.py and torch_adapter.py. CMake links it beside the program.
 inline std::filesystem::path adapters_folder() {
-  std::error_code no_proc;  // A check of a kernel needs no adapter.
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", no_proc);
-  return weakly_canonical((no_proc ? "/" : program.parent_path()) / "adapters");
+  return weakly_canonical(program_folder() / "adapters");
 }
 
 // Lets every command that halfcheck starts import them. The user's own folders come first.

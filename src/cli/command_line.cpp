@@ -162,11 +162,15 @@ void add_device(CLI::App& app, DeviceOptions& into) {
                "Emulator: run approximate instructions at their documented error limit");
 }
 
-void add_reports(CLI::App& app, ReportOptions& into) {
+void add_report_files(CLI::App& app, ReportOptions& into) {
   for (const ReportFormat& format : report_formats()) {
     add(app, format.flag, "FILE", format.help,
         [&](const std::string& v) { into.files.emplace_back(&format, v); });
   }
+}
+
+void add_reports(CLI::App& app, ReportOptions& into) {
+  add_report_files(app, into);
   add(app, "--baseline", "REPORT.json",
       "Fail where accuracy or a check has been lost since this report",
       [&](const std::string& v) { into.baseline = v; });
@@ -211,6 +215,8 @@ void refuse_extras(const CLI::App& app) {
   const std::vector<std::string> extras = app.remaining();
   if (extras.empty()) return;
   const std::string& extra = extras.front();
+  if (!extra.starts_with('-') && app.get_name() == "run")
+    throw InputError("put -- before the command: halfcheck run -- " + extra + " ...");
   if (!extra.starts_with('-')) throw InputError("unexpected argument '" + extra + "'");
   std::vector<std::string> flags;
   for (const CLI::Option* option : app.get_options()) {
@@ -239,10 +245,12 @@ class CommandLine {
       completion::print(app_, words.subspan(2));
       return Exit::passed;
     }
-    const auto older = writes_reports() ? set_aside_older_reports(check_.report.command)
-                                        : std::vector<std::filesystem::path>();
+    const std::vector<std::string> own = own_words(check_.report.command);
+    if (std::cmp_less(own.size(), argc)) program_.assign(argv + own.size() + 1, argv + argc);
+    const auto older =
+        writes_reports(own) ? set_aside_older_reports(own) : std::vector<std::filesystem::path>();
     try {
-      return parse_and_run(argc, argv);
+      return parse_and_run(static_cast<int>(own.size()), argv);
     } catch (...) {
       for (const auto& path : older) complain("the older report is kept as " + path.string());
       throw;
@@ -250,8 +258,7 @@ class CommandLine {
   }
 
  private:
-  bool writes_reports() const {
-    const std::vector<std::string>& words = check_.report.command;
+  bool writes_reports(const std::vector<std::string>& words) const {
     const auto only_prints = [](const std::string& word) {
       return word == "-h" || word == "--help" || word == "--version";
     };
@@ -344,6 +351,14 @@ class CommandLine {
   }
 
   void add_kernel_commands() {
+    CLI::App& run =
+        add_command("run", "Run a command with the emulator as its GPU: run -- COMMAND ...",
+                    [this] { return run_command(program_, check_.device.arch, check_.report); });
+    add(run, "--arch", join(architecture_names(), "|"),
+        "The architecture to emulate (default sm_90)",
+        [this](const std::string& v) { check_.device.arch = parse_arch(v); });
+    add_report_files(run, check_.report);
+
     CLI::App& launch = add_command("launch", "Run one manifest's kernel on given tensors", [this] {
       return launch_command(launch_, check_.selection, check_.device);
     });
@@ -421,6 +436,7 @@ class CommandLine {
   InitOptions init_;
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> files_;
+  std::vector<std::string> program_;  // What `run` runs.
   bool lists_cases_ = false;
   std::string op_name_;
 };

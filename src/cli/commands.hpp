@@ -60,6 +60,8 @@ Exit compare_command(const CompareOptions& options, const Tolerance& tolerance,
 Exit merge_command(const std::vector<std::filesystem::path>& paths, const ReportOptions& reports);
 Exit list_command(const CheckOptions& options, bool lists_cases);
 Exit explain_command(const Op& op);
+Exit run_command(const std::vector<std::string>& command, std::optional<int> arch,
+                 const ReportOptions& reports);
 Exit doctor_command();
 Exit selftest_command(const SelftestOptions& options, const ReportOptions& reports);
 

@@ -95,6 +95,11 @@ void refuse_to_lose(const std::string& name, const WriteTarget& target, const Re
 
 }  // namespace
 
+Words own_words(const Words& command) {
+  if (command.size() < 2 || command[1] != "run") return command;
+  return {command.begin(), std::ranges::find(command, "--")};
+}
+
 std::vector<fs::path> set_aside_older_reports(const Words& command) {
   std::vector<fs::path> moved;
   for (const ReportFormat& format : report_formats()) {

@@ -8,6 +8,9 @@
 
 namespace halfcheck {
 
+// Without the command that `run` is given, whose flags may look like ours.
+std::vector<std::string> own_words(const std::vector<std::string>& command);
+
 // Moves each older report that the command would replace to a hidden name beside it, so that none
 // can pass for this run's after a bad flag or a kill. It goes by the command's words, since they
 // may not parse. Returns where each went, which holds it until its successor is written.

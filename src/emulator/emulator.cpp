@@ -180,7 +180,8 @@ class EmulatedSession : public InspectedSession {
                     *inspector_,
                     kernel.ways,
                     kernel.has_hung && options_.step_budget == 0,
-                    partial_run_ ? &*partial_run_ : nullptr, inspector_->wanted.journal};
+                    partial_run_ ? &*partial_run_ : nullptr,
+                    inspector_->wanted.journal};
     if (partial_run_) {
       if (!drafts_.contains(&kernel))
         drafts_[&kernel] = draft_kernel(emulated.index(), launch.entry, options_);
@@ -263,8 +264,9 @@ class EmulatedSession : public InspectedSession {
       const DeviceAddress address =
           partial_run_ && variable->space == Space::global
               ? partial_run_->map({.name = std::string(wanted), .bytes = variable->bytes})
-              : memory_.allocate({.name = source_name(std::string(wanted)), .bytes = variable->bytes},
-                                 variable->space);
+              : memory_.allocate(
+                    {.name = source_name(std::string(wanted)), .bytes = variable->bytes},
+                    variable->space);
       write(address, variable->initial);
       fresh.push_back(std::move(*variable));
       return addresses[wanted] = address;

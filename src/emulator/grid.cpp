@@ -231,7 +231,7 @@ std::uint64_t shuffled(std::uint64_t position, std::uint64_t count, std::uint64_
 void run_grid(const Grid& grid) {
   const Dim3 size = grid.launch.grid;
   const std::uint64_t blocks =
- grid.inspector.wanted.only_block ? 1 : std::uint64_t{size.x} * size.y * size.z;
+      grid.inspector.wanted.only_block ? 1 : std::uint64_t{size.x} * size.y * size.z;
   const auto workers = std::min<std::uint64_t>(
       blocks, grid.inspector.wanted.is_serial ? 1 : tbb::this_task_arena::max_concurrency());
   Schedule schedule(blocks, workers);

@@ -21,8 +21,8 @@ class Journal;
 class PartialRun;
 }  // namespace emulator
 
-// In f32, f16 and bf16: a huge number, zero, and a huge negative one. They stand in turn for the NaN
-// that unwritten memory holds, to learn whether a result depends on it.
+// In f32, f16 and bf16: a huge number, zero, and a huge negative one. They stand in turn for the
+// NaN that unwritten memory holds, to learn whether a result depends on it.
 inline constexpr std::array<std::uint8_t, 3> other_fills{0x7B, 0x00, 0xFB};
 
 struct Inspection {
@@ -33,8 +33,8 @@ struct Inspection {
   // If not 0, values are traced, and a launch throws Unsupported after so many warp instructions.
   std::uint64_t traced_steps = 0;
   std::optional<std::uint64_t> only_block;
-  bool is_silent = false;      // Drops what kernels print.
-  std::uint64_t patience = 1;  // Multiplies the steps after which a block has hung.
+  bool is_silent = false;                // Drops what kernels print.
+  std::uint64_t patience = 1;            // Multiplies the steps after which a block has hung.
   emulator::Journal* journal = nullptr;  // A session with a heap needs one.
 };
 
@@ -101,7 +101,8 @@ class InspectedSession : public Session {
   virtual void inspect(const Inspection& inspection) = 0;
   // Before any allocation.
   virtual void use_heap(emulator::Heap& heap) = 0;
-  // This session's copy of a module's variable in global or constant memory, if it has one so named.
+  // This session's copy of a module's variable in global or constant memory, if it has one so
+  // named.
   virtual std::optional<DeviceVariable> variable(const Module& module, const std::string& name) = 0;
   virtual LaunchFacts last_launch() const = 0;
   // Before any allocation. Each of so many launches will run only some of its blocks.

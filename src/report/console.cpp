@@ -73,6 +73,7 @@ void Console::begin(const Report& report) {
 
 void Console::start_table(const Report& report) {
   if (report.results.empty()) return;
+  if (report.is_of_program) return print_kernels(report);
   for (const OpResult& result : report.results) {
     op_width_ = std::max(op_width_, result.op.size());
     dtype_width_ = std::max(dtype_width_, result.dtype.size());
@@ -82,6 +83,30 @@ void Console::start_table(const Report& report) {
   print(label("op", "dtype", "subject") +
         fmt::format(columns, "cases", "max ULP", "max rel", "err/bound") +
         (shows_times_ ? fmt::format(time_columns, "GPU time", "rate") : "") + "verdict\n");
+}
+
+void Console::print_kernels(const Report& report) {
+  for (const OpResult& row : report.results) op_width_ = std::max(op_width_, row.op.size());
+  const auto line = [&](const std::string& name, const auto&... cells) {
+    // A kernel may have any name.
+    print(fmt::format("{}{:<{}}", name.find(':') != std::string::npos ? "| " : "",
+                      single_line(name), std::max<std::size_t>(op_width_, 6)) +
+          fmt::format("  {:>9}  {:>6}  {:>15}  {}\n", cells...));
+  };
+  print("\n");
+  line("kernel", "launches", "faults", "lines never run", "verdict");
+  for (const OpResult& row : report.results) {
+    const Launches launches = row.launches.value_or(Launches());
+    const auto code = report.code.find(row.op);
+    const bool has_lines =
+        code != report.code.end() && code->second.coverage && !code->second.coverage->lines.empty();
+    const std::string reason = single_line(row.reason());
+    line(row.op, launches.count > 0 ? grouped(launches.count) : "-", grouped(launches.faults),
+         has_lines ? grouped(std::ssize(code->second.coverage->unreached_lines())) : "-",
+         row.cases.empty() ? "-"
+                           : coloured(row.verdict(), name_of(row.verdict())) +
+                                 (reason.empty() ? "" : "  " + reason));
+  }
 }
 
 void Console::show_progress(std::int64_t done, std::int64_t total) {
@@ -99,6 +124,7 @@ void Console::show_row(const OpResult& result) {
 }
 
 void Console::print_row(const OpResult& result) {
+  if (result.launches) return;  // Those come all at once.
   const auto verdict_with = [&](Verdict verdict, const std::string& notes) {
     return coloured(verdict, verdict == Verdict::pass ? word_for_pass_ : name_of(verdict)) +
            (notes.empty() ? "" : "  " + printable(first_line(notes)));
@@ -140,7 +166,7 @@ void Console::end(const Report& report) {
   }
   std::set<std::string> contracts;
   for (const OpResult& result : report.results) {
-    if (!result.cases.empty()) contracts.insert(result.contract);
+    if (!result.cases.empty() && !result.launches) contracts.insert(result.contract);
     const std::vector<const CaseResult*> failures = telling_failures(result);
     for (const CaseResult* failure : failures) {
       print(fmt::format("\n{} {}\n", coloured(Verdict::fail, "FAIL"), single_line(failure->id)));
@@ -159,6 +185,10 @@ void Console::end(const Report& report) {
     print("time: a row shows its largest case, as the median of repeats with a cold cache\n");
   } else if (expects_times_) {
     print("time: there is no GPU time; only kernels and cuBLAS that finish on a GPU are timed\n");
+  }
+  for (const OpResult& result : report.results) {
+    for (const std::string& note : result.notes)
+      print(fmt::format("note: {}: {}\n", single_line(result.op), single_line(note)));
   }
   for (const std::string& line : why_not_judged(report))
     print("not judged: " + single_line(line) + "\n");

@@ -34,12 +34,15 @@ class Console {
   // In place of end(), when a signal cuts the run short.
   void interrupt(const Report& so_far) const { options_.on_interrupt(so_far); }
   void print(const std::string& text);
+  // Then standard output is a report's alone.
+  bool is_on_standard_error() const { return stream_ == stderr; }
   std::error_code write_error() const { return write_error_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void start_table(const Report& report);
+  void print_kernels(const Report& report);
   void print_row(const OpResult& result);
   std::string speed(const std::optional<Timing>& timing) const;
   std::string coloured(Verdict verdict, const std::string& text) const;

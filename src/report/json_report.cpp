@@ -113,6 +113,11 @@ Json describe(const OpResult& result) {
                    result.deterministic());
   put_outputs(object, result.outputs());
   if (!result.unjudged_scratch.empty()) object["unjudged_scratch"] = result.unjudged_scratch;
+  if (result.launches) {
+    object["launches"] = result.launches->count;
+    object["faults"] = result.launches->faults;
+  }
+  if (!result.notes.empty()) object["notes"] = result.notes;
   return object;
 }
 
@@ -187,12 +192,15 @@ std::string json_report(const Report& report) {
   root["exit_code"] = static_cast<int>(report.exit_code());
   root["incomplete"] = report.is_incomplete;
   if (report.only_measures) root["only_measures"] = true;
+  if (report.is_of_program) root["of_program"] = true;
   root["halfcheck_version"] = report.version;
   if (report.shard) root["shard"] = describe(*report.shard);
   put_text(root, "baseline", report.baseline);
   root["command"] = report.command;
   root["backend"] = {{"kind", report.backend.kind}, {"name", report.backend.name}};
   put_text(root["backend"], "arch", report.backend.arch);
+  if (!report.backend.frameworks_on_host.empty())
+    root["backend"]["frameworks_on_host"] = report.backend.frameworks_on_host;
   for (const CommandRecord& each : report.backend.commands) {
     Json& object = root["backend"]["commands"].emplace_back(Json{{"command", each.command}});
     put_text(object, "framework", each.framework);

@@ -167,7 +167,7 @@ std::string markdown_report(const Report& report) {
   text += bullets(never_ran(report), "Never ran", "file");
   std::set<std::string> contracts;
   for (const OpResult& row : report.results) {
-    if (!row.cases.empty()) contracts.insert(row.contract);
+    if (!row.cases.empty() && !row.launches) contracts.insert(row.contract);
   }
   text += bullets(contracts, "Contract", "contract");
   return text + fmt::format("Run by halfcheck {} as {}\n", phrase(report.version),

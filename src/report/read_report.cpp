@@ -208,6 +208,11 @@ void read(const JsonInput& json, OpResult& into) {
   std::vector<std::string> scratch;
   read_if_given(json, "unjudged_scratch", scratch);
   into.unjudged_scratch = {scratch.begin(), scratch.end()};
+  if (json.find("launches")) {
+    read(json.at("launches"), into.launches.emplace().count);
+    read(json.at("faults"), into.launches->faults);
+  }
+  read_if_given(json, "notes", into.notes);
   std::set<std::string_view> ids;
   for (const CaseResult& each : into.cases) {
     if (!ids.insert(each.id).second)
@@ -281,6 +286,8 @@ Report read_report(const std::filesystem::path& path) {
   read_if_given(backend, "name", report.backend.name);
   read_if_given(backend, "arch", report.backend.arch);
   read_if_given(backend, "commands", report.backend.commands);
+  read_if_given(backend, "frameworks_on_host", report.backend.frameworks_on_host);
+  read_if_given(root, "of_program", report.is_of_program);
   read_if_given(root, "halfcheck_version", report.version);
   read_if_given(root, "command", report.command);
   read_if_given(root, "incomplete", report.is_incomplete);

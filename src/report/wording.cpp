@@ -54,6 +54,24 @@ std::string lines_phrase(const std::vector<std::string>& ranges) {
          (shown < std::ssize(ranges) ? " and more, which the JSON report lists" : "");
 }
 
+std::string program_summary(const Report& report) {
+  Launches all;
+  std::int64_t kernels = 0;
+  std::vector<std::string> parts(1);
+  for (const OpResult& row : report.results) {
+    const Launches own = row.launches.value_or(Launches());
+    all = {all.count + own.count, all.faults + own.faults};
+    kernels += own.count > 0 ? 1 : 0;
+    if (own.count + own.faults == 0 && !row.cases.empty()) parts.push_back(row.reason());
+  }
+  parts[0] = fmt::format(
+      "{} in {} {} of {}", all.faults == 0 ? "no fault" : counted(all.faults, "fault"),
+      grouped(all.count), all.count == 1 ? "launch" : "launches", counted(kernels, "kernel"));
+  if (report.is_incomplete) parts.emplace_back("incomplete");
+  parts.push_back(report.backend.describe());
+  return join(parts);
+}
+
 }  // namespace
 
 std::string verdict_word(Verdict verdict, const Report& report) {
@@ -61,6 +79,7 @@ std::string verdict_word(Verdict verdict, const Report& report) {
 }
 
 std::vector<std::string> why_not_judged(const Report& report) {
+  if (report.is_of_program) return {};  // Its obstacles tell.
   struct Tally {
     std::int64_t cases = 0;
     std::vector<const OpResult*> rows;
@@ -104,16 +123,17 @@ std::vector<std::string> why_not_judged(const Report& report) {
 
 std::vector<std::string> never_ran(const Report& report) {
   if (report.shard && report.shard->count > 1) return {};
+  const char* const trial = report.is_of_program ? "launch" : "case";
   std::vector<std::string> lines;
   for (const auto& [manifest, code] : report.code) {
     if (!code.coverage) continue;
     const Coverage& seen = *code.coverage;
     for (const auto& [file, ranges] : ranges_by_file(seen.unreached_lines(), seen.lines)) {
       lines.push_back(
-          fmt::format("{} ({}): no case reached {}", file, manifest, lines_phrase(ranges)));
+          fmt::format("{} ({}): no {} reached {}", file, manifest, trial, lines_phrase(ranges)));
     }
     for (const auto& [file, ranges] : ranges_by_file(seen.unrepeated_loops(), {})) {
-      lines.push_back(fmt::format("{} ({}): no case repeated the loop{} at {}", file, manifest,
+      lines.push_back(fmt::format("{} ({}): no {} repeated the loop{} at {}", file, manifest, trial,
                                   ranges.size() == 1 ? "" : "s", lines_phrase(ranges)));
     }
   }
@@ -128,6 +148,13 @@ std::string brief(double number) {
 std::vector<std::string> remarks(const OpResult& result) {
   std::vector<std::string> parts;
   if (result.verdict() != Verdict::pass) parts.push_back(result.reason());
+  if (result.launches) {
+    if (const std::int64_t count = result.launches->count)
+      parts.push_back(count == 1 ? "1 launch" : grouped(count) + " launches");
+    parts.insert(parts.end(), result.notes.begin(), result.notes.end());
+    std::erase(parts, "");
+    return parts;
+  }
   if (result.verdict() != Verdict::skip) add_unjudged_cases(result, parts);
   if (const auto known = result.known_failures())
     parts.push_back(fmt::format("{} known: {}", grouped(known), result.known_failure));
@@ -195,7 +222,7 @@ std::vector<const CaseResult*> telling_failures(const OpResult& result) {
   std::set<std::pair<Cause, std::string>> kinds;
   std::vector<const CaseResult*> failures;
   for (const CaseResult& each : result.cases) {
-    if (each.is_new_failure() && kinds.insert(each.kind_of_failure()).second) {
+    if (each.is_new_failure() && (kinds.insert(each.kind_of_failure()).second || result.launches)) {
       failures.push_back(&each);
     }
   }
@@ -203,6 +230,7 @@ std::vector<const CaseResult*> telling_failures(const OpResult& result) {
 }
 
 std::string summary(const Report& report) {
+  if (report.is_of_program) return program_summary(report);
   const std::int64_t known = report.known_failures();
   const std::int64_t failed = report.count(Verdict::fail) - known;
   const std::int64_t judged = failed + report.count(Verdict::pass);

@@ -84,6 +84,13 @@ std::string OpResult::reason() const {
     return is_under_judged() ? judged_share() : "no case could decide " + join(undecided_outputs());
   if (outcome != Verdict::fail)
     return std::ranges::find(cases, outcome, verdict_of)->judgement.reason;
+  if (launches) {
+    std::set<std::string> kinds;
+    for (const CaseResult& result : cases) kinds.insert(result.failure_label());
+    kinds.erase("");
+    return launches->faults == 0 ? cases.front().judgement.reason
+                                 : join({kinds.begin(), kinds.end()});
+  }
   std::map<std::string, int> causes;
   for (const CaseResult& result : cases) {
     if (verdict_of(result) == Verdict::fail) ++causes[result.failure_label()];
@@ -184,6 +191,8 @@ std::string Backend::describe() const {
   if (kind == "exec") return "by " + name;
   std::string text = arch.empty() ? "on " + name : fmt::format("on {} ({})", name, arch);
   if (kind == "emulator") text = fmt::format("on the PTX emulator as {}, not on a GPU", arch);
+  if (!frameworks_on_host.empty())
+    text += fmt::format(" (the ops of {} itself ran on the CPU)", join(frameworks_on_host));
   for (const CommandRecord& each : commands) text += ", and by " + each.describe();
   return text;
 }

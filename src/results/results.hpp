@@ -80,7 +80,14 @@ struct Accumulator {
   std::string describe() const;
 };
 
-// The cases of one op and dtype.
+// Of one kernel, under `halfcheck run`.
+struct Launches {
+  std::int64_t count = 0;
+  std::int64_t faults = 0;
+};
+
+// The cases of one op and dtype. Under `halfcheck run` it is one kernel's, with a case for each
+// distinct fault and one for all sound launches.
 struct OpResult {
   std::string op;
   std::string dtype;
@@ -96,6 +103,8 @@ struct OpResult {
   std::int64_t cases_elsewhere = 0;        // In other shards.
   double min_judged = 0;                   // The share of its cases that must pass or fail.
   std::set<std::string> unjudged_scratch;  // What a kernel wrote, and nothing read.
+  std::optional<Launches> launches;
+  std::vector<std::string> notes;
 
   Verdict verdict() const;
   std::string reason() const;
@@ -136,6 +145,7 @@ struct Backend {
   std::string name;
   std::string arch;
   std::vector<CommandRecord> commands;
+  std::vector<std::string> frameworks_on_host;  // Whose own ops ran on the CPU instead.
 
   // For the closing line: "on the PTX emulator as sm_90, not on a GPU".
   std::string describe() const;
@@ -185,6 +195,7 @@ struct Report {
   std::string baseline;                    // The file that it was held to, if any.
   std::map<std::string, CodeRecord> code;  // By the manifest's path, or the command.
   bool only_measures = false;              // No limit applies to finite errors.
+  bool is_of_program = false;              // From `halfcheck run`, which judges no values.
 
   static std::string halfcheck_version();
   std::int64_t count(Verdict verdict) const;

@@ -91,7 +91,8 @@ std::optional<MemoryRange> EmulatedMachine::find(DeviceAddress address) {
                                   counted(static_cast<std::int64_t>(buffer->bytes), "byte")));
   }
   const auto kind = kinds_.find(begin);
-  return MemoryRange{begin, buffer->bytes, kind != kinds_.end() ? kind->second : MemoryKind::device};
+  return MemoryRange{begin, buffer->bytes,
+                     kind != kinds_.end() ? kind->second : MemoryKind::device};
 }
 
 void EmulatedMachine::write(DeviceAddress to, std::span<const std::byte> from) {
@@ -181,11 +182,15 @@ void EmulatedMachine::note(const std::string& kernel, const std::string& key,
 void EmulatedMachine::report(std::string_view call, const std::exception& error) {
   const auto* const fault = dynamic_cast<const KernelFault*>(&error);
   const std::string kernel = std::exchange(failed_kernel_, {});
-  const std::string text =
-      kernel.empty() && fault != nullptr ? fmt::format("{}: {}", call, error.what()) : error.what();
+  const std::string text = kernel.empty() && fault != nullptr && !fault->names_line
+                               ? fmt::format("{}: {}", call, error.what())
+                               : error.what();
   log_.write({.kind = fault != nullptr ? Kind::fault : Kind::cannot_run,
               .kernel = kernel,
               .text = text,
+              .key = fault != nullptr && fault->names_line ? text.substr(0, text.find(" ("))
+                     : kernel.empty()                      ? std::string(call)
+                                                           : "",
               .test = current_test(),
               .cause = fault != nullptr ? fault->cause : Cause::none,
               .names_line = fault != nullptr && fault->names_line});

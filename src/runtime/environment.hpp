@@ -1,12 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
-#include <string>
+
+#include "support/process.hpp"
 
 namespace halfcheck {
-
-using Variables = std::map<std::string, std::string>;
 
 // That of this program, where CMake puts `cuda` and `adapters`.
 std::filesystem::path program_folder();

@@ -34,7 +34,7 @@ struct LogEntry {
   Kind kind = Kind::launch;
   std::string kernel;  // Or the API call, for what happened outside a launch.
   std::string text;
-  std::string key;   // Equal in notes that say the same.
+  std::string key;   // Equal in notes, or faults, that say the same.
   std::string test;  // pytest's, if one was running.
   Cause cause = Cause::none;
   bool names_line = false;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <utility>
 
 namespace halfcheck {
@@ -20,10 +21,26 @@ constexpr std::string_view log_gap = "\n[...]\n";
 // Leads the child's group and kills it once its input closes, which even SIGKILL brings about.
 constexpr auto watchdog_script = "trap '' HUP INT TERM TTIN TTOU; read -r _; kill -KILL 0";
 
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const Variables& variables) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!variables.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
 // `streams` become standard input, output and error. Group 0 is a new one.
-pid_t spawn(std::vector<std::string> command, const std::array<int, 3>& streams, pid_t group) {
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+pid_t spawn(std::vector<std::string> command, const std::array<int, 3>& streams, pid_t group,
+            const Variables& variables = {}) {
+  std::vector<std::string> entries = environment_with(variables);
+  const std::vector<char*> words = pointers_to(command);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -42,7 +59,8 @@ pid_t spawn(std::vector<std::string> command, const std::array<int, 3>& streams,
                            POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   pid_t pid = 0;
-  const int error = posix_spawnp(&pid, words[0], &actions, &attributes, words.data(), environ);
+  const int error = posix_spawnp(&pid, words[0], &actions, &attributes, words.data(),
+                                 pointers_to(entries).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
@@ -68,13 +86,13 @@ std::string describe_end(int status) {
 
 }  // namespace
 
-Process::Process(std::vector<std::string> command) {
+Process::Process(std::vector<std::string> command, const Variables& variables) {
   const int lifeline = lifeline_.reader.get();
   watchdog_ = spawn({"/bin/sh", "-c", watchdog_script}, {lifeline, lifeline, lifeline}, 0);
   try {
     child_ = spawn(std::move(command),
                    {input_pipe_.reader.get(), output_pipe_.writer.get(), log_pipe_.writer.get()},
-                   watchdog_);
+                   watchdog_, variables);
   } catch (const CannotRun&) {
     kill_group();
     throw;
@@ -197,6 +215,24 @@ ProcessResult run_process(const std::vector<std::string>& command,
   } catch (const ProcessFailure& failure) {
     throw CannotRun(fmt::format("{} {}", command[0], failure.what()));
   }
+}
+
+std::string run_in_foreground(const std::vector<std::string>& command, const Variables& variables,
+                              bool prints_to_standard_error) {
+  const pid_t child =
+      spawn(command, {0, prints_to_standard_error ? 2 : 1, 2}, getpgrp(), variables);
+  std::promise<void> has_ended;
+  // A terminal's interrupt has reached it too, so it gets a moment to end in its own way.
+  const OnInterrupt stop([child, ended = has_ended.get_future().share()] {
+    for (const int signal : {SIGTERM, SIGKILL}) {
+      if (ended.wait_for(std::chrono::seconds(1)) == std::future_status::timeout)
+        kill(child, signal);
+    }
+  });
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  has_ended.set_value();
+  return status == 0 ? "" : describe_end(status);
 }
 
 }  // namespace halfcheck

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -16,6 +17,8 @@
 
 namespace halfcheck {
 
+// To add to a child's environment.
+using Variables = std::map<std::string, std::string>;
 using Deadline = std::chrono::steady_clock::time_point;
 
 inline Deadline deadline_in(std::chrono::milliseconds time) {
@@ -42,7 +45,7 @@ struct ProcessResult {
 class Process {
  public:
   // Looks the program up in PATH. Throws CannotRun if it cannot be started.
-  explicit Process(std::vector<std::string> command);
+  explicit Process(std::vector<std::string> command, const Variables& variables = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
@@ -84,5 +87,10 @@ class Process {
 
 // Runs a program with no input to its end. Throws CannotRun if it does not start or end in time.
 ProcessResult run_process(const std::vector<std::string>& command, std::chrono::milliseconds limit);
+
+// Runs a program on halfcheck's own terminal and streams. Returns how it failed, as "exited with
+// status 1", or nothing. Throws CannotRun if it does not start.
+std::string run_in_foreground(const std::vector<std::string>& command, const Variables& variables,
+                              bool prints_to_standard_error);
 
 }  // namespace halfcheck

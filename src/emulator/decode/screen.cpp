@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "emulator/block.hpp"
 #include "emulator/decode/draft.hpp"
 #include "emulator/inspect/inspector.hpp"
 #include "emulator/instructions/lanes.hpp"
-#include "emulator/block.hpp"
 
 namespace halfcheck::emulator {
 namespace {
@@ -38,9 +38,8 @@ void run_screen(const Instruction& instruction, Warp& warp) {
   const Bits* const row = warp.row<Bits>(instruction.operands[0]);
   const auto low = static_cast<Bits>(instruction.offset);
   const Bits high = low << instruction.mode;
-  const Mask special = lanes_where([&](std::size_t lane) {
-    return ((row[lane] & low) == low) | ((row[lane] & high) == high);
-  });
+  const Mask special = lanes_where(
+      [&](std::size_t lane) { return ((row[lane] & low) == low) | ((row[lane] & high) == high); });
   if ((special & warp.active) == 0) [[likely]]
     return;
   const Block& block = warp.block();

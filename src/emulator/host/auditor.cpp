@@ -147,16 +147,16 @@ void Auditor::check_unwritten_reads(const Job& job, Space space, const std::vect
   const bool is_global = space == Space::global;
   std::set<std::string> lines;
   for (const Site& read : reads) lines.insert(read.line);
-  int& times_harmless =
-      job.record.harmless_reads[fmt::format("{} {} {}", is_global, steps,
-                                            join({lines.begin(), lines.end()}))];
+  int& times_harmless = job.record.harmless_reads[fmt::format("{} {} {}", is_global, steps,
+                                                              join({lines.begin(), lines.end()}))];
   if (times_harmless >= most_repeats) return;
 
   const auto fail = [&](const std::byte* stored, const std::string& effect) {
-    throw KernelFault(is_global ? Cause::unwritten_global : Cause::unwritten_shared,
-                      fmt::format("{} reads {} memory that nothing wrote, and {}",
-                                  blame(job, stored, reads), is_global ? "global" : "shared", effect),
-                      true);
+    throw KernelFault(
+        is_global ? Cause::unwritten_global : Cause::unwritten_shared,
+        fmt::format("{} reads {} memory that nothing wrote, and {}", blame(job, stored, reads),
+                    is_global ? "global" : "shared", effect),
+        true);
   };
   bool is_serial = false;
   const auto run_with = [&](std::uint8_t fill) {

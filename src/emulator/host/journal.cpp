@@ -46,8 +46,8 @@ void Journal::save(HeapBuffer& buffer, std::size_t page) {
 void Journal::note(const Instruction& instruction, Warp& warp, const Access& access,
                    const Region& region, std::uint64_t offset, std::size_t bytes, unsigned lane) {
   HeapBuffer& buffer = *region.in_heap;
-  if (may_read_unwritten(access, buffer) &&
-      count_unwritten_words(region.host + offset, bytes) != 0) [[unlikely]] {
+  if (may_read_unwritten(access, buffer) && count_unwritten_words(region.host + offset, bytes) != 0)
+      [[unlikely]] {
     for (std::size_t at = 0; at < bytes; at += access.bytes)
       note_unwritten(instruction, warp, access, region, offset + at, lane + at / access.bytes);
   }

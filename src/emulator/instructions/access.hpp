@@ -64,7 +64,8 @@ inline std::byte* locate(const Instruction& instruction, Warp& warp, const Acces
 }
 
 // Lane 0's bytes, if a whole warp makes one valid access to consecutive addresses; otherwise null.
-inline std::byte* locate_coalesced(const Instruction& instruction, Warp& warp, const Access& access) {
+inline std::byte* locate_coalesced(const Instruction& instruction, Warp& warp,
+                                   const Access& access) {
   if (warp.active != all_lanes) return nullptr;
   const auto is_consecutive = [&](const auto* base) {
     using Bits = std::decay_t<decltype(*base)>;

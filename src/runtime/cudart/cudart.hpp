@@ -3,8 +3,8 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
-// The stand-in for libcudart.so. As the real one does, it passes each call on to the driver. The two
-// APIs give their errors the same numbers.
+// The stand-in for libcudart.so. As the real one does, it passes each call on to the driver. The
+// two APIs give their errors the same numbers.
 namespace halfcheck::cudart {
 
 // Ends a call with this code.
@@ -27,7 +27,9 @@ To* twin(From* pointer) {
   return reinterpret_cast<To*>(pointer);
 }
 
-inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+inline CUdeviceptr address_of(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 enum class Needs : unsigned char { driver, context };
 

@@ -23,10 +23,17 @@ std::vector<Configuration>& configurations() {
 CUresult launch(const void* function, const Configuration& wanted, void** arguments,
                 CUlaunchAttribute* attributes = nullptr, unsigned count = 0) {
   const auto [grid, block, shared_bytes, stream] = wanted;
-  const CUlaunchConfig config{grid.x,  grid.y,     grid.z,
-                              block.x, block.y,    block.z,
-                              shared_bytes > UINT32_MAX ? UINT32_MAX : static_cast<unsigned>(shared_bytes),
-                              stream,  attributes, count};
+  const CUlaunchConfig config{
+      grid.x,
+      grid.y,
+      grid.z,
+      block.x,
+      block.y,
+      block.z,
+      shared_bytes > UINT32_MAX ? UINT32_MAX : static_cast<unsigned>(shared_bytes),
+      stream,
+      attributes,
+      count};
   return cuLaunchKernelEx(&config, find_kernel(function), arguments, nullptr);
 }
 
@@ -172,8 +179,9 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
                                    const cudaKernelNodeParams* wanted) {
   return call(__func__, [&] {
     const auto [function, grid, block, shared_bytes, arguments, extra] = *wanted;
-    const CUDA_KERNEL_NODE_PARAMS same{find_kernel(function), grid.x, grid.y, grid.z, block.x,
-                                       block.y, block.z, shared_bytes, arguments, extra};
+    const CUDA_KERNEL_NODE_PARAMS same{
+        find_kernel(function), grid.x,    grid.y, grid.z, block.x, block.y, block.z,
+        shared_bytes,          arguments, extra};
     return cuGraphAddKernelNode(node, graph, after, count, &same);
   });
 }

@@ -60,8 +60,9 @@ cudaError_t blocking(const char* name, const Copy& copy) {
 CUDA_MEMCPY3D halfcheck::cudart::driver_copy(const cudaMemcpy3DParms& box) {
   if (box.srcArray != nullptr || box.dstArray != nullptr)
     check(halfcheck_unsupported("a copy to or from a CUDA array"));
-  CUDA_MEMCPY3D same = ::driver_copy(box.dstPtr.ptr, box.dstPtr.pitch, box.srcPtr.ptr,
-                                     box.srcPtr.pitch, box.extent.width, box.extent.height, box.kind);
+  CUDA_MEMCPY3D same =
+      ::driver_copy(box.dstPtr.ptr, box.dstPtr.pitch, box.srcPtr.ptr, box.srcPtr.pitch,
+                    box.extent.width, box.extent.height, box.kind);
   same.Depth = box.extent.depth;
   same.srcHeight = box.srcPtr.ysize;
   same.dstHeight = box.dstPtr.ysize;
@@ -225,8 +226,9 @@ cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
 
 cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
                               cudaStream_t stream) {
-  return call(__func__,
-              [&] { return cuMemsetD2D8Async(address_of(to), pitch, value, width, height, stream); });
+  return call(__func__, [&] {
+    return cuMemsetD2D8Async(address_of(to), pitch, value, width, height, stream);
+  });
 }
 
 cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
@@ -241,7 +243,8 @@ cudaError_t cudaMemset(void* to, int value, size_t bytes) {
   return call(__func__, [&] { return cuMemsetD8(address_of(to), value, bytes); });
 }
 
-// Managed memory never moves here, so only its address is checked, by a call that all versions have.
+// Managed memory never moves here, so only its address is checked, by a call that all versions
+// have.
 #if CUDART_VERSION >= 13000
 cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, cudaMemLocation /*to*/,
                                  unsigned /*flags*/, cudaStream_t stream) {
@@ -252,8 +255,9 @@ cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, int /*to*/,
   return cudaStreamAttachMemAsync(stream, const_cast<void*>(pointer), bytes, cudaMemAttachGlobal);
 }
 
-cudaError_t cudaMemAdvise(const void* pointer, size_t bytes, cudaMemoryAdvise /*advice*/,
-                          std::conditional_t<CUDART_VERSION >= 13000, cudaMemLocation, int> /*at*/) {
+cudaError_t cudaMemAdvise(
+    const void* pointer, size_t bytes, cudaMemoryAdvise /*advice*/,
+    std::conditional_t<CUDART_VERSION >= 13000, cudaMemLocation, int> /*at*/) {
   return cudaStreamAttachMemAsync(nullptr, const_cast<void*>(pointer), bytes, cudaMemAttachGlobal);
 }
 

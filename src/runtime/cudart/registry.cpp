@@ -1,5 +1,5 @@
-// What nvcc's generated code registers as a program starts. Nothing is loaded until it is used, since
-// a framework registers tens of thousands of kernels.
+// What nvcc's generated code registers as a program starts. Nothing is loaded until it is used,
+// since a framework registers tens of thousands of kernels.
 #include <mutex>
 #include <unordered_map>
 #include <vector>

@@ -162,10 +162,8 @@ cudaError_t cudaGraphAddMemcpyNode(cudaGraphNode_t* node, cudaGraph_t graph,
 cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph,
                                      const cudaGraphNode_t* after, size_t count, void* to,
                                      const void* from, size_t bytes, cudaMemcpyKind kind) {
-  const cudaMemcpy3DParms copy{.srcPtr = {const_cast<void*>(from)},
-                               .dstPtr = {to},
-                               .extent = {bytes, 1, 1},
-                               .kind = kind};
+  const cudaMemcpy3DParms copy{
+      .srcPtr = {const_cast<void*>(from)}, .dstPtr = {to}, .extent = {bytes, 1, 1}, .kind = kind};
   return cudaGraphAddMemcpyNode(node, graph, after, count, &copy);
 }
 

@@ -63,9 +63,10 @@ std::string why_it_needs_private_tables(const void* caller) {
   const std::string file =
       std::filesystem::path(found.dli_fname != nullptr ? found.dli_fname : "").filename();
   if (file.starts_with("libcudart.so")) {
-    return fmt::format("{} is not the CUDA {} runtime that this halfcheck stands in for: build the "
-                       "program with CUDA {}, or halfcheck with the program's toolkit",
-                       file, CUDA_VERSION / 1000, CUDA_VERSION / 1000);
+    return fmt::format(
+        "{} is not the CUDA {} runtime that this halfcheck stands in for: build the "
+        "program with CUDA {}, or halfcheck with the program's toolkit",
+        file, CUDA_VERSION / 1000, CUDA_VERSION / 1000);
   }
   return fmt::format(
       "{} holds a static CUDA runtime, which only NVIDIA's driver can serve. If it is yours, build "

@@ -48,7 +48,9 @@ void copy(End to, End from, std::size_t bytes) {
       is_on_device(to.address, bytes, to.type == CU_MEMORYTYPE_DEVICE, "destination");
   const bool from_device =
       is_on_device(from.address, bytes, from.type == CU_MEMORYTYPE_DEVICE, "source");
-  const auto on_host = [&](End end) { return std::span(std::bit_cast<std::byte*>(end.address), bytes); };
+  const auto on_host = [&](End end) {
+    return std::span(std::bit_cast<std::byte*>(end.address), bytes);
+  };
   if (!from_device && !to_device) {
     std::memmove(on_host(to).data(), on_host(from).data(), bytes);
   } else if (!from_device) {
@@ -75,9 +77,8 @@ End device(CUdeviceptr address) { return {address, CU_MEMORYTYPE_DEVICE}; }
 End any(CUdeviceptr address) { return {address, CU_MEMORYTYPE_UNIFIED}; }
 
 CUresult copy_call(const char* name, End to, End from, std::size_t bytes, CUstream stream) {
-  return call(name, [&] {
-    enqueue(stream, {CU_GRAPH_NODE_TYPE_MEMCPY, [=] { copy(to, from, bytes); }});
-  });
+  return call(
+      name, [&] { enqueue(stream, {CU_GRAPH_NODE_TYPE_MEMCPY, [=] { copy(to, from, bytes); }}); });
 }
 
 CUresult fill_call(const char* name, const CUDA_MEMSET_NODE_PARAMS& fill, CUstream stream) {
@@ -188,20 +189,20 @@ CUresult cuMemcpy2D(const CUDA_MEMCPY2D* flat) { return cuMemcpy2DAsync(flat, nu
 
 CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* flat) { return cuMemcpy2DAsync(flat, nullptr); }
 
-#define HALFCHECK_FILLS(bits, Value)                                                               \
-  CUresult cuMemsetD##bits(CUdeviceptr to, Value value, size_t count) {                            \
-    return fill_call(__func__, {to, 0, value, sizeof value, count, 1}, nullptr);                   \
-  }                                                                                                \
-  CUresult cuMemsetD##bits##Async(CUdeviceptr to, Value value, size_t count, CUstream stream) {    \
-    return fill_call(__func__, {to, 0, value, sizeof value, count, 1}, stream);                    \
-  }                                                                                                \
-  CUresult cuMemsetD2D##bits(CUdeviceptr to, size_t pitch, Value value, size_t width,              \
-                             size_t height) {                                                      \
-    return fill_call(__func__, {to, pitch, value, sizeof value, width, height}, nullptr);          \
-  }                                                                                                \
-  CUresult cuMemsetD2D##bits##Async(CUdeviceptr to, size_t pitch, Value value, size_t width,       \
-                                    size_t height, CUstream stream) {                              \
-    return fill_call(__func__, {to, pitch, value, sizeof value, width, height}, stream);           \
+#define HALFCHECK_FILLS(bits, Value)                                                            \
+  CUresult cuMemsetD##bits(CUdeviceptr to, Value value, size_t count) {                         \
+    return fill_call(__func__, {to, 0, value, sizeof value, count, 1}, nullptr);                \
+  }                                                                                             \
+  CUresult cuMemsetD##bits##Async(CUdeviceptr to, Value value, size_t count, CUstream stream) { \
+    return fill_call(__func__, {to, 0, value, sizeof value, count, 1}, stream);                 \
+  }                                                                                             \
+  CUresult cuMemsetD2D##bits(CUdeviceptr to, size_t pitch, Value value, size_t width,           \
+                             size_t height) {                                                   \
+    return fill_call(__func__, {to, pitch, value, sizeof value, width, height}, nullptr);       \
+  }                                                                                             \
+  CUresult cuMemsetD2D##bits##Async(CUdeviceptr to, size_t pitch, Value value, size_t width,    \
+                                    size_t height, CUstream stream) {                           \
+    return fill_call(__func__, {to, pitch, value, sizeof value, width, height}, stream);        \
   }
 HALFCHECK_FILLS(8, unsigned char)
 HALFCHECK_FILLS(16, unsigned short)

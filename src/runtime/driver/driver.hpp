@@ -16,8 +16,8 @@
 #include "runtime/machine.hpp"
 #include "support/errors.hpp"
 
-// The stand-in for libcuda.so.1. cuda.h checks each prototype, and gives each function its versioned
-// symbol. All work is done at once, unless its stream is being captured.
+// The stand-in for libcuda.so.1. cuda.h checks each prototype, and gives each function its
+// versioned symbol. All work is done at once, unless its stream is being captured.
 namespace halfcheck::driver {
 
 constexpr int default_shared_bytes = 48 << 10;  // For a block, unless its kernel opts in to more.
@@ -69,7 +69,9 @@ class Handles {
     require(found != objects_.end(), CUDA_ERROR_INVALID_HANDLE);
     return *found->second;
   }
-  void remove(const void* handle) { require(objects_.erase(handle) != 0, CUDA_ERROR_INVALID_HANDLE); }
+  void remove(const void* handle) {
+    require(objects_.erase(handle) != 0, CUDA_ERROR_INVALID_HANDLE);
+  }
 
  private:
   std::map<const void*, std::unique_ptr<Object>> objects_;

@@ -1,4 +1,5 @@
-// Graphs, captured or built node by node. A launch runs the nodes in the order that they were added.
+// Graphs, captured or built node by node. A launch runs the nodes in the order that they were
+// added.
 #include <algorithm>
 
 #include "runtime/driver/driver.hpp"
@@ -15,7 +16,8 @@ CUgraphNode handle_of(const std::shared_ptr<Node>& node) {
 template <class Make>
 CUresult add_node(const char* name, CUgraphNode* node, CUgraph graph, const Make& make) {
   return call(name, Needs::init, [&] {
-    give(node, handle_of(state().graphs.at(graph).nodes.emplace_back(std::make_shared<Node>(make()))));
+    give(node,
+         handle_of(state().graphs.at(graph).nodes.emplace_back(std::make_shared<Node>(make()))));
   });
 }
 
@@ -172,8 +174,8 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph,
     Graph& old = state().graphs.at(executable);
     const Graph& fresh = state().graphs.at(graph);
     const bool is_alike = std::ranges::equal(old.nodes, fresh.nodes, {}, &Node::type, &Node::type);
-    give(outcome, {is_alike ? CU_GRAPH_EXEC_UPDATE_SUCCESS
-                            : CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED});
+    give(outcome,
+         {is_alike ? CU_GRAPH_EXEC_UPDATE_SUCCESS : CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED});
     require(is_alike, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
     old = fresh;
   });

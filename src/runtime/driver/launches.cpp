@@ -102,10 +102,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   return call(__func__, [&] {
     require(config != nullptr);
     enqueue(config->hStream,
-            kernel_node({function, config->gridDimX, config->gridDimY, config->gridDimZ,
-                         config->blockDimX, config->blockDimY, config->blockDimZ,
-                         config->sharedMemBytes, arguments, extra},
-                        read_attributes({config->attrs, config->numAttrs})));
+            kernel_node(
+                {function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                 config->blockDimY, config->blockDimZ, config->sharedMemBytes, arguments, extra},
+                read_attributes({config->attrs, config->numAttrs})));
   });
 }
 

@@ -38,12 +38,12 @@ void release(CUdeviceptr address, std::initializer_list<MemoryKind> kinds) {
     return;
   }
   const std::optional<MemoryRange> range = machine().find(address);
-  throw KernelFault(Cause::out_of_bounds,
-                    !range || range->begin == address
-                        ? fmt::format("{:#x} is not memory of the kind that it frees", address)
-                        : fmt::format("the pointer is {} into its allocation",
-                                      counted(static_cast<std::int64_t>(address - range->begin),
-                                              "byte")));
+  throw KernelFault(
+      Cause::out_of_bounds,
+      !range || range->begin == address
+          ? fmt::format("{:#x} is not memory of the kind that it frees", address)
+          : fmt::format("the pointer is {} into its allocation",
+                        counted(static_cast<std::int64_t>(address - range->begin), "byte")));
 }
 
 // To ask about a stray pointer is no fault, and a kernel may never use it.

@@ -69,9 +69,9 @@ CUfunction find_kernel(const void* module, const char* name) {
   require(entry != nullptr, CUDA_ERROR_NOT_FOUND);
   CUfunction& handle = code.kernels[name];
   if (handle == nullptr) {
-    state().kernels.add(&handle, {code.id, reinterpret_cast<CUmodule>(&code), name,
-                                  code.index->target(), ptx::parameters_of(*entry),
-                                  ptx::resources_of(*code.index, *entry)});
+    state().kernels.add(&handle,
+                        {code.id, reinterpret_cast<CUmodule>(&code), name, code.index->target(),
+                         ptx::parameters_of(*entry), ptx::resources_of(*code.index, *entry)});
   }
   return handle;
 }

@@ -1,6 +1,7 @@
-// An auditor of the dynamic linker, as in rtld-audit(7), which `halfcheck run` puts in every process.
-// It answers each request for NVIDIA's driver or runtime with the stand-in. Unlike a preloaded
-// library, that holds for a request by full path too, and costs nothing in a process that makes none.
+// An auditor of the dynamic linker, as in rtld-audit(7), which `halfcheck run` puts in every
+// process. It answers each request for NVIDIA's driver or runtime with the stand-in. Unlike a
+// preloaded library, that holds for a request by full path too, and costs nothing in a process that
+// makes none.
 #include <dlfcn.h>
 #include <link.h>
 
