@@ -9,7 +9,9 @@ dependencies:
   - gxx
   - libcublas-dev
   - libhwy
+  - lz4-c
   - ninja
   - nlohmann_json
   - pugixml
   - tbb-devel
+  - zstd

@@ -9,9 +9,11 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/scripts ${PROJECT_BINARY_DIR}/adapters SY
 
 install(TARGETS halfcheck RUNTIME_DEPENDENCY_SET libraries DESTINATION ${program_folder}
   COMPONENT program)
+install(TARGETS stand_in_driver stand_in_runtime halfcheck_loader RUNTIME_DEPENDENCY_SET libraries
+  LIBRARY DESTINATION ${program_folder}/cuda COMPONENT program)
 # The system's C and C++ runtimes stay its own, since the GPU driver is loaded beside them.
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION ${program_folder}/lib COMPONENT program
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so"
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|cuda)\\.so"
   POST_EXCLUDE_REGEXES "^(/usr)?/lib.*/lib(stdc\\+\\+|gcc_s)\\.so")
 
 function(install_link folder name target)
@@ -28,6 +30,7 @@ install(DIRECTORY configs docs kernels DESTINATION ${data_folder} PATTERN __pyca
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${data_folder})
 install(FILES scripts/halfcheck_exec.py scripts/torch_ops.py scripts/torch_quantized.py
         DESTINATION ${data_folder}/scripts)
+install(DIRECTORY scripts/startup DESTINATION ${data_folder}/scripts PATTERN __pycache__ EXCLUDE)
 install(PROGRAMS scripts/torch_adapter.py scripts/triton_manifest.py scripts/pytorch_faults.py
   DESTINATION ${data_folder}/scripts)
 
@@ -38,7 +41,7 @@ install(FILES scripts/completion/halfcheck.fish DESTINATION share/fish/vendor_co
 
 # The licences of what is bundled or compiled in, as Debian has them. Packages are made there.
 install(FILES LICENSE DESTINATION share/doc/halfcheck RENAME copyright)
-foreach(library IN ITEMS libcli11 libfmt libhwy libpugixml librandom123 libtbb nlohmann-json3)
+foreach(library IN ITEMS libcli11 libfmt libhwy liblz4 libpugixml librandom123 libtbb libzstd nlohmann-json3)
   file(REAL_PATH /usr/share/doc/${library}-dev/copyright licence)
   install(FILES ${licence} DESTINATION share/doc/halfcheck/licences RENAME ${library} OPTIONAL)
 endforeach()

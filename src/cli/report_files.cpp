@@ -125,7 +125,7 @@ ReportFiles::Destination::Destination(std::string its_name, const ReportFormat* 
   file.take_permissions_of(aside(target.path));
 }
 
-ReportFiles::ReportFiles(const ReportOptions& options) : command_(options.command) {
+ReportFiles::ReportFiles(const ReportOptions& options) : command_(own_words(options.command)) {
   using Place = std::variant<int, fs::path>;
   std::set<Place> places;
   for (const auto& [format, name] : options.files) {

@@ -3,11 +3,13 @@
 #include "device/cuda/assigned_gpu.hpp"
 #include "device/cuda/cuda_device.hpp"
 #include "emulator/emulator.hpp"
+#include "runtime/run_log.hpp"
 #include "subjects/command_subject.hpp"
 #include "subjects/cublas/cublas_subject.hpp"
 #include "subjects/subjects.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "toolchain/compile_cache.hpp"
 
 namespace halfcheck {
 namespace {
@@ -53,6 +55,12 @@ std::unique_ptr<Device> open_device(const DeviceOptions& options) {
 
 Workbench::Workbench(DeviceOptions options, KnownOps known_ops)
     : options_(std::move(options)), known_ops_(std::move(known_ops)) {
+  // Under `halfcheck run`, what looks like a GPU is none.
+  if (const std::string arch = environment(arch_variable); !arch.empty()) {
+    if (options_.backend == "cuda") throw CannotRun("there is no GPU under `halfcheck run`");
+    options_.backend = "emulator";
+    options_.arch = options_.arch.value_or(std::stoi(arch));
+  }
   if (options_.backend == "cuda") device();  // A gate that pins the GPU never passes without one.
 }
 
@@ -70,8 +78,13 @@ Subject& Workbench::subject(const SubjectChoice& choice) {
 std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
   if (choice.kind == SubjectChoice::Kind::exec) {
     CommandSubject::Limits limits;
+    std::optional<int> arch;
+    if (options_.backend == "emulator") {
+      arch = device().info().arch;
+      limits.timeout *= 10;  // It is slow, and finds a kernel's hang by itself.
+    }
     if (options_.timeout) limits.timeout = CommandSubject::Seconds(*options_.timeout);
-    return std::make_unique<CommandSubject>(choice.text, limits);
+    return std::make_unique<CommandSubject>(choice.text, limits, arch);
   }
   if (choice.kind == SubjectChoice::Kind::kernel)
     return make_kernel_subject(choice.text, device(), choice.declared, known_ops_);
@@ -83,15 +96,24 @@ std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
 Backend Workbench::backend() const {
   Backend used{"host", "the host CPU", ""};
   std::vector<std::string> names;
+  std::string emulated_arch;
+  std::set<std::string> frameworks;
   for (const auto& [choice, subject] : subjects_) {
     if (const auto* command = dynamic_cast<const CommandSubject*>(subject.get())) {
       const CommandSubject::Identity said = command->identity();
       used.commands.push_back(
           {choice.text, said.framework, said.version, said.device, said.code_digest});
       names.push_back(used.commands.back().describe());
+      if (!said.emulated.arch.empty()) emulated_arch = said.emulated.arch;
+      frameworks.insert(said.emulated.frameworks_on_host.begin(), said.emulated.frameworks_on_host.end());
     }
   }
-  if (!names.empty() && names.size() == subjects_.size()) {
+  used.frameworks_on_host = {frameworks.begin(), frameworks.end()};
+  if (!emulated_arch.empty()) {
+    used.kind = "emulator";
+    used.name = "PTX emulator";
+    used.arch = emulated_arch;
+  } else if (!names.empty() && names.size() == subjects_.size()) {
     used.kind = "exec";
     used.name = join(names, " and ");
   } else if (uses_device()) {
@@ -127,10 +149,10 @@ bool Workbench::uses_device() const {
 std::vector<std::string> Workbench::device_flags() const {
   std::vector<std::string> flags;
   if (options_.timeout) flags = {"--timeout", fmt::format("{}", *options_.timeout)};
-  if (!uses_device()) return flags;
-  const Backend used = backend();
-  flags.insert(flags.end(), {"--backend", used.kind});
-  if (options_.arch) flags.insert(flags.end(), {"--arch", used.arch});
+  const bool lends_emulator = device_ && options_.backend == "emulator";
+  if (!uses_device() && !lends_emulator) return flags;
+  flags.insert(flags.end(), {"--backend", device_->info().kind});
+  if (options_.arch) flags.insert(flags.end(), {"--arch", fmt::format("sm_{}", *options_.arch)});
   if (options_.unfused) flags.emplace_back("--unfused");
   if (options_.worst_approximations) flags.emplace_back("--worst-approx");
   return flags;

@@ -121,7 +121,8 @@ bool has_more_to_tell(const Case& recipe, const Judgement& judgement) {
 }  // namespace
 
 void trace_row(const RowRun& run, Traced traced, OpResult& row) {
-  if (dynamic_cast<Replayable*>(run.subject) == nullptr) return;
+  const auto* const subject = dynamic_cast<Replayable*>(run.subject);
+  if (subject == nullptr || !subject->can_replay()) return;
   const bool is_asked = traced != Traced::first_failures;
   std::map<Cause, CaseResult*> firsts;  // Of each cause, which reports show in full.
   std::vector<CaseResult*> too_long;

@@ -143,7 +143,7 @@ std::string element_counts(const Counts& counts) {
 Html result_section(const OpResult& result, const ResultView& view) {
   const std::string standing = name_of(standing_of(result));
   const std::optional<Errors> errors = result.errors();
-  Html facts = fact("contract", result.contract);
+  Html facts = result.launches ? Html() : fact("contract", result.contract);
   facts += fact("cases",
                 fmt::format("{}, with seed {}", grouped(std::ssize(result.cases)), result.seed));
   facts += fact("compared", element_counts(result.counts()));

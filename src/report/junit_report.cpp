@@ -142,7 +142,7 @@ std::string junit_report(const Report& report) {
   for (const OpResult& result : report.results) {
     Suite suite(root, names(join({place, result.op, result.dtype, result.subject}, ".")));
     suite.add_property("device", device);
-    suite.add_property("contract", result.contract);
+    if (!result.launches) suite.add_property("contract", result.contract);
     suite.add_property("seed", std::to_string(result.seed));
     suite.add_property("remarks", join(remarks(result), "; "));
     suite.add_property("outputs", join(output_lines(result), "; "));

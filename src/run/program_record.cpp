@@ -23,8 +23,8 @@ void ProgramRecord::add(const LogEntry& entry) {
   using enum LogEntry::Kind;
   if (entry.kind == host_ops) frameworks_on_host_.insert(entry.text);
   if (entry.kind == cannot_run && obstacles_.size() < most_obstacles) obstacles_.insert(entry.text);
-  if (entry.kind == host_ops || entry.kind == provenance ||
-      (entry.kind == cannot_run && entry.kernel.empty()))
+  if (entry.kind == idleness) why_idle_ = entry.text;
+  if (entry.kind >= provenance || (entry.kind == cannot_run && entry.kernel.empty()))
     return;
   Kernel& kernel = kernels_[entry.kernel];
   if (entry.kind == launch) ++kernel.launches.count;
@@ -63,18 +63,19 @@ void ProgramRecord::write_to(Report& report, const std::string& failure) const {
     report.results.push_back(result_of(name, kernel));
     if (kernel.coverage) report.code[name].include(*kernel.coverage);
   }
-  for (const std::string& obstacle : obstacles_)
-    report.obstacles.emplace(obstacle, Exit::cannot_run);
   const bool has_launched = std::ranges::any_of(
       kernels_, [](const auto& each) { return each.second.launches.count > 0; });
-  if (!has_launched && obstacles_.empty())
+  std::set<std::string> obstacles = obstacles_;
+  if (!has_launched && !why_idle_.empty()) obstacles.insert(why_idle_);
+  for (const std::string& obstacle : obstacles) report.obstacles.emplace(obstacle, Exit::cannot_run);
+  if (!has_launched && obstacles.empty())
     report.obstacles.emplace("no kernel was launched", Exit::nothing_judged);
   if (failure.empty()) return;
   // A command that was refused a kernel may have failed for that alone.
   const std::string reason = "the command " + failure;
   OpResult& row = report.results.emplace_back(
       OpResult{.op = "(command)", .subject = "run", .launches = Launches()});
-  row.cases.push_back({"command", obstacles_.empty() ? Judgement::failure(Cause::error, reason)
+  row.cases.push_back({"command", obstacles.empty() ? Judgement::failure(Cause::error, reason)
                                                      : Judgement::skipped(reason)});
 }
 

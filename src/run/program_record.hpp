@@ -35,6 +35,7 @@ class ProgramRecord {
   std::map<std::string, Kernel> kernels_;  // What happened outside any is under "".
   std::set<std::string> obstacles_;
   std::set<std::string> frameworks_on_host_;
+  std::string why_idle_;
 };
 
 }  // namespace halfcheck

@@ -11,6 +11,8 @@ int halfcheck_unsupported(const char* what);
 const char* halfcheck_explain(int code);
 // Records that a framework runs its own ops on the CPU.
 void halfcheck_note_host_ops(const char* framework);
+// Records what to tell the user if no kernel is ever launched.
+void halfcheck_explain_idleness(const char* reason);
 // Records why the command cannot be run.
 void halfcheck_cannot_run(const char* reason);
 }

@@ -49,7 +49,9 @@ std::string kernel_name(const std::string& symbol) {
 
 EmulatedMachine::EmulatedMachine(int arch)
     : emulator_(make_emulator({.arch = arch, .screens_results = true, .print = print_for_kernel})),
-      auditor_(*emulator_) {}
+      auditor_(*emulator_) {
+  log_.write({.kind = Kind::started, .text = fmt::format("sm_{}", arch)});
+}
 
 DeviceInfo EmulatedMachine::info() const {
   return {"emulator", "halfcheck's PTX emulator, not a GPU", emulator_->info().arch};

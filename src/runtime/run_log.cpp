@@ -80,7 +80,8 @@ std::optional<LogEntry> LogReader::next() {
 }
 
 void LogReader::request_trace(std::uint64_t steps) const {
-  write_file(trace_request_of(path_), std::to_string(steps));
+  if (steps != 0) return write_file(trace_request_of(path_), std::to_string(steps));
+  std::filesystem::remove(trace_request_of(path_));
 }
 
 }  // namespace halfcheck

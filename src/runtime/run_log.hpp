@@ -28,7 +28,9 @@ struct LogEntry {
     note,
     coverage,
     provenance,
-    host_ops  // A framework's own ops run on the CPU. `text` names it.
+    started,   // A process has opened the emulator. `text` is its architecture.
+    host_ops,  // A framework's own ops run on the CPU. `text` names it.
+    idleness   // Why there may be no launch.
   };
 
   Kind kind = Kind::launch;

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "ops/case_file.hpp"
+#include "runtime/environment.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "tensor/mapped_file.hpp"
@@ -140,8 +141,12 @@ std::string command_in(const fs::path& folder, const std::string& command) {
   return fmt::format("cd {} && {}", shell_word(("." / folder).string()), command);
 }
 
-CommandSubject::CommandSubject(std::string command, Limits limits)
-    : command_(std::move(command)), limits_(limits) {}
+CommandSubject::CommandSubject(std::string command, Limits limits, std::optional<int> emulated_arch)
+    : command_(std::move(command)), limits_(limits), case_log_(folder_.path() / "log") {
+  if (emulated_arch) variables_ = emulator_variables(*emulated_arch, folder_.path());
+  // The command may be `halfcheck run` itself.
+  variables_[case_log_variable] = case_log_.file().path();
+}
 
 CommandSubject::~CommandSubject() {
   try {
@@ -157,14 +162,19 @@ Case CommandSubject::fit(const Case& wanted) const {
   return aligned;
 }
 
-Tensors CommandSubject::run(const Problem& problem, std::uint64_t /*schedule_seed*/) {
+Tensors CommandSubject::run(const Problem& problem, std::uint64_t schedule_seed) {
+  return replay(problem, schedule_seed, 0).outputs;
+}
+
+Replay CommandSubject::replay(const Problem& problem, std::uint64_t /*schedule_seed*/, std::uint64_t steps) {
   const CaseFiles files(folder_.path(), ++requests_);
   // Not in the request, whose readers may refuse a key that they do not know.
   write_case_file(files.input, problem, {},
                   {{"op_inputs", join(names_of(problem.op->inputs), ",")}});
-  const std::string log = ask(problem, request_line(problem, files));
+  Provenance stored;
+  const std::string log = ask(problem, request_line(problem, files), steps, stored);
   try {
-    return read_outputs(files.output, problem);
+    return {read_outputs(files.output, problem), [stored](auto, auto) { return stored; }};
   } catch (const InputError& error) {
     const std::scoped_lock lock(mutex_);
     count_loss(problem, start_time_);
@@ -192,18 +202,21 @@ std::string CommandSubject::code_digest() const {
 
 CommandSubject::Identity CommandSubject::identity() const {
   const std::scoped_lock lock(mutex_);
-  return identity_;
+  Identity known = identity_;
+  known.emulated = case_log_.totals();
+  return known;
 }
 
 // Returns the log if the answer is "ok", and throws for all else.
-std::string CommandSubject::ask(const Problem& problem, const std::string& request) {
+std::string CommandSubject::ask(const Problem& problem, const std::string& request, std::uint64_t traced_steps, Provenance& stored) {
   const std::scoped_lock lock(mutex_);
   refuse_if_hopeless(problem);
   const Clock::time_point asked = Clock::now();
   const Deadline deadline = asked + duration_cast<Clock::duration>(limits_.timeout);
   const bool is_new = !process_;
   if (is_new)
-    process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_});
+    process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_}, variables_);
+  case_log_.file().request_trace(traced_steps);
 
   std::string printed;
   Json answer;
@@ -215,6 +228,7 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
     const std::string log = log_of(*process_, printed);
     has_ever_started_ |= hung || process_->unread_input() < request.size();
     count_loss(problem, Clock::now() - asked);
+    case_log_.take().throw_obstacle();
     if (!has_ever_started_) {
       why_it_cannot_start_ =
           fmt::format("`{}` {} before it read a request{}", command_, failure.what(), log);
@@ -238,6 +252,11 @@ std::string CommandSubject::ask(const Problem& problem, const std::string& reque
   }
 
   std::string log = log_of(*process_, printed);
+  const CaseLog::Events events = case_log_.take();
+  stored = events.stored;
+  // A launch that CUDA refuses may be the command's way to refuse the case.
+  const bool is_refused = events.obstacle && events.obstacle->cause == Cause::launch;
+  if (status_of(answer) == "ok" || !is_refused) events.throw_obstacle();
   if (status_of(answer) == "ok") return log;
   std::string message = shortened(text_at(answer, "message"));
   if (message.empty()) message = "the command answered " + status_of(answer);

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <string>
 
+#include "subjects/case_log.hpp"
+#include "subjects/replay.hpp"
 #include "subjects/subject.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -19,7 +21,7 @@ std::string command_in(const std::filesystem::path& folder, const std::string& c
 
 // A user's shell command that answers one JSON line for each case, as docs/frameworks.md describes.
 // Only the exchange of lines is serial, so other threads write inputs and judge outputs meanwhile.
-class CommandSubject : public Subject {
+class CommandSubject : public Subject, public Replayable {
  public:
   using Seconds = std::chrono::duration<double>;
 
@@ -36,9 +38,11 @@ class CommandSubject : public Subject {
     std::string version;
     std::string device;
     std::string code_digest;
+    CaseLog::Totals emulated;
   };
 
-  CommandSubject(std::string command, Limits limits);
+  // With an architecture, the command gets the emulator as its GPU.
+  CommandSubject(std::string command, Limits limits, std::optional<int> emulated_arch = {});
   ~CommandSubject() override;
 
   std::string name() const override { return "exec"; }
@@ -47,6 +51,12 @@ class CommandSubject : public Subject {
   Tensors run(const Problem& problem, std::uint64_t schedule_seed) override;
   // Of the scripts and programs that the command names by a path, as they are now.
   std::string code_digest() const override;
+
+  std::optional<Coverage> coverage() const override { return identity().emulated.coverage; }
+
+  bool can_replay() const override { return coverage().has_value(); }
+  // The provenance is that of all that its kernels stored, since it does not know their buffers.
+  Replay replay(const Problem& problem, std::uint64_t schedule_seed, std::uint64_t steps) override;
 
   Identity identity() const;
 
@@ -57,17 +67,19 @@ class CommandSubject : public Subject {
     Seconds time{};
   };
 
-  std::string ask(const Problem& problem, const std::string& request);
+  std::string ask(const Problem& problem, const std::string& request, std::uint64_t traced_steps, Provenance& stored);
   void refuse_if_hopeless(const Problem& problem);
   void count_loss(const Problem& problem, Seconds time);
 
   const std::string command_;
   const Limits limits_;
   const TemporaryFolder folder_;
+  Variables variables_;
   std::atomic<std::uint64_t> requests_ = 0;
 
   mutable std::mutex mutex_;  // Guards all below.
   std::unique_ptr<Process> process_;
+  CaseLog case_log_;
   Identity identity_;
   bool has_ever_started_ = false;
   std::string why_it_cannot_start_;

@@ -22,6 +22,9 @@ class Replayable {
  public:
   virtual ~Replayable() = default;
 
+  // A command shows only by running whether its kernels are emulated.
+  virtual bool can_replay() const { return true; }
+
   // Throws as Subject::run() does, and Unsupported after `steps` warp instructions. With 0 steps
   // it only watches all of shared memory, and finds no provenance.
   virtual Replay replay(const Problem& problem, std::uint64_t schedule_seed,

@@ -147,6 +147,10 @@ void halfcheck_note_host_ops(const char* framework) {
   LogWriter().write({.kind = LogEntry::Kind::host_ops, .text = framework});
 }
 
+void halfcheck_explain_idleness(const char* reason) {
+  LogWriter().write({.kind = LogEntry::Kind::idleness, .text = reason});
+}
+
 void halfcheck_cannot_run(const char* reason) { cannot_run(__func__, reason); }
 
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
