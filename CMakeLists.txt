@@ -28,7 +28,8 @@ include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS support formats tensor ptx inputs bounds formula judge results ops device
-                        emulator toolchain runtime manifest subjects diagnose spec report run selftest cli)
+                        emulator toolchain runtime manifest subjects diagnose draft spec report run
+                        selftest cli)
   add_subdirectory(src/${folder})
 endforeach()
 

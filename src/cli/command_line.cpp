@@ -151,7 +151,8 @@ void add_device(CLI::App& app, DeviceOptions& into) {
   add(app, "--arch", join(architecture_names(), "|"),
       "The architecture to emulate (default sm_90), or that the GPU must have",
       [&](const std::string& v) { into.arch = parse_arch(v); });
-  add(app, "--timeout", "SECONDS", "For each answer of --exec, start-up included (default 60)",
+  add(app, "--timeout", "SECONDS",
+      "For each answer of --exec, or an emulated launcher's host code (default 60)",
       [&](const std::string& v) {
         into.timeout = to_real(parse_value(v));
         const bool is_in_range = *into.timeout > 0 && *into.timeout <= 1e6;
@@ -377,11 +378,13 @@ class CommandLine {
                                  [this] { return init_command(init_, check_.selection); });
     init.add_option("source", init_.source, "A .cu file")->required();
     add_ops(init, check_.selection);
-    init.add_option("--entry", init_.entry, "The kernel, where the file has several");
+    init.add_option("--entry", init_.entry, "The kernel or launcher, where the file has several");
     init.add_option("-I,--include", init_.include_paths, "A folder of headers")
         ->allow_extra_args(false);
     init.add_option("-D,--define", init_.defines, "A macro, as NAME=VALUE")
         ->allow_extra_args(false);
+    init.add_option("--compile-commands", init_.compile_commands,
+                    "A compile_commands.json with the file's flags");
     init.add_option("--out", init_.out, "A new file to write; default: standard output");
   }
 

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/kernel_commands.hpp"
-#include "manifest/draft/draft.hpp"
+#include "draft/draft.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -17,7 +17,9 @@ Exit init_command(const InitOptions& options, const Selection& flags) {
   DraftRequest request{.source = {.file = options.source,
                                   .include_paths = options.include_paths,
                                   .permissive = true},
+                       .compile_commands = options.compile_commands,
                        .op = flags.ops.front(),
+                       .known_ops = flags.known_ops,
                        .entry = options.entry,
                        .dtypes = flags.dtypes,
                        .folder = absolute(out).parent_path()};
@@ -39,6 +41,7 @@ Exit init_command(const InitOptions& options, const Selection& flags) {
   file.commit();
   fmt::print(stderr, "Check these guesses, since a wrong one fails a sound kernel:\n");
   for (const std::string& guess : draft.guesses) fmt::print(stderr, "  - {}\n", with_margin(guess));
+  fmt::print(stderr, "{}\n", with_margin(draft.outcome));
   return Exit::passed;
 }
 

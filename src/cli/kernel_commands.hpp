@@ -19,6 +19,7 @@ struct InitOptions {
   std::string entry;
   std::vector<std::filesystem::path> include_paths;
   std::vector<std::string> defines;  // NAME or NAME=VALUE.
+  std::filesystem::path compile_commands;
   std::filesystem::path out;
 };
 

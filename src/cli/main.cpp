@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/reporter.hpp"
 #include "device/cuda/cuda_device.hpp"
+#include "subjects/launcher/helper_main.hpp"
 #include "support/errors.hpp"
 #include "support/interrupt.hpp"
 #include "support/memory_limit.hpp"
@@ -11,6 +12,7 @@
 int main(int argc, char** argv) {
   using namespace halfcheck;
   serve_if_cuda_worker(argc, argv);
+  serve_if_launcher_helper(argc, argv);
   try {
     put_adapters_on_python_path();
     fit_threads_to_address_space();

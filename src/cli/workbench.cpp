@@ -86,8 +86,11 @@ std::unique_ptr<Subject> Workbench::open(const SubjectChoice& choice) {
     if (options_.timeout) limits.timeout = CommandSubject::Seconds(*options_.timeout);
     return std::make_unique<CommandSubject>(choice.text, limits, arch);
   }
-  if (choice.kind == SubjectChoice::Kind::kernel)
-    return make_kernel_subject(choice.text, device(), choice.declared, known_ops_);
+  if (choice.kind == SubjectChoice::Kind::kernel) {
+    const CommandSubject::Seconds limit(options_.timeout.value_or(default_launcher_limit.count()));
+    return make_kernel_subject(choice.text, device(), choice.declared, known_ops_,
+                               std::chrono::ceil<std::chrono::milliseconds>(limit));
+  }
   if (choice.text == "cublas") return make_cublas_subject(device(), choice.cublas);
   return choice.text == "host" ? make_host_subject()
                                : make_builtin_subject(device(), choice.declared);

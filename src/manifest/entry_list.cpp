@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "manifest/launcher_call.hpp"
+
 namespace halfcheck {
 namespace {
 
@@ -24,6 +26,7 @@ std::vector<Case> kinds_of_case(const Manifest& manifest) {
   multiply(cases, std::set{false, manifest.offset_pointers},
            [](Case& c, bool offset) { c.offset_pointers = offset; });
   for (const Attribute& attribute : manifest.op->attributes) {
+    if (std::ranges::count(manifest.unheard_of, attribute.name) > 0) continue;
     std::set<Value> choices(attribute.choices.begin(), attribute.choices.end());
     choices.insert(attribute.fallback);
     multiply(cases, choices,
@@ -70,7 +73,9 @@ void EntryList::add_steps(const std::vector<Step>& steps, const Scope& scope) {
 
 void EntryList::add_call(const KernelCall& call, const Scope& scope) {
   constexpr std::size_t most = 64;
-  std::vector<std::string> spellings = {""};
+  // A launcher need not compile for pointers of types that the op rules out.
+  if (call.is_launcher && !is_valid(scope.recipe())) return;
+  std::vector<std::string> spellings = {call.is_launcher ? launcher_parameters(call, scope) : ""};
   for (const auto& piece : call.entry) {
     const auto* placeholder = std::get_if<Expression>(&piece);
     const Outcomes endings = placeholder != nullptr ? scope.outcomes(*placeholder)
@@ -85,6 +90,7 @@ void EntryList::add_call(const KernelCall& call, const Scope& scope) {
     }
     spellings = std::move(longer);
   }
+  if (call.is_launcher) return launchers_.insert(spellings.begin(), spellings.end());
   const Case& kind = scope.recipe();
   for (const std::string& entry : spellings)
     uses_.insert({entry, kind.dtype, kind.index_dtype, &call});

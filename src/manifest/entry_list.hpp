@@ -17,6 +17,8 @@ class EntryList {
 
   // As the source spells them.
   std::set<std::string> entries() const;
+  // Those of `call`, which the above leaves out.
+  const std::set<std::string>& launchers() const { return launchers_; }
   // False if a placeholder such as {cols} has too many values to list.
   bool is_complete() const { return is_complete_; }
 
@@ -37,6 +39,7 @@ class EntryList {
   void add_call(const KernelCall& call, const Scope& scope);
 
   std::set<Use> uses_;
+  std::set<std::string> launchers_;
   bool is_complete_ = true;
 };
 

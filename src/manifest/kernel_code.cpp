@@ -63,7 +63,7 @@ KernelCode::KernelCode(std::string_view ptx) {
   for (const std::string& symbol : index.entries()) {
     names_[symbol] = symbol;
     std::vector<Parameter>& parameters = parameters_[symbol];
-    for (const auto& [type, bytes] :
+    for (const auto& [type, bytes, offset] :
          ptx::parameters_of(*index.find(symbol, ptx::Index::Kind::entry)))
       parameters.push_back({type, bytes});
     add_declared_types(symbol, parameters);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "manifest/launcher_call.hpp"
 #include "manifest/tensor_plan.hpp"
 
 namespace halfcheck {
@@ -106,6 +107,7 @@ class Planner {
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
     Launch launch{spell(call.entry, scope), grid, extents(call.block, scope),
                   extent(call.shared, scope)};
+    if (call.is_launcher) launch.entry.insert(0, launcher_parameters(call, scope));
     for (const Argument& argument : call.arguments)
       launch.arguments.push_back(pack(argument, scope));
     planned_.push_back({&call, std::move(launch)});

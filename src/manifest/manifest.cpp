@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "manifest/launcher_call.hpp"
 #include "manifest/manifest_tensors.hpp"
 #include "manifest/manifest_terms.hpp"
 #include "ops/case.hpp"
 #include "support/text.hpp"
+#include "toolchain/compile_commands.hpp"
 #include "toolchain/host_variables.hpp"
 
 namespace halfcheck {
@@ -21,16 +24,17 @@ Keys operator+(Keys keys, const Keys& more) {
   return keys;
 }
 
-const Keys call_keys = {"entry", "grid", "block", "shared", "args"};
+const Keys kernel_keys = {"entry", "grid", "block", "shared", "args"};
+const Keys call_keys = kernel_keys + Keys{"call"};
 const Keys step_keys = call_keys + Keys{"if", "repeat", "launches"};
 const Keys importable_keys =
     step_keys +
     Keys{"$schema", "import", "let", "scratch", "zeroed", "scratch_starts_as", "structs"};
 const Keys op_keys = {
     "op", "index_dtypes", "source_dtypes", "tensor_dtypes", "offset_pointers", "out_starts_as"};
-const Keys manifest_keys =
-    importable_keys + op_keys + Keys{"outputs", "packed",  "dtypes",  "requires", "source",
-                                     "flags",   "include", "defines", "variables"};
+const Keys manifest_keys = importable_keys + op_keys +
+                           Keys{"outputs", "packed",  "dtypes",  "requires",  "source",
+                                "flags",   "include", "defines", "variables", "compile_commands"};
 
 // A single value stands for a list of one.
 std::vector<JsonInput> listed(const std::optional<JsonInput>& input) {
@@ -57,7 +61,13 @@ std::vector<DType> read_dtypes(const JsonInput& list, const std::function<void(D
 }
 
 Source read_source(const JsonInput& root, const fs::path& folder) {
-  Source source{folder / root.at("source").text()};
+  const std::vector<JsonInput> files = listed(root.at("source"));
+  if (files.empty()) root.at("source").fail("expected at least one file");
+  Source source{folder / files.front().text()};
+  for (const JsonInput& file : files | std::views::drop(1)) {
+    source.further_files.push_back(folder / file.text());
+    if (source.is_ptx() || Source{file.text()}.is_ptx()) file.fail("PTX must be the only source");
+  }
   for (const JsonInput& path : listed(root.find("include"))) {
     source.include_paths.push_back(folder / path.text());
   }
@@ -65,6 +75,10 @@ Source read_source(const JsonInput& root, const fs::path& folder) {
     source.defines[name] = to_text(value.scalar());
   }
   for (const JsonInput& flag : listed(root.find("flags"))) source.flags.push_back(flag.text());
+  if (const auto commands = root.find("compile_commands")) {
+    if (source.is_ptx()) commands->fail("PTX is not compiled, so it takes no flags");
+    commands->locate([&] { take_build_flags(folder / commands->text(), source); });
+  }
   return source;
 }
 
@@ -76,6 +90,7 @@ class ManifestReader {
 
   Manifest read(const fs::path& folder) {
     const JsonInput& root = parts_.front();
+    read_names();
     read_launches(folder);
     read_accepted_cases(root);
     if (const auto starts = root.find("out_starts_as")) read_output_starts(*starts);
@@ -95,8 +110,9 @@ class ManifestReader {
     });
     manifest_.dtypes = {possible.empty() ? DType::f32 : possible.front()};
     read_tensors(root.at("outputs"), given.tensors, terms_, manifest_);
-    read_launches(folder);
+    read_names();
     define_extents(given.settings, manifest_);
+    read_launches(folder);
     if (possible.size() != 1 && terms_.depends_on_dtype()) {
       root.fail("the tensors do not show which dtype T is; give --dtype");
     }
@@ -109,7 +125,6 @@ class ManifestReader {
   void read_launches(const fs::path& folder) {
     const JsonInput& root = parts_.front();
     manifest_.source = read_source(root, folder);
-    read_names();
     for (const auto& [name, flag] : members(root, "packed")) {
       const Keys known = terms_.buffer_names();
       if (std::ranges::count(known, name) == 0) flag.fail(unknown_name("tensor", name, known));
@@ -123,7 +138,7 @@ class ManifestReader {
         manifest_.steps.push_back(read_step(part));
       }
     }
-    if (manifest_.steps.size() == setting_steps) root.fail("the key 'entry' is missing");
+    if (manifest_.steps.size() == setting_steps) root.fail("the key 'call' or 'entry' is missing");
     if (const auto text = root.find("requires")) manifest_.requirement = terms_.number(*text);
   }
   void read_names() {
@@ -223,7 +238,18 @@ class ManifestReader {
     return step;
   }
 
+  KernelCall read_launcher(const JsonInput& input, const JsonInput& code) {
+    for (const std::string& key : kernel_keys) {
+      if (const auto stray = input.find(key)) stray->fail("does not go with 'call'");
+    }
+    if (manifest_.source.is_ptx()) code.fail("PTX has no host code; use 'entry'");
+    if (const auto variables = parts_.front().find("variables"))
+      variables->fail("does not go with 'call', which can fill them with cudaMemcpyToSymbol");
+    return read_launcher_call(code, manifest_, terms_);
+  }
+
   KernelCall read_call(const JsonInput& input) {
+    if (const auto code = input.find("call")) return read_launcher(input, *code);
     KernelCall call{input.place(), terms_.entry_name(input.at("entry")),
                     read_extents(input.at("grid")), read_extents(input.at("block"))};
     if (const auto shared = input.find("shared")) call.shared = terms_.number(*shared);
@@ -427,6 +453,14 @@ std::vector<Expression> Manifest::conditions() const {
     all.insert(all.begin() + i, inner.begin(), inner.end());
   }
   return all;
+}
+
+bool Manifest::is_circular(const std::string& name) const {
+  const auto definition = definitions.find(name);
+  return definition != definitions.end() &&
+         std::ranges::any_of(expand(definition->second), [&](const Expression* reached) {
+           return std::ranges::count(reached->names(), name) > 0;
+         });
 }
 
 std::set<Axis> Manifest::strides_in(const Expression& expression) const {

@@ -49,6 +49,8 @@ struct KernelCall {
   std::vector<Expression> block;
   Expression shared{"0"};
   std::vector<Argument> arguments;
+  // Then `entry` is host code, and each argument is a variable there, with its `text` as its name.
+  bool is_launcher = false;
 };
 
 // One launch, or a group of steps.
@@ -111,6 +113,8 @@ struct Manifest {
   std::vector<const Expression*> expand(const Expression& expression) const;
   // The operands of the chain of && in `requires`, and in the definitions that are such operands.
   std::vector<Expression> conditions() const;
+  // Whether it names a definition that reaches itself.
+  bool is_circular(const std::string& name) const;
   std::set<Axis> strides_in(const Expression& expression) const;
 
   // One of the op's inputs or outputs.

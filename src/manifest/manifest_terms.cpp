@@ -108,6 +108,12 @@ Argument TermReader::argument(const JsonInput& input) {
   return {text, {field(input)}};
 }
 
+Pointer TermReader::pointer_to(const std::string& buffer) {
+  pointed_to_.insert(buffer);
+  const Operand* tensor = manifest_->find_operand(buffer);
+  return {.buffer = buffer, .holds_indices = tensor != nullptr && tensor->has_role(Role::index)};
+}
+
 bool TermReader::mentions(std::string_view name) const {
   return std::ranges::any_of(
       uses_, [&](const Use& use) { return std::ranges::count(use.expression.names(), name) > 0; });
@@ -157,11 +163,8 @@ Field TermReader::field(const JsonInput& input) {
   const std::size_t mark = text.find_first_of(":+");
   if (mark != std::string::npos && text[mark] == ':') return typed_expression(input);
 
-  Pointer pointer{trimmed(text.substr(0, mark))};
+  Pointer pointer = pointer_to(trimmed(text.substr(0, mark)));
   if (mark != std::string::npos) pointer.offset = parse(text.substr(mark + 1), input, true);
-  const Operand* tensor = manifest_->find_operand(pointer.buffer);
-  pointer.holds_indices = tensor != nullptr && tensor->has_role(Role::index);
-  pointed_to_.insert(pointer.buffer);
   std::vector<std::string> known = buffer_names();
   if (std::ranges::count(known, pointer.buffer) > 0) return pointer;
 
@@ -222,13 +225,8 @@ void TermReader::check_names(const Expression& expression) const {
   for (const std::string& name : expression.names()) {
     if (manifest_->strides_asked.contains(name) || manifest_->typed_by(name) != nullptr) continue;
     if (std::ranges::count(known, name) == 0) throw InputError(unknown_name("name", name, known));
-    const auto definition = manifest_->definitions.find(name);
-    if (definition == manifest_->definitions.end()) continue;
-    for (const Expression* reached : manifest_->expand(definition->second)) {
-      if (std::ranges::count(reached->names(), name) > 0) {
-        throw InputError(fmt::format("'{}' is defined in terms of itself", name));
-      }
-    }
+    if (manifest_->is_circular(name))
+      throw InputError(fmt::format("'{}' is defined in terms of itself", name));
   }
   for (const auto& [name, text] : expression.text_comparisons()) {
     check_choice(*manifest_->op, name, text);

@@ -21,11 +21,14 @@ class TermReader {
   void define_struct(const std::string& name, const JsonInput& fields);
 
   Expression expression(const JsonInput& input);
+  // An expression that is only a part of the text at `place`.
+  Expression parse(const std::string& text, const JsonInput& place, bool is_number = false);
   // An expression that cannot be text.
   Expression number(const JsonInput& input);
   TypedExpression typed_expression(const JsonInput& input);
   EntryName entry_name(const JsonInput& input);
   Argument argument(const JsonInput& input);
+  Pointer pointer_to(const std::string& buffer);
 
   // Nothing for T.
   std::optional<DType> type(const std::string& text, const JsonInput& place);
@@ -46,7 +49,6 @@ class TermReader {
     bool is_number = false;
   };
 
-  Expression parse(const std::string& text, const JsonInput& place, bool is_number = false);
   Field field(const JsonInput& input);
   Axis axis_in(const std::string& stride) const;
   void check_names(const Expression& expression) const;

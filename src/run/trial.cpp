@@ -111,6 +111,14 @@ CaseResult try_case(const Case& recipe, Subject& subject, const Contract& contra
     result.judgement.has_empty_input = std::ranges::any_of(
         problem.inputs, [](const auto& input) { return input.second.size() == 0; });
     if (options.is_timed) result.timing = time_case(problem, subject);
+  } catch (const NothingLaunched& nothing) {
+    result.judgement = Judgement::skipped(nothing.what());
+    if (!is_periodic(recipe)) outputs = nothing.outputs;
+    if (Judgement judged = outputs.empty() ? Judgement() : assess(problem, outputs, contract);
+        judged.verdict == Verdict::fail) {
+      judged.explain({recipe.must_be_refused() ? judged.cause : Cause::unwritten, nothing.what()});
+      result.judgement = judged;
+    }
   } catch (const Unsupported& why) {
     result.judgement = Judgement::skipped(why.what());
   } catch (const KernelFault& fault) {

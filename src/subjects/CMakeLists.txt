@@ -1,4 +1,4 @@
-halfcheck_library(subjects halfcheck_manifest halfcheck_runtime)
+halfcheck_library(subjects halfcheck_manifest halfcheck_runtime halfcheck_cuda)
 
 add_subdirectory(builtin)
 add_subdirectory(cublas)

@@ -8,8 +8,17 @@
 #include "bounds/contract.hpp"
 #include "ops/case.hpp"
 #include "results/coverage.hpp"
+#include "support/errors.hpp"
 
 namespace halfcheck {
+
+// A launcher gave these outputs with no kernel. They can fail the case, but not pass it.
+struct NothingLaunched : Unsupported {
+  explicit NothingLaunched(Tensors given)
+      : Unsupported("the launcher launched no kernel"), outputs(std::move(given)) {}
+
+  Tensors outputs;
+};
 
 // What is checked: a kernel, a library, a command. Safe to call from several threads at once.
 class Subject {

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "toolchain/cuda_text.hpp"
+#include "toolchain/launcher_text.hpp"
 
 namespace halfcheck {
 namespace {
@@ -23,15 +23,10 @@ bool starts_with_any(std::string_view text, Tokens starts) {
                              [&](std::string_view start) { return text.starts_with(start); });
 }
 
-bool uses_pytorch(Tokens tokens, const std::set<std::string_view>& dropped) {
-  for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {
-    const bool names_scope = tokens[i + 1] == "::" || (i > 0 && tokens[i - 1] == "namespace");
-    if ((names_scope && cuda_text::holds(namespaces, tokens[i])) ||
-        starts_with_any(tokens[i], macros) || dropped.contains(tokens[i])) {
-      return true;
-    }
-  }
-  return false;
+using Names = std::set<std::string_view>;
+
+bool uses_any(Tokens tokens, const Names& names) {
+  return std::ranges::any_of(tokens, [&](std::string_view token) { return names.contains(token); });
 }
 
 std::string_view name_given_by(const Declaration& declaration) {
@@ -57,7 +52,55 @@ Tokens needless_body(const Declaration& declaration) {
   return tokens.subspan(cuda_text::find(tokens, "{", cuda_text::closer(tokens, parameters)));
 }
 
+bool is_generated(const Declaration& declaration) {
+  return declaration.scope.starts_with(generated_prefix) ||
+         (declaration.parameters_at() < declaration.tokens.size() &&
+          name_given_by(declaration).starts_with(generated_prefix));
+}
+
+bool is_device_code(const Declaration& declaration) {
+  return declaration.has_attribute("global") || declaration.has_attribute("device");
+}
+
+// By name alone, so with every overload. Whatever keeps its body anyway may call others.
+Names reached_by_launchers(const std::vector<Declaration>& declarations) {
+  std::vector<const Declaration*> waiting;
+  for (const Declaration& each : declarations) waiting.push_back(&each);
+  Names reached;
+  const auto is_launcher = [](auto& each) { return is_generated(each) && !is_device_code(each); };
+  if (std::ranges::none_of(declarations, is_launcher)) return reached;
+  const auto take = [&](const Declaration* each) {
+    const std::string_view name = name_given_by(*each);
+    const bool is_prototype = each->parameters_at() < each->tokens.size() && !name.empty() &&
+                              !cuda_text::holds(each->tokens, "{");
+    const bool is_operator =
+        cuda_text::holds(each->tokens.first(each->parameters_at()), "operator");
+    if (!is_generated(*each) && !reached.contains(name) && !name.empty() && !is_operator &&
+        (is_prototype || !needless_body(*each).empty()))
+      return false;
+    reached.insert(name);
+    reached.insert(each->tokens.begin(), each->tokens.end());
+    return true;
+  };
+  while (std::erase_if(waiting, take) > 0) {
+  }
+  return reached;
+}
+
 }  // namespace
+
+bool uses_pytorch(Tokens declaration) {
+  const Tokens tokens = declaration;
+  for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {
+    const bool names_scope = tokens[i + 1] == "::" || (i > 0 && tokens[i - 1] == "namespace");
+    const bool has_stand_in = i + 4 < tokens.size() && tokens[i + 4] == "getCurrentCUDAStream";
+    if ((names_scope && !has_stand_in && cuda_text::holds(namespaces, tokens[i])) ||
+        starts_with_any(tokens[i], macros)) {
+      return true;
+    }
+  }
+  return false;
+}
 
 std::optional<std::string> missing_binding_header(std::string_view log) {
   constexpr std::string_view mark = "fatal error: ";
@@ -101,17 +144,25 @@ std::string without_host_code(std::string_view preprocessed) {
     }
   };
   const std::vector<std::string_view> tokens = cuda_text::own_tokens(preprocessed);
-  std::set<std::string_view> dropped;
+  Names dropped;
+  std::vector<Declaration> left;
   for (const Declaration& declaration : cuda_text::declarations(tokens)) {
-    if (declaration.has_attribute("global") || declaration.has_attribute("device")) continue;
-    if (uses_pytorch(declaration.tokens, dropped)) {
+    if (!is_device_code(declaration) && !is_generated(declaration) &&
+        (uses_pytorch(declaration.tokens) || uses_any(declaration.tokens, dropped))) {
       dropped.insert(name_given_by(declaration));
       blank(declaration.tokens);
-    } else if (const Tokens body = needless_body(declaration); !body.empty()) {
-      blank(body);
-      kept[body.front().data() - preprocessed.data()] = '{';
-      kept[body.back().data() - preprocessed.data()] = '}';
+    } else {
+      left.push_back(declaration);
     }
+  }
+  const Names reached = reached_by_launchers(left);
+  for (const Declaration& declaration : left) {
+    const Tokens body = needless_body(declaration);
+    if (body.empty() || is_device_code(declaration) || reached.contains(name_given_by(declaration)))
+      continue;
+    blank(body);
+    kept[body.front().data() - preprocessed.data()] = '{';
+    kept[body.back().data() - preprocessed.data()] = '}';
   }
   return kept;
 }

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "toolchain/cuda_text.hpp"
+
 // Many sources bind their kernels to PyTorch in the same file. The kernels seldom need its headers,
 // so where those are missing, the bindings are left out.
 namespace halfcheck {
@@ -30,8 +32,26 @@ inline constexpr std::string_view binding_header_stand_in =
     "#include <iostream>\n#include <limits>\n#include <optional>\n#include <tuple>\n"
     "#include <vector>\n";
 
+// A launcher that takes plain pointers often still uses these.
+inline constexpr std::string_view launcher_binding_stand_in = R"(#ifndef TORCH_CHECK
+#include <stdexcept>
+#define TORCH_CHECK(holds, ...) \
+  do { if (!(holds)) throw std::runtime_error("expected " #holds); } while (false)
+#define C10_CUDA_CHECK(call) \
+  do { if (const cudaError_t halfcheck_code = (call)) throw std::runtime_error(cudaGetErrorName(halfcheck_code)); } while (false)
+#define AT_CUDA_CHECK(call) C10_CUDA_CHECK(call)
+#define C10_CUDA_KERNEL_LAUNCH_CHECK() C10_CUDA_CHECK(cudaGetLastError())
+namespace c10 { namespace cuda { inline cudaStream_t getCurrentCUDAStream(int = -1) { return nullptr; } } }
+namespace at { namespace cuda { using c10::cuda::getCurrentCUDAStream; } }
+#endif
+)";
+
+// Whether a declaration needs more of PyTorch than the stand-ins have.
+bool uses_pytorch(cuda_text::Tokens declaration);
+
 // Blanks each host declaration that depends on PyTorch, and the bodies of the other host functions.
-// All else keeps its line and column.
+// If there is a launcher's generated code, what that reaches keeps its body. All else keeps its
+// line and column.
 std::string without_host_code(std::string_view preprocessed);
 
 }  // namespace halfcheck

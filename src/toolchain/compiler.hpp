@@ -24,12 +24,16 @@ struct Source {
   // Also accept what needs an opt-in: sm_90a, and constexpr functions and lambdas in device code.
   bool permissive = false;
 
+  std::vector<std::filesystem::path> further_files;  // Compiled as one text with `file`.
+
+  std::vector<std::filesystem::path> files() const;
   bool is_ptx() const;
   bool has_file_per_entry() const { return file.filename() == "{entry}.ptx"; }
 };
 
 struct Compiled {
   std::string ptx;
+  std::string library;        // In its place, from to_library().
   std::string source_digest;  // Of the flags, the source and the user's own headers.
 };
 
@@ -44,6 +48,11 @@ class Compiler {
   // line numbers, and names its files without saying where the project or the toolkit is.
   Compiled to_ptx(const Source& source, const std::set<std::string>& entries, int arch) const;
 
+  // A shared library with a function for each of `entries`, which are as in launcher_text.hpp. It
+  // holds PTX, and machine code if asked.
+  Compiled to_library(const Source& source, const std::set<std::string>& entries, int arch,
+                      bool with_machine_code) const;
+
   // As in assembler.hpp.
   std::optional<Assembled> assemble(const Source& source, std::string_view ptx, int arch) const;
 
@@ -51,16 +60,23 @@ class Compiler {
   std::string preprocess(const Source& source, int arch) const;
 
  private:
-  // An archive of the PTX and the source's digest, which it also stores in `slot`.
-  std::string compile(const Source& source, const std::set<std::string>& entries, int arch,
-                      const CacheSlot& slot, bool is_keyed_by_text) const;
-  void require_success(const Source& source, int arch, const ProcessResult& result,
+  struct Job;
+
+  Compiled through_cache(const Job& job) const;
+  // An archive of the code and the source's digest, which it also stores in `slot`.
+  std::string compile(const Job& job, const CacheSlot& slot, bool is_keyed_by_text) const;
+  ProcessResult compile_without_host_code(const Job& job, const std::vector<std::string>& arguments,
+                                          const std::filesystem::path& output) const;
+  void require_success(const Job& job, const ProcessResult& result,
                        std::string_view note = "") const;
-  std::string preprocess(const Source& source, int arch, const std::vector<std::string>& arguments,
+  std::string preprocess(const Job& job, const std::vector<std::string>& arguments,
                          const std::filesystem::path& work) const;
 
   Tool nvcc_;
 };
+
+// PTX from a library of this source, with its files named as to_ptx() names them.
+std::string with_portable_names(const std::string& ptx, const Source& source);
 
 // The mangled name of each entry, from PTX that to_ptx() made.
 std::map<std::string, std::string> mangled_names(std::string_view ptx);

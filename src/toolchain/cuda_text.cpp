@@ -108,6 +108,10 @@ std::vector<std::string_view> own_tokens(std::string_view preprocessed) {
     if (rest[0] == '#' || (!origin.is_own() && rest[0] != '\n')) {
       length = rest.find('\n');
       if (rest[0] == '#') origin.see(rest.substr(0, length));
+    } else if (rest.starts_with("//")) {
+      length = rest.find('\n');
+    } else if (rest.starts_with("/*")) {
+      length = std::min(rest.find("*/", 2), rest.size()) + 2;
     } else if (std::isspace(static_cast<unsigned char>(rest[0])) == 0) {
       length = token_length(rest);
       tokens.push_back(rest.substr(0, length));

@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-// Enough of the outline of preprocessed CUDA C++ to find its kernels and launches.
+// Enough of the outline of preprocessed CUDA C++ to find its functions.
 namespace halfcheck::cuda_text {
 
 // A word, a number, a literal, "::" or one other character. Each points into the text.
 using Tokens = std::span<const std::string_view>;
 
-// Leaves out whatever came from the system's or the toolkit's headers.
+// Leaves out comments, and whatever came from the system's or the toolkit's headers.
 std::vector<std::string_view> own_tokens(std::string_view preprocessed);
 
 // A function, a variable or a type outside any class.

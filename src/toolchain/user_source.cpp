@@ -1,5 +1,7 @@
 #include "toolchain/user_source.hpp"
 
+#include <atomic>
+
 #include "ptx/target.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -44,8 +46,9 @@ UserSource::UserSource(const fs::path& manifest, Source source, DeviceInfo devic
     : source_(std::move(source)), device_(std::move(device)) {
   source_.permissive = true;
   std::error_code unreadable;
-  if (!source_.has_file_per_entry() && !is_regular_file(source_.file, unreadable)) {
-    throw InputError(manifest.string() + ": source: there is no file " + source_.file.string());
+  for (const fs::path& file : source_.files()) {
+    if (!source_.has_file_per_entry() && !is_regular_file(file, unreadable))
+      throw InputError(manifest.string() + ": source: there is no file " + file.string());
   }
 }
 
@@ -60,7 +63,7 @@ KernelImage UserSource::image(const std::set<std::string>& entries) {
       assembled = assemble_ptx(image.name, image.ptx, device_.arch, default_cache_folder());
   } else {
     const Compiler compiler;
-    image.ptx = compile(compiler, entries);
+    image.ptx = noted(compiler.to_ptx(source_, entries, device_.arch)).ptx;
     assembled = compiler.assemble(source_, image.ptx, device_.arch);
     require_variables_set(compiler, source_, image.ptx, entries, device_.arch);
   }
@@ -71,12 +74,27 @@ KernelImage UserSource::image(const std::set<std::string>& entries) {
   return image;
 }
 
+LauncherLibrary UserSource::library(const std::set<std::string>& entries) {
+  static std::atomic<std::uint64_t> libraries = 0;
+  return {
+      libraries++, source_.file,
+      noted(Compiler().to_library(source_, entries, device_.arch, device_.kind == "cuda")).library};
+}
+
+KernelImage UserSource::image_in_library(const std::string& ptx) const {
+  KernelImage image{source_.file, with_portable_names(ptx, source_)};
+  if (const auto assembled = Compiler().assemble(source_, image.ptx, device_.arch)) {
+    for (const auto& [name, used] : assembled->kernels) image.registers[name] = used.registers;
+  }
+  return image;
+}
+
 std::string UserSource::code_digest() {
   if (source_.has_file_per_entry())
     return digest_of_ptx_files(fs::absolute(source_.file).parent_path());
   if (source_.is_ptx()) return digest_of_file(source_.file);
   try {
-    if (compiled_digest().empty()) compile(Compiler(), {});
+    if (compiled_digest().empty()) noted(Compiler().to_ptx(source_, {}, device_.arch));
     return compiled_digest();
   } catch (const InputError&) {
     // No case has needed it, so it is no error that it does not compile.
@@ -84,11 +102,10 @@ std::string UserSource::code_digest() {
   }
 }
 
-std::string UserSource::compile(const Compiler& compiler, const std::set<std::string>& entries) {
-  Compiled compiled = compiler.to_ptx(source_, entries, device_.arch);
+Compiled UserSource::noted(Compiled compiled) {
   const std::scoped_lock lock(mutex_);
   compiled_digest_ = compiled.source_digest;
-  return std::move(compiled.ptx);
+  return compiled;
 }
 
 std::string UserSource::compiled_digest() {

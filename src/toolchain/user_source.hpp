@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "device/device.hpp"
+#include "device/launcher.hpp"
 #include "toolchain/compiler.hpp"
 
 namespace halfcheck {
@@ -17,11 +17,15 @@ class UserSource {
   UserSource(const std::filesystem::path& manifest, Source source, DeviceInfo device);
 
   KernelImage image(const std::set<std::string>& entries);
+  // For entries as in launcher_text.hpp.
+  LauncherLibrary library(const std::set<std::string>& entries);
+  // For the emulator, of PTX that such a library holds.
+  KernelImage image_in_library(const std::string& ptx) const;
   // The same whichever entries a run has needed.
   std::string code_digest();
 
  private:
-  std::string compile(const Compiler& compiler, const std::set<std::string>& entries);
+  Compiled noted(Compiled compiled);
   std::string compiled_digest();
 
   Source source_;

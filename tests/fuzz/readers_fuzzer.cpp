@@ -2,8 +2,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <random>
 
+#include "draft/functions.hpp"
 #include "formula/evaluation.hpp"
 #include "formula/formula.hpp"
 #include "judge/comparison.hpp"
@@ -17,6 +19,8 @@
 #include "support/text.hpp"
 #include "tensor/npy.hpp"
 #include "toolchain/assembler.hpp"
+#include "toolchain/bindings.hpp"
+#include "toolchain/compile_commands.hpp"
 #include "toolchain/header_search.hpp"
 
 namespace halfcheck {
@@ -58,6 +62,20 @@ void try_manifest(std::string_view text) {
     text.remove_prefix(std::min(part.size() + 1, text.size()));
     return JsonInput::parse(part, path);
   });
+}
+
+// As a manifest's `call`, and as a preprocessed source.
+void try_cpp(const std::string& text) {
+  draft::find_functions(text);
+  if (without_host_code(text).size() != text.size()) std::abort();
+  const nlohmann::json manifest = {
+      {"op", "matmul"}, {"dtypes", "f16"}, {"source", "k.cu"}, {"call", text}};
+  try_manifest(manifest.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void try_compile_commands(const std::string& text) {
+  Source source{"k.cu"};
+  take_build_flags(JsonInput::parse(text, "compile_commands.json"), ".", source);
 }
 
 void try_expression(const std::string& text) {
@@ -135,6 +153,8 @@ std::string with_length(std::string text, std::size_t width) {
 void try_reader(char reader, const std::string& text) {
   if (reader == 's') try_spec(text);
   if (reader == 'm') try_manifest(text);
+  if (reader == 'p') try_cpp(text);
+  if (reader == 'b') try_compile_commands(text);
   if (reader == 'e') try_expression(text);
   if (reader == 'f') try_formula(text);
   if (reader == 'i') try_case_id(text);

@@ -29,6 +29,15 @@ CASE_FILES = {
     "softmax": "rows=2,cols=3",
     "dot": "n=3",
 }
+CPP_TEXTS = (
+    "G<{T}, {k % 8 ? 1 : 8}> g{{m, n}}; /* c */ g.run(a, stride(a, 1), p->out, 'x', stream)",
+    "typedef float F; template <class T, int N = 2> __attribute__((global)) void k(T* x, F y) {}\n"
+    "namespace n { void halfcheck_f(const F* x, at::Tensor t) { k<<<1, 1>>>(x, 0); } }",
+)
+COMPILE_COMMANDS = [
+    {"directory": ".", "file": "a.cu", "arguments": ["nvcc", "-I", "a,b", "-c", "a.cu"]},
+    {"directory": ".", "file": "k.cu", "command": "nvcc -Ia -isystem=b -Werror -x cu k.cu -o k.o"},
+]
 TOOLCHAIN_TEXT = b"""ignoring nonexistent directory "absent"
 #include "..." search starts here:
  include
@@ -53,6 +62,9 @@ def seeds():
         yield b"m" + b"\0".join(file.read_bytes() for file in [path, *imports])
     for text in EXPRESSIONS:
         yield b"e" + text.encode()
+    for text in CPP_TEXTS:
+        yield b"p" + text.encode()
+    yield b"b" + json.dumps(COMPILE_COMMANDS).encode()
     for text in FORMULAS:
         yield b"f" + text.encode()
     yield b"w" + rb"""cd 'my project' && K=k.so sh "a \"b".sh c\ d >log 2>&1; (x | y)"""

@@ -1,1 +1,1 @@
-halfcheck_test(subjects halfcheck_builtin halfcheck_emulator)
+halfcheck_test(subjects halfcheck_builtin halfcheck_draft halfcheck_emulator)

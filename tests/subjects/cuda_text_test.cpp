@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "manifest/draft/launch_site.hpp"
+#include "draft/functions.hpp"
 #include "support/text.hpp"
 #include "toolchain/bindings.hpp"
 
@@ -30,6 +30,13 @@ TEST(HostFunctions, LoseTheirBodiesUnlessDeviceCodeCouldNeedThem) {
             "int f(S s = {}) {\n         \n   }");
 }
 
+TEST(HostFunctions, KeepTheirBodiesIfALauncherReachesThem) {
+  const std::string reached =
+      "int c(); int b() { return c(); } int c() { return 1; } void halfcheck_call_1() { b(); }";
+  EXPECT_EQ(without_host_code(reached + " int d(); int d() {b();}"),
+            reached + " int d(); int d() {    }");
+}
+
 TEST(Bindings, AreOnlyPyTorchsHeaders) {
   EXPECT_EQ(missing_binding_header("k.cu:1:10: fatal error: ATen/ATen.h: No such file"),
             "ATen/ATen.h");
@@ -39,7 +46,8 @@ TEST(Bindings, AreOnlyPyTorchsHeaders) {
 
 TEST(CudaTextProperty, AnyTextIsReadWithoutHarm) {
   const std::vector<std::string> words = split(
-      "( ) { } [ ] < > <<< >>> , ; = . :: * \" R\"( 1 k n dim3 size switch case : namespace extern "
+      "( ) { } [ ] < > <<< >>> , ; = . :: * \" R\"( 1 k n typedef using /* halfcheck_f(){k;} : "
+      "namespace extern "
       "template at::T __attribute__((global)) k<<<n,n>>>(n) \n#",
       ' ');
   std::mt19937 random(7);
@@ -48,14 +56,8 @@ TEST(CudaTextProperty, AnyTextIsReadWithoutHarm) {
     for (unsigned i = random() % 30; i > 0; --i) text += words[random() % words.size()] + ' ';
     ASSERT_EQ(without_host_code(text).size(), text.size()) << text;
 
-    const std::vector<std::string_view> tokens = cuda_text::own_tokens(text);
-    const auto declarations = cuda_text::declarations(tokens);
-    for (const draft::KernelText& kernel : draft::find_kernels(declarations)) {
-      ASSERT_TRUE(cuda_text::is_name(kernel.name)) << text;
-    }
-    for (const draft::LaunchSite& site : draft::find_launches(declarations, "k")) {
-      ASSERT_GE(site.configuration.size(), 2) << text;
-      draft::HostScope(declarations, site.before).extents(site.configuration[0]);
+    for (const draft::Function& function : draft::find_functions(text)) {
+      ASSERT_TRUE(cuda_text::is_name(function.name)) << text;
     }
   }
 }

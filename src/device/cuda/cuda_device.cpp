@@ -17,10 +17,6 @@ namespace {
 // Tensors cross to the worker in pieces, so that neither side holds a second copy.
 constexpr std::size_t piece_bytes = 1 << 20;
 
-std::string to_string(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 // It keeps its image, to be loaded at its first launch in each run of the worker.
 struct CudaModule : Module {
   CudaModule(std::uint64_t module_id, KernelImage module_image)
@@ -30,7 +26,7 @@ struct CudaModule : Module {
   KernelImage image;
 };
 
-class CudaSession : public BlasSession, public TimedSession {
+class CudaSession : public BlasSession, public TimedSession, public LauncherSession {
  public:
   CudaSession(Worker& worker, std::mutex& turn) : worker_(worker), turn_(turn) {
     if (worker_.is_running()) return;
@@ -59,7 +55,7 @@ class CudaSession : public BlasSession, public TimedSession {
   void write(DeviceAddress to, std::span<const std::byte> from) override {
     for (std::size_t done = 0; done < from.size(); done += piece_bytes) {
       const std::size_t bytes = std::min(piece_bytes, from.size() - done);
-      worker_.ask({protocol::Write{to + done}, {to_string(from.subspan(done, bytes))}});
+      worker_.ask({protocol::Write{to + done}, {protocol::as_string(from.subspan(done, bytes))}});
     }
   }
 
@@ -74,10 +70,13 @@ class CudaSession : public BlasSession, public TimedSession {
   void launch(const Module& module, const Launch& launch) override {
     const auto& ours = dynamic_cast<const CudaModule&>(module);
     worker_.load(ours.id, ours.image);
-    protocol::Question question{
-        protocol::Run{ours.id, launch.grid, launch.block, launch.shared_bytes}, {launch.entry}};
-    for (const auto& argument : launch.arguments) question.strings.push_back(to_string(argument));
-    worker_.ask(question);
+    worker_.ask({protocol::head_of(ours.id, launch), protocol::strings_of(launch)});
+    has_launched_ = true;
+  }
+
+  void call(const LauncherLibrary& library, const Launch& call) override {
+    worker_.load(library);
+    worker_.ask({protocol::CallLauncher{library.id}, protocol::strings_of(call)});
     has_launched_ = true;
   }
 

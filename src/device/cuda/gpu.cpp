@@ -125,7 +125,7 @@ void Gpu::enqueue(std::uint64_t module, Launch launch) const {
   driver_.check(driver_.get_function(&kernel, modules_.at(module), launch.entry.c_str()),
                 "find the kernel " + launch.entry);
   check_arguments(kernel, launch);
-  const auto& [entry, grid, block, shared_bytes, arguments] = launch;
+  const auto& [entry, grid, block, shared_bytes, arguments, grid_barrier, shared_limit] = launch;
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
   reserve_shared_memory(kernel, launch);
 
@@ -183,6 +183,23 @@ void Gpu::reserve_shared_memory(CUfunction kernel, const Launch& launch) const {
 }
 
 void Gpu::await(std::string_view culprit) const { check_run(driver_.synchronize(), culprit); }
+
+// The runtime numbers its errors as the driver does, and has a few more.
+void Gpu::check_runtime_launch(int error, std::string_view culprit) const {
+  constexpr int invalid_configuration = 9;
+  switch (error) {
+    case invalid_configuration:
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_INVALID_CLUSTER_SIZE:
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+    case CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE:
+      throw KernelFault(Cause::launch,
+                        fmt::format("the GPU refuses the grid, block or shared memory of {} "
+                                    "(CUDA error {})",
+                                    culprit, error));
+    default: check_run(static_cast<CUresult>(error), culprit);
+  }
+}
 
 void Gpu::check_run(CUresult result, std::string_view culprit) const {
   if (const std::optional<Cause> cause = fault_cause(result)) {

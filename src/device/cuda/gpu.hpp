@@ -39,6 +39,8 @@ class Gpu {
   // Waits for all work. Throws KernelFault, naming `culprit`, if it faulted.
   void await(std::string_view culprit) const;
   void check_run(CUresult result, std::string_view culprit) const;
+  // The same for the cudaError_t of a launch through the CUDA runtime.
+  void check_runtime_launch(int error, std::string_view culprit) const;
 
  private:
   int attribute(CUfunction kernel, CUfunction_attribute which) const;

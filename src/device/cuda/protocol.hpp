@@ -41,13 +41,22 @@ struct Run {  // entry, each argument
   Dim3 grid;
   Dim3 block;
   std::uint32_t shared_bytes;
+  DeviceAddress grid_barrier;
+  std::uint32_t shared_limit;
+};
+struct LoadLaunchers {  // name, the library
+  std::uint64_t library;
+};
+struct CallLauncher {  // function, each argument
+  std::uint64_t library;
 };
 struct StartBlas {};
-struct Record {};  // Keeps each later Run and BlasCall, until ReleaseAll.
+struct Record {};  // Keeps each later Run, CallLauncher and BlasCall, until ReleaseAll.
 struct Repeat {};  // -> the number is the nanoseconds that they take
 
-using Request = std::variant<DescribeDriver, DescribeBlas, Open, Allocate, ReleaseAll, Write, Read,
-                             Load, Run, StartBlas, BlasCall, Record, Repeat>;
+using Request =
+    std::variant<DescribeDriver, DescribeBlas, Open, Allocate, ReleaseAll, Write, Read, Load, Run,
+                 LoadLaunchers, CallLauncher, StartBlas, BlasCall, Record, Repeat>;
 
 // An error's strings are its message and, for a fault, its cause.
 enum class Outcome : std::uint8_t { done, input_error, cannot_run, refusal, unsupported, fault };
@@ -93,6 +102,36 @@ struct Message {
     return message;
   }
 };
+
+inline std::string as_string(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// The entry, and then each argument.
+inline std::vector<std::string> strings_of(const Launch& launch) {
+  std::vector<std::string> strings = {launch.entry};
+  for (const auto& argument : launch.arguments) strings.push_back(as_string(argument));
+  return strings;
+}
+
+inline Run head_of(std::uint64_t module, const Launch& launch) {
+  return {module,
+          launch.grid,
+          launch.block,
+          launch.shared_bytes,
+          launch.grid_barrier,
+          launch.shared_limit};
+}
+
+inline Launch launch_of(const Run& run, std::span<const std::string> strings) {
+  Launch launch{strings[0], run.grid,         run.block,       run.shared_bytes,
+                {},         run.grid_barrier, run.shared_limit};
+  for (const std::string& argument : strings.subspan(1)) {
+    const auto bytes = std::as_bytes(std::span(argument));
+    launch.arguments.emplace_back(bytes.begin(), bytes.end());
+  }
+  return launch;
+}
 
 using Question = Message<Request>;
 using Reply = Message<Status>;

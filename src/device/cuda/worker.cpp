@@ -17,7 +17,7 @@ constexpr std::chrono::seconds exit_limit(10);
 
 bool runs_subject(const Request& request) {
   return std::holds_alternative<Run>(request) || std::holds_alternative<BlasCall>(request) ||
-         std::holds_alternative<Repeat>(request);
+         std::holds_alternative<CallLauncher>(request) || std::holds_alternative<Repeat>(request);
 }
 
 }  // namespace
@@ -33,6 +33,7 @@ Worker::~Worker() {
 
 void Worker::start() {
   modules_.clear();
+  libraries_.clear();
   process_.emplace(std::vector<std::string>{std::filesystem::read_symlink("/proc/self/exe"),
                                             std::string(worker_flag)});
   try {
@@ -55,6 +56,12 @@ void Worker::load(std::uint64_t module, const KernelImage& image) {
   if (modules_.contains(module)) return;
   ask({Load{module}, {image.name, image.ptx, image.cubin}});
   modules_.insert(module);
+}
+
+void Worker::load(const LauncherLibrary& library) {
+  if (libraries_.contains(library.id)) return;
+  ask({LoadLaunchers{library.id}, {library.name, library.bytes}});
+  libraries_.insert(library.id);
 }
 
 Reply Worker::ask(const Question& question) {
@@ -92,7 +99,11 @@ Reply Worker::exchange(const Question& question) {
     return lost(Outcome::fault, {fmt::format("the kernel was still running after {:g} s", seconds),
                                  name_of(Cause::hang)});
   } catch (const ProcessFailure& failure) {
-    // cuBLAS runs host code, so it can crash the worker. A kernel cannot.
+    // Launchers and cuBLAS run host code, so they can crash the worker. A kernel cannot.
+    if (std::holds_alternative<CallLauncher>(question.head)) {
+      return lost(Outcome::fault, {fmt::format("the launcher {}; {}", failure.what(), crash_advice),
+                                   name_of(Cause::crash)});
+    }
     const bool is_blas = std::holds_alternative<BlasCall>(question.head);
     return lost(is_blas ? Outcome::fault : Outcome::cannot_run,
                 {fmt::format("the GPU worker {}", failure.what()), name_of(Cause::crash)});

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "device/cuda/protocol.hpp"
+#include "device/launcher.hpp"
 #include "support/process.hpp"
 
 namespace halfcheck {
@@ -28,6 +29,7 @@ class Worker {
   DeviceInfo open_gpu();
   // Does nothing if this run of the worker has the module already.
   void load(std::uint64_t module, const KernelImage& image);
+  void load(const LauncherLibrary& library);
 
   // Throws what the worker threw, with what it printed meanwhile.
   protocol::Reply ask(const protocol::Question& question);
@@ -39,6 +41,7 @@ class Worker {
   std::chrono::milliseconds kernel_limit_;
   std::optional<Process> process_;
   std::set<std::uint64_t> modules_;
+  std::set<std::uint64_t> libraries_;
 };
 
 }  // namespace halfcheck

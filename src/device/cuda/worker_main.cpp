@@ -8,6 +8,7 @@
 #include "device/cuda/cublas.hpp"
 #include "device/cuda/cuda_device.hpp"
 #include "device/cuda/gpu.hpp"
+#include "device/cuda/loaded_launchers.hpp"
 #include "device/cuda/protocol.hpp"
 #include "device/cuda/stopwatch.hpp"
 
@@ -88,14 +89,26 @@ class Server {
   }
 
   Reply serve(const Run& request, const Strings& strings) {
-    Launch launch{strings[0], request.grid, request.block, request.shared_bytes};
-    for (const std::string& argument : std::span(strings).subspan(1)) {
-      const auto bytes = std::as_bytes(std::span(argument));
-      launch.arguments.emplace_back(bytes.begin(), bytes.end());
-    }
-    return run([this, module = request.module, launch] {
+    return run([this, module = request.module, launch = launch_of(request, strings)] {
       gpu().enqueue(module, launch);
       return launch.entry;
+    });
+  }
+
+  // The library's CUDA runtime adopts the context that is current, so it sees our memory.
+  Reply serve(const LoadLaunchers& request, const Strings& strings) {
+    launchers_.try_emplace(request.library, strings[0], strings[1]);
+    return {};
+  }
+
+  Reply serve(const CallLauncher& request, const Strings& strings) {
+    return run([this, &library = launchers_.at(request.library), strings] {
+      constexpr auto culprit = "a kernel of the launcher";
+      const CallOutcome outcome = library.call(strings);
+      if (outcome.launch_error == 0 && outcome.refusal[0] == '\0') return culprit;
+      gpu().await(culprit);
+      gpu().check_runtime_launch(outcome.launch_error, culprit);
+      throw Refusal(fmt::format("the launcher {}", outcome.refusal.data()));
     });
   }
 
@@ -133,6 +146,7 @@ class Server {
   std::optional<Driver> driver_;
   std::optional<Gpu> gpu_;
   std::optional<Cublas> cublas_;
+  std::map<std::uint64_t, LoadedLaunchers> launchers_;
   bool is_recording_ = false;
   std::vector<Step> recorded_;
   std::optional<Stopwatch> stopwatch_;
@@ -150,6 +164,7 @@ void serve_if_cuda_worker(int argc, char** argv) {
   // A kernel's printf goes to standard output, so replies move to a descriptor of their own.
   std::FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
   dup2(STDERR_FILENO, STDOUT_FILENO);
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // So that a launcher's last words outlive its crash.
   fmt::print(replies, "\n{}\n", greeting);
 
   Server server;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "support/errors.hpp"
 #include "support/text.hpp"

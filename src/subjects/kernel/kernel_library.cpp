@@ -14,8 +14,10 @@
 #include "manifest/tensor_plan.hpp"
 #include "subjects/kernel/case_buffers.hpp"
 #include "subjects/kernel/sparse_buffers.hpp"
+#include "subjects/launcher/emulated_calls.hpp"
 #include "support/memory_limit.hpp"
 #include "toolchain/host_variables.hpp"
+#include "toolchain/launcher_text.hpp"
 
 namespace halfcheck {
 namespace {
@@ -48,17 +50,20 @@ void check_tensor_widths(const Scope& scope, const KernelCall& call, const std::
   }
 }
 
-// A fault names the kernel as the user spells it, rather than by its `symbol`.
-void launch_as(const std::string& symbol, Session& session, const Module& module, Launch& launch) {
-  const std::string entry = std::exchange(launch.entry, symbol);
-  try {
-    session.launch(module, launch);
-  } catch (const KernelFault& fault) {
-    std::string message = fault.what();
-    const std::size_t at = message.find(symbol);
-    if (at == std::string::npos || symbol == entry) throw;
-    throw KernelFault(fault.cause, message.replace(at, symbol.size(), entry), fault.names_line);
-  }
+LauncherMemory memory_of(const Scope& scope, const AddressOf& address_of, InspectedSession& session,
+                         emulator::PartialRun* partial_run) {
+  LauncherMemory memory(session, partial_run);
+  const auto add = [&](const std::string& name, const Layout& layout) {
+    memory.add(
+        {name, address_of(name), static_cast<std::size_t>(layout.stored_type().byte_count())});
+  };
+  for (const PlannedTensor& tensor : plan_tensors(scope)) add(tensor.name, tensor.layout);
+  for (const auto& [name, scratch] : plan_scratch(scope)) add(name, scratch.layout);
+  return memory;
+}
+
+bool has_empty_tensor(const Tensors& tensors) {
+  return std::ranges::any_of(tensors, [](const auto& each) { return each.second.size() == 0; });
 }
 
 // In the op's own dtypes, where the kernel holds them in wider ones.
@@ -68,23 +73,16 @@ Tensors as_results(Tensors outputs, const Case& recipe) {
   return outputs;
 }
 
-std::set<std::string> entries_of(const Scope& scope) {
-  std::set<std::string> entries;
-  for (const PlannedLaunch& planned : plan_launches(scope, [](std::string_view) { return 0; })) {
-    entries.insert(planned.launch.entry);
-  }
-  return entries;
-}
-
 }  // namespace
 
 KernelLibrary::KernelLibrary(std::vector<Manifest> manifests, MakeImage make_image, Device& device,
-                             int arch)
+                             int arch, std::shared_ptr<Launchers> launchers)
     : manifests_(std::move(manifests)),
       make_image_(std::move(make_image)),
       device_(&device),
       arch_(arch),
-      is_emulated_(device.info().kind == "emulator") {}
+      is_emulated_(device.info().kind == "emulator"),
+      launchers_(std::move(launchers)) {}
 
 void KernelLibrary::prepare() {
   if (manifests_.front().source.has_file_per_entry()) return;
@@ -92,6 +90,7 @@ void KernelLibrary::prepare() {
   if (const std::set<std::string> entries = list.entries(); !entries.empty()) {
     list.check(load(entries).code);
   }
+  if (!list.launchers().empty()) launchers_->library(list.launchers());
 }
 
 std::vector<DType> KernelLibrary::dtypes(const Op& op) const {
@@ -152,7 +151,7 @@ std::optional<Coverage> KernelLibrary::coverage() const {
     entries.merge(EntryList({in_one_dtype}, arch_).entries());
     entries.insert(launched.begin(), launched.end());
   }
-  Coverage all;
+  Coverage all = launchers_ ? launchers_->coverage() : Coverage();
   for (const Loaded& loaded : loaded_) {
     for (const std::string& entry : entries) {
       if (!loaded.code.has(entry) || is_variable_setter(entry)) continue;
@@ -174,7 +173,7 @@ Replay KernelLibrary::replay(const Problem& problem, std::uint64_t schedule_seed
 }
 
 PartialOutput KernelLibrary::run_in_part(const PeriodicProblem& problem,
-                                         std::uint64_t schedule_seed) {
+                                         std::uint64_t schedule_seed) try {
   const Manifest& manifest = manifest_for(*problem.op);
   if (const std::optional<std::string> reason = obstacle(manifest, problem, arch_))
     throw Unsupported(*reason);
@@ -182,12 +181,14 @@ PartialOutput KernelLibrary::run_in_part(const PeriodicProblem& problem,
   const auto code = code_for(scope);
   const std::unique_ptr<Session> session = emulator().open(schedule_seed);
   const std::size_t launches = plan_launches(scope, [](std::string_view) { return 0; }).size();
-  const SparseBuffers buffers(dynamic_cast<InspectedSession&>(*session).run_in_part(launches),
-                              scope, problem);
+  emulator::PartialRun& run = dynamic_cast<InspectedSession&>(*session).run_in_part(launches);
+  const SparseBuffers buffers(run, scope, problem);
   launch_all(
       scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
-      /*is_inspected=*/true);
+      /*is_inspected=*/true, &run);
   return buffers.output();
+} catch (const Refusal& refusal) {
+  throw Unsupported(refusal.what());
 }
 
 std::optional<double> KernelLibrary::seconds(const Problem& problem) {
@@ -260,33 +261,62 @@ Finished KernelLibrary::launch(const Scope& scope, const Tensors& inputs,
     for (const auto& [name, scratch] : scope.manifest().scratch)
       inspected->follow(buffers.address(name));
   }
-  launch_all(
-      scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
-      inspection.has_value());
+  bool has_launched = false;
+  try {
+    has_launched = launch_all(
+        scope, code, *session, [&](std::string_view name) { return buffers.address(name); },
+        inspection.has_value());
+  } catch (const Refusal& refusal) {
+    buffers.outputs();  // A stray store before it is still a fault.
+    // As with `requires`, it is the right answer to some cases, and a skip of any other.
+    if (scope.recipe().must_be_refused()) throw;
+    throw Unsupported(refusal.what());
+  }
   Tensors outputs = buffers.outputs();
+  const bool is_judged = scope.manifest().tensors.empty();
+  if (!has_launched && is_judged && !has_empty_tensor(inputs) && !has_empty_tensor(outputs))
+    throw NothingLaunched(as_results(outputs, scope.recipe()));
   return {std::move(session), std::move(buffers), std::move(outputs)};
 }
 
-std::map<std::string, const KernelLibrary::Loaded*> KernelLibrary::code_for(const Scope& scope) {
-  const std::set<std::string> entries = entries_of(scope);
-  std::map<std::string, const Loaded*> code;
+KernelLibrary::Code KernelLibrary::code_for(const Scope& scope) {
+  std::set<std::string> entries;
+  std::set<std::string> launchers;
+  for (const auto& [call, launch] : plan_launches(scope, [](std::string_view) { return 0; }))
+    (call->is_launcher ? launchers : entries).insert(launch.entry);
+  Code code;
   for (const std::string& entry : entries) {
-    code[entry] = &load(scope.manifest().source.has_file_per_entry() ? std::set{entry} : entries);
+    code.kernels[entry] =
+        &load(scope.manifest().source.has_file_per_entry() ? std::set{entry} : entries);
   }
+  if (!launchers.empty()) code.launchers = &launchers_->library(launchers);
   const std::scoped_lock lock(loading_);
   launched_[{&scope.manifest(), scope.recipe().dtype}].insert(entries.begin(), entries.end());
   return code;
 }
 
-void KernelLibrary::launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
-                               Session& session, const AddressOf& address_of, bool is_inspected) {
-  for (auto& [call, launch] : plan_launches(scope, address_of)) {
-    const Loaded& loaded = *code.at(launch.entry);
-    const std::string& name = loaded.code.checked_name(launch.entry, *call, scope.recipe().dtype,
-                                                       scope.recipe().index_dtype);
-    check_tensor_widths(scope, *call, launch.entry, loaded.code);
-    launch_as(name, session, is_inspected ? emulated(loaded) : *loaded.module, launch);
+bool KernelLibrary::launch_all(const Scope& scope, const Code& code, Session& session,
+                               const AddressOf& address_of, bool is_inspected,
+                               emulator::PartialRun* partial_run) {
+  std::optional<EmulatedCalls> calls;
+  if (auto* inspected = dynamic_cast<InspectedSession*>(&session); inspected && code.launchers) {
+    calls.emplace(*launchers_, emulator(), *inspected,
+                  memory_of(scope, address_of, *inspected, partial_run));
   }
+  for (auto& [call, launch] : plan_launches(scope, address_of)) {
+    if (call->is_launcher) {
+      launch.entry = launcher_symbol(launch.entry);
+      (calls ? *calls : dynamic_cast<LauncherSession&>(session)).call(*code.launchers, launch);
+      continue;
+    }
+    const std::string entry = launch.entry;
+    const Loaded& loaded = *code.kernels.at(entry);
+    launch.entry =
+        loaded.code.checked_name(entry, *call, scope.recipe().dtype, scope.recipe().index_dtype);
+    check_tensor_widths(scope, *call, entry, loaded.code);
+    launch_as(entry, session, is_inspected ? emulated(loaded) : *loaded.module, launch);
+  }
+  return !calls || calls->has_launched() || !code.kernels.empty();
 }
 
 Device& KernelLibrary::emulator() {

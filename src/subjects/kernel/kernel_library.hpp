@@ -16,8 +16,10 @@
 #include "subjects/guarded_buffers.hpp"
 #include "subjects/kernel/scratch_uses.hpp"
 #include "subjects/kernel/unwritten_reads.hpp"
+#include "subjects/launcher/launchers.hpp"
 #include "subjects/partly_runnable.hpp"
 #include "subjects/replay.hpp"
+#include "subjects/subjects.hpp"
 #include "subjects/timeable.hpp"
 
 namespace halfcheck {
@@ -28,7 +30,9 @@ class KernelLibrary {
   // Gives code that holds the entries, if the source has them.
   using MakeImage = std::function<KernelImage(const std::set<std::string>& entries)>;
 
-  KernelLibrary(std::vector<Manifest> manifests, MakeImage make_image, Device& device, int arch);
+  // `launchers` may be null if no manifest has a `call`.
+  KernelLibrary(std::vector<Manifest> manifests, MakeImage make_image, Device& device, int arch,
+                std::shared_ptr<Launchers> launchers = nullptr);
 
   // Compiles and checks every entry that can be foreseen. Without it, each is loaded on first use.
   void prepare();
@@ -61,15 +65,23 @@ class KernelLibrary {
     mutable std::shared_ptr<const Module> emulated;
   };
 
+  // All that one case needs.
+  struct Code {
+    std::map<std::string, const Loaded*> kernels;  // By entry.
+    const LauncherLibrary* launchers = nullptr;
+  };
+
   const Manifest* find_manifest(const Op& op) const;
   const Manifest& manifest_for(const Op& op) const;
   // Lays out the tensors, once the code is ready, and runs the manifest's launches on them.
   // With an inspection, it does so on the emulator.
   Finished launch(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
                   const std::optional<Inspection>& inspection, bool is_recorded);
-  std::map<std::string, const Loaded*> code_for(const Scope& scope);
-  void launch_all(const Scope& scope, const std::map<std::string, const Loaded*>& code,
-                  Session& session, const AddressOf& address_of, bool is_inspected);
+  Code code_for(const Scope& scope);
+  // Returns false if launchers ran on the emulator, and no kernel did.
+  bool launch_all(const Scope& scope, const Code& code, Session& session,
+                  const AddressOf& address_of, bool is_inspected,
+                  emulator::PartialRun* partial_run = nullptr);
   Finished launch_checked(const Scope& scope, const Tensors& inputs, std::uint64_t schedule_seed,
                           const std::optional<Inspection>& inspection = std::nullopt,
                           bool is_recorded = false);
@@ -86,6 +98,7 @@ class KernelLibrary {
   int arch_;
   bool is_emulated_;
   std::unique_ptr<Device> emulator_;  // Stands in for a GPU.
+  std::shared_ptr<Launchers> launchers_;
   mutable std::mutex loading_;
   std::list<Loaded> loaded_;
   std::map<std::pair<const Manifest*, DType>, std::set<std::string>> launched_;  // Entries.
@@ -95,7 +108,8 @@ class KernelLibrary {
 };
 
 // The library of a user's source. Throws InputError if `file`'s manifests name none that exists.
-std::unique_ptr<KernelLibrary> open_kernels(const std::filesystem::path& file,
-                                            std::vector<Manifest> manifests, Device& device);
+std::unique_ptr<KernelLibrary> open_kernels(
+    const std::filesystem::path& file, std::vector<Manifest> manifests, Device& device,
+    std::chrono::milliseconds launcher_limit = default_launcher_limit);
 
 }  // namespace halfcheck

@@ -10,9 +10,11 @@ namespace {
 namespace fs = std::filesystem;
 
 std::unique_ptr<KernelLibrary> open_library(const std::shared_ptr<UserSource>& source,
-                                            std::vector<Manifest> manifests, Device& device) {
+                                            std::vector<Manifest> manifests, Device& device,
+                                            std::chrono::milliseconds launcher_limit) {
   const auto make = [source](const auto& entries) { return source->image(entries); };
-  return std::make_unique<KernelLibrary>(std::move(manifests), make, device, device.info().arch);
+  return std::make_unique<KernelLibrary>(std::move(manifests), make, device, device.info().arch,
+                                         std::make_shared<Launchers>(source, launcher_limit));
 }
 
 // Without the layout of its file.
@@ -31,7 +33,7 @@ std::string spelled_out(const JsonInput& json) {
 class KernelSubject : public Subject, public Replayable, public PartlyRunnable, public Timeable {
  public:
   KernelSubject(const fs::path& file, Device& device, const std::vector<std::string>& declared,
-                const KnownOps& known)
+                const KnownOps& known, std::chrono::milliseconds launcher_limit)
       : is_emulated_(device.info().kind == "emulator") {
     std::vector<JsonInput> parts;
     std::vector<Manifest> manifests = read_manifests(
@@ -39,7 +41,7 @@ class KernelSubject : public Subject, public Replayable, public PartlyRunnable, 
         known);
     for (Manifest& each : manifests) each.declared = declared;
     const auto source = std::make_shared<UserSource>(file, manifests.front().source, device.info());
-    library_ = open_library(source, std::move(manifests), device);
+    library_ = open_library(source, std::move(manifests), device, launcher_limit);
     library_->prepare();
     std::string code = source->code_digest();
     for (const JsonInput& part : parts) code += spelled_out(part);
@@ -82,15 +84,17 @@ class KernelSubject : public Subject, public Replayable, public PartlyRunnable, 
 }  // namespace
 
 std::unique_ptr<KernelLibrary> open_kernels(const fs::path& file, std::vector<Manifest> manifests,
-                                            Device& device) {
+                                            Device& device,
+                                            std::chrono::milliseconds launcher_limit) {
   const auto source = std::make_shared<UserSource>(file, manifests.front().source, device.info());
-  return open_library(source, std::move(manifests), device);
+  return open_library(source, std::move(manifests), device, launcher_limit);
 }
 
 std::unique_ptr<Subject> make_kernel_subject(const fs::path& manifest, Device& device,
                                              const std::vector<std::string>& declared,
-                                             const KnownOps& known) {
-  return std::make_unique<KernelSubject>(manifest, device, declared, known);
+                                             const KnownOps& known,
+                                             std::chrono::milliseconds launcher_limit) {
+  return std::make_unique<KernelSubject>(manifest, device, declared, known, launcher_limit);
 }
 
 }  // namespace halfcheck

@@ -1,0 +1,1 @@
+halfcheck_library(draft halfcheck_subjects)
