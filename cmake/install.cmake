@@ -31,7 +31,7 @@ install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${data_folder})
 install(FILES scripts/halfcheck_exec.py scripts/torch_ops.py scripts/torch_quantized.py
         DESTINATION ${data_folder}/scripts)
 install(DIRECTORY scripts/startup DESTINATION ${data_folder}/scripts PATTERN __pycache__ EXCLUDE)
-install(PROGRAMS scripts/torch_adapter.py scripts/triton_manifest.py scripts/pytorch_faults.py
+install(PROGRAMS scripts/torch_adapter.py scripts/pytorch_faults.py
   DESTINATION ${data_folder}/scripts)
 
 install(FILES scripts/completion/halfcheck.bash DESTINATION share/bash-completion/completions

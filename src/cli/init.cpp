@@ -26,7 +26,7 @@ Exit init_command(const InitOptions& options, const Selection& flags) {
   if (!is_regular_file(options.source, unreadable))
     throw InputError("there is no file " + options.source.string());
   if (request.source.is_ptx() || options.source.extension() == ".py") {
-    throw InputError("init reads CUDA C++; for Triton, see scripts/triton_manifest.py");
+    throw InputError("init reads CUDA C++; give a Triton kernel's wrapper to --exec");
   }
   for (const DType dtype : flags.dtypes) Case(*request.op, dtype, "").validate();
   for (const std::string& define : options.defines) {

@@ -104,6 +104,10 @@ class Parser {
           lexer_.fail("a power of two before this");
         continue;
       }
+      if (lexer_.take(".attribute")) {  // All of the emulator's memory is as good as managed.
+        for (const char* next : {"(", ".managed", ")"}) lexer_.expect(next);
+        continue;
+      }
       if (const auto space = space_named(word)) {
         described->space = *space;
       } else if (const auto type = type_named(word)) {

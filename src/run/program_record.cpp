@@ -52,6 +52,7 @@ OpResult ProgramRecord::result_of(const std::string& name, const Kernel& kernel)
   }
   if (kernel.launches.count > kernel.launches.faults + kernel.not_run)
     row.cases.push_back({row.op + "/launches"});
+  if (name.empty() && row.cases.empty()) row.cases.push_back({row.op + "/calls"});
   if (kernel.not_run > 0)
     row.cases.push_back({row.op + "/not_run", Judgement::skipped("the emulator cannot run it")});
   return row;

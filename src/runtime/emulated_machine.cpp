@@ -147,6 +147,9 @@ void EmulatedMachine::launch(ModuleId module, const Launch& launch) {
   } catch (const Unsupported& why) {
     failed_kernel_ = kernel.name;
     throw KernelFault(Cause::hang, why.what());
+  } catch (const KernelFault& fault) {
+    failed_kernel_ = kernel.name;
+    throw with_name(fault, launch.entry, spelled_name(launch.entry));
   } catch (...) {
     failed_kernel_ = kernel.name;
     throw;

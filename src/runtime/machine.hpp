@@ -54,6 +54,7 @@ class Machine {
 
   // A test double changes these.
 
+  virtual std::size_t total_memory() const;
   // Before each call. Anything but 0 is the call's result.
   virtual int intercept(const char* /*call*/) { return 0; }
   // For events.

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "support/errors.hpp"
+
 namespace halfcheck {
 
 // Null unless `symbol` is a mangled C++ name.
@@ -23,5 +25,12 @@ inline std::string unqualified(const std::string& name) { return name.substr(nam
 inline std::string source_name(const std::string& symbol) {
   return unqualified(demangled(symbol).value_or(symbol));
 }
+
+// A function's, without its return type and parameters. A library's template arguments can fill
+// pages, and are then left out.
+std::string spelled_name(const std::string& symbol);
+
+// The same fault, with a kernel's name in place of its symbol.
+KernelFault with_name(const KernelFault& fault, const std::string& symbol, const std::string& name);
 
 }  // namespace halfcheck

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,14 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = os.environ.get("HALFCHECK_PROGRAM", str(ROOT / "build/halfcheck"))
+TORCH_PYTHON = os.environ.get("HALFCHECK_TORCH_PYTHON", str(ROOT / ".tools/torch/bin/python"))
+NVCC = Path(os.environ.get("HALFCHECK_TEST_NVCC") or shutil.which("nvcc") or "nvcc").resolve()
 EMULATOR = ("--backend", "emulator")
+
+
+def nvcc(*arguments):
+    """NVIDIA's wheels keep their libraries where nvcc does not look."""
+    return [NVCC, f"-L{NVCC.parents[1] / 'lib'}", *arguments]
 
 
 def strict_json(text):
@@ -55,3 +63,10 @@ def halfcheck(tmp_path):
 def check(halfcheck):
     """Runs a check on the emulator, with the JSON report on standard output."""
     return lambda *arguments, **options: halfcheck(*arguments, *EMULATOR, "--json", "-", **options)
+
+
+def pytest_sessionfinish(session):
+    """ctest must not show a module with a skipped test as passed."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.exitstatus == 0 and reporter.stats.get("skipped"):
+        session.exitstatus = 77

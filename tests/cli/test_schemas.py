@@ -11,7 +11,7 @@ FILES = {
     str(path.relative_to(ROOT)): json.loads(path.read_text())
     for folder in ("kernels", "configs", "tests")
     for path in sorted((ROOT / folder).rglob("*.json"))
-    if not path.name.endswith((".schema.json", ".triton.json", "report.json"))
+    if not path.name.endswith((".schema.json", "report.json"))
 }
 
 

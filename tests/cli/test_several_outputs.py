@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 COMMAND = shlex.join([sys.executable, str(ROOT / "tests/cli/commands/several.py")])
-TORCH_PYTHON = os.environ.get("HALFCHECK_TORCH_PYTHON", "")
+
 EXAMPLE = ROOT / "configs/examples/own_op"
 (NORM,) = json.loads((EXAMPLE / "spec.json").read_text())["ops"]
 MATRIX = ["rows", "cols"]
@@ -236,7 +236,6 @@ serve({"shuffle": shuffle}, "cpu")
 """
 
 
-@pytest.mark.skipif(not TORCH_PYTHON, reason="set HALFCHECK_TORCH_PYTHON to a Python with torch")
 def test_pytorch_gets_4_bit_types_in_pairs(check, spec, tmp_path):
     codes = {"shape": MATRIX, "type": "e2m1"}
     scale = {"shape": ["rows"], "type": "e8m0"}

@@ -7,11 +7,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT
-
-PYTHON = os.environ.get("HALFCHECK_TORCH_PYTHON", "")
-pytestmark = pytest.mark.skipif(
-    not PYTHON, reason="set HALFCHECK_TORCH_PYTHON to a Python with torch, numpy and ml_dtypes"
-)
+from conftest import TORCH_PYTHON as PYTHON
 
 SOUND_ON_CPU = "dot,matmul,mean,var,cumsum,softmax,layer_norm,rms_norm,sigmoid,tanh,exp,log"
 
@@ -27,14 +23,6 @@ def command(script, *arguments):
 
 
 ADAPTER = command("scripts/torch_adapter.py", "--device", "cpu")
-
-
-@pytest.fixture(scope="module")
-def studied_release():
-    script = "import torch; print(torch.__version__)"
-    version = subprocess.check_output([PYTHON, "-c", script], text=True).strip()
-    if not version.startswith("2.13."):
-        pytest.skip(f"the findings are for PyTorch 2.13, not {version}")
 
 
 def test_every_reference_agrees_with_pytorch_in_f64(check, halfcheck):
@@ -70,13 +58,13 @@ def test_a_missing_device_is_exit_3(check):
     )
 
 
-def test_pytorchs_sound_ops_pass(check, studied_release):
+def test_pytorchs_sound_ops_pass(check):
     run = check(*ADAPTER, "--op", SOUND_ON_CPU, "--dtype", "f16,bf16")
     assert [case["id"] for case in run.failures] == []
     assert run.code == 0
 
 
-def test_pytorchs_known_faults_are_caught(check, studied_release):
+def test_pytorchs_known_faults_are_caught(check):
     ops = "embedding_bag,embedding_bag_backward,log_softmax,randperm"
     failed = [case["id"] for case in check(*ADAPTER, "--op", ops, "--dtype", "f16,bf16").failures]
     for start in ("embedding_bag_backward/f16/ones", "log_softmax/f16", "randperm/bf16/limit"):
@@ -84,7 +72,7 @@ def test_pytorchs_known_faults_are_caught(check, studied_release):
     assert any(each.startswith("embedding_bag/f16") and "mode=" not in each for each in failed)
 
 
-def test_a_sum_that_is_split_among_threads_is_caught(check, studied_release):
+def test_a_sum_that_is_split_among_threads_is_caught(check):
     script = "import torch; print(torch.get_num_threads())"
     if int(subprocess.check_output([PYTHON, "-c", script])) == 1:
         pytest.skip("PyTorch has one thread here, so it splits no sum")
@@ -96,7 +84,7 @@ def test_a_sum_that_is_split_among_threads_is_caught(check, studied_release):
         assert int(re.search(r"/rows=1,cols=(\d+)", case["id"])[1]) > 32768
 
 
-def test_each_finding_shows_without_halfcheck(studied_release):
+def test_each_finding_shows_without_halfcheck():
     script = ROOT / "scripts/pytorch_faults.py"
     lines = subprocess.check_output([PYTHON, script], text=True).splitlines()[1:]
     assert lines

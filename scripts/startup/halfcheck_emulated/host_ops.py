@@ -228,7 +228,7 @@ def run_on_host(name: str, *args: Any, **kwargs: Any) -> Any:
     op = find_op(name)
     if name == "copy_" and is_plain_copy(*args):
         # That is a cudaMemcpy, which tells when unwritten memory reaches the host.
-        return op._op_dk(torch._C.DispatchKey.CPU, *args, **kwargs)
+        return op.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), *args, **kwargs)
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
         call = Call(op, args, kwargs)
         is_random = torch.Tag.nondeterministic_seeded in op.tags

@@ -28,17 +28,6 @@ std::deque<Explanation>& explanations() {
   return *kept;
 }
 
-CUresult code_of(Cause cause, bool is_in_kernel) {
-  if (cause == Cause::launch || !is_in_kernel) return CUDA_ERROR_INVALID_VALUE;
-  switch (cause) {
-    case Cause::out_of_bounds:
-    case Cause::use_after_free: return CUDA_ERROR_ILLEGAL_ADDRESS;
-    case Cause::misaligned: return CUDA_ERROR_MISALIGNED_ADDRESS;
-    case Cause::hang: return CUDA_ERROR_LAUNCH_TIMEOUT;
-    default: return CUDA_ERROR_LAUNCH_FAILED;
-  }
-}
-
 CUresult fail(const char* name, CUresult code, const std::exception& error) {
   constexpr std::size_t most_kept = 64;
   constexpr std::size_t longest = 800;  // Triton copies it into 1,024 bytes.
@@ -96,6 +85,17 @@ std::vector<CUcontext>& context_stack() {
   return *stack;
 }
 
+CUresult code_of(Cause cause) {
+  switch (cause) {
+    case Cause::launch: return CUDA_ERROR_INVALID_VALUE;
+    case Cause::out_of_bounds:
+    case Cause::use_after_free: return CUDA_ERROR_ILLEGAL_ADDRESS;
+    case Cause::misaligned: return CUDA_ERROR_MISALIGNED_ADDRESS;
+    case Cause::hang: return CUDA_ERROR_LAUNCH_TIMEOUT;
+    default: return CUDA_ERROR_LAUNCH_FAILED;
+  }
+}
+
 void unsupported(std::string_view what) {
   throw CannotRun(fmt::format("{} is not supported on the emulator", what));
 }
@@ -114,7 +114,7 @@ CUresult run_call(const char* name, Needs needs, void (*body)(const void*), cons
     }
     return refused.code;
   } catch (const KernelFault& fault) {
-    return fail(name, code_of(fault.cause, fault.names_line), fault);
+    return fail(name, fault.names_line ? code_of(fault.cause) : CUDA_ERROR_INVALID_VALUE, fault);
   } catch (const std::bad_alloc&) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   } catch (const NoCode& error) {

@@ -91,11 +91,6 @@ std::map<CUlimit, std::size_t>& limits() {
 
 }  // namespace
 
-std::size_t halfcheck::driver::total_memory() {
-  // The rest is for the program, and for the journal of a launch.
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 2;
-}
-
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-identifier-naming)
 
 CUresult cuInit(unsigned flags) {
@@ -135,7 +130,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
-  return call_on(device, __func__, [&] { give(bytes, total_memory()); });
+  return call_on(device, __func__, [&] { give(bytes, machine().total_memory()); });
 }
 
 CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {

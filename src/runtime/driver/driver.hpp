@@ -152,7 +152,8 @@ const Architecture& architecture();
 inline CUcontext the_context() { return reinterpret_cast<CUcontext>(&state()); }
 // Of this thread. The last is current, unless it is null.
 std::vector<CUcontext>& context_stack();
-std::size_t total_memory();
+// The error that a kernel's fault gives.
+CUresult code_of(Cause cause);
 
 enum class Needs : std::uint8_t { nothing, init, context };
 

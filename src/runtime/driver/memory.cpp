@@ -61,7 +61,8 @@ void get_attribute(void* data, CUpointer_attribute which, CUdeviceptr address,
   switch (which) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: return answer(range ? the_context() : nullptr);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return answer(!range ? 0U : is_on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+      if (!range) return answer(0U);
+      return answer(is_on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return answer(range ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       return answer(!range || known.kind != MemoryKind::device ? address : 0);
@@ -84,7 +85,7 @@ CUmemoryPool the_pool() { return reinterpret_cast<CUmemoryPool>(&state().allocat
 }  // namespace
 
 Ownership halfcheck::driver::allocate(std::size_t bytes, MemoryKind kind) {
-  require(bytes <= total_memory() - std::min(state().allocated_bytes, total_memory()),
+  require(bytes <= machine().total_memory() - std::min(state().allocated_bytes, machine().total_memory()),
           CUDA_ERROR_OUT_OF_MEMORY);
   return own({machine().allocate(bytes, kind), bytes, kind});
 }
@@ -93,8 +94,8 @@ Ownership halfcheck::driver::allocate(std::size_t bytes, MemoryKind kind) {
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return call(__func__, [&] {
-    give_if_asked(free, total_memory() - std::min(state().allocated_bytes, total_memory()));
-    give_if_asked(total, total_memory());
+    give_if_asked(free, machine().total_memory() - std::min(state().allocated_bytes, machine().total_memory()));
+    give_if_asked(total, machine().total_memory());
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "runtime/driver/driver.hpp"
 #include "runtime/fatbin.hpp"

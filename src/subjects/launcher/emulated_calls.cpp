@@ -14,20 +14,6 @@ namespace {
 
 using namespace helper_protocol;
 
-// Without its return type and parameters. A library's template arguments can fill pages.
-std::string kernel_name(const std::string& symbol) {
-  constexpr std::size_t longest = 100;
-  std::string name = demangled(symbol).value_or(symbol);
-  if (name.starts_with("void ")) name.erase(0, 5);
-  int depth = 0;
-  for (std::size_t i = name.size(); name.ends_with(')') && i-- > 0;) {
-    depth += static_cast<int>(name[i] == ')') - static_cast<int>(name[i] == '(');
-    if (depth == 0) name.resize(i);
-  }
-  return name.size() > longest && name.ends_with('>') ? name.substr(0, name.find('<')) + "<...>"
-                                                      : name;
-}
-
 }  // namespace
 
 EmulatedCalls::~EmulatedCalls() {
@@ -164,7 +150,7 @@ Order EmulatedCalls::serve(const Run& request, const Strings& strings) {
     throw Unsupported(fmt::format("the launcher makes more than {} launches", grouped(most)));
   const Module& module = *modules_.at(request.module - 1);
   launchers_.note_launch(module, strings[0]);
-  launch_as(kernel_name(strings[0]), session_, module, protocol::launch_of(request, strings));
+  launch_as(spelled_name(strings[0]), session_, module, protocol::launch_of(request, strings));
   return {};
 }
 
@@ -172,10 +158,7 @@ void launch_as(const std::string& name, Session& session, const Module& module,
                const Launch& launch) try {
   session.launch(module, launch);
 } catch (const KernelFault& fault) {
-  std::string message = fault.what();
-  const std::size_t at = message.find(launch.entry);
-  if (at == std::string::npos || launch.entry == name) throw;
-  throw KernelFault(fault.cause, message.replace(at, launch.entry.size(), name), fault.names_line);
+  throw with_name(fault, launch.entry, name);
 }
 
 }  // namespace halfcheck

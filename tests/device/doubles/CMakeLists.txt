@@ -3,7 +3,7 @@
 add_library(driver_double SHARED driver.cpp script.cpp)
 set_target_properties(driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_include_directories(driver_double PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(driver_double PRIVATE halfcheck_emulator halfcheck_cuda_headers)
+target_link_libraries(driver_double PRIVATE halfcheck_driver_api)
 
 add_library(cublas_double SHARED cublas.cpp)
 set_target_properties(cublas_double PROPERTIES OUTPUT_NAME cublas SOVERSION 13)
