@@ -1,12 +1,11 @@
 import json
-import os
 import shlex
 import sys
 
 import jsonschema
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, TORCH_PYTHON
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 

@@ -46,11 +46,7 @@ CUresult cannot_run(const char* name, const std::string& reason) {
 }
 
 // NVIDIA's own libraries reach the driver through tables that are not documented.
-std::string why_it_needs_private_tables(const void* caller) {
-  Dl_info found{};
-  dladdr(caller, &found);
-  const std::string file =
-      std::filesystem::path(found.dli_fname != nullptr ? found.dli_fname : "").filename();
+std::string why_it_needs_private_tables(const std::string& file) {
   if (file.starts_with("libcudart.so")) {
     return fmt::format(
         "{} is not the CUDA {} runtime that this halfcheck stands in for: build the "
@@ -94,6 +90,12 @@ CUresult code_of(Cause cause) {
     case Cause::hang: return CUDA_ERROR_LAUNCH_TIMEOUT;
     default: return CUDA_ERROR_LAUNCH_FAILED;
   }
+}
+
+std::string file_holding(const void* address) {
+  Dl_info found{};
+  if (dladdr(address, &found) == 0) return "";
+  return std::filesystem::path(found.dli_fname).filename();
 }
 
 void unsupported(std::string_view what) {
@@ -154,7 +156,11 @@ void halfcheck_explain_idleness(const char* reason) {
 void halfcheck_cannot_run(const char* reason) { cannot_run(__func__, reason); }
 
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
-  return cannot_run(__func__, why_it_needs_private_tables(__builtin_return_address(0)));
+  const std::string caller = file_holding(__builtin_return_address(0));
+  // The compilers ask only for the driver's cache, and do without.
+  if (caller.starts_with("libnvrtc") || caller.starts_with("libnvJitLink"))
+    return CUDA_ERROR_NOT_SUPPORTED;
+  return cannot_run(__func__, why_it_needs_private_tables(caller));
 }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {

@@ -52,6 +52,9 @@ void give_if_asked(T* to, std::type_identity_t<T> value) {
   if (to != nullptr) *to = value;
 }
 
+// The name of the program or library, or nothing for memory that is neither's.
+std::string file_holding(const void* address);
+
 [[noreturn]] void unsupported(std::string_view what);
 
 // The live objects of one kind. A handle is its object's address.

@@ -1,5 +1,4 @@
 // Modules and libraries, which are alike here, and what can be asked of their kernels.
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -20,9 +19,8 @@ constexpr std::size_t largest_image = std::size_t{2} << 30;
 constexpr int assumed_registers = 32;  // Only ptxas could tell.
 
 std::string name_of_image(const void* image) {
-  Dl_info found{};
-  if (dladdr(image, &found) == 0) return "a module that was loaded at run time";
-  return std::filesystem::path(found.dli_fname).filename();
+  const std::string file = file_holding(image);
+  return file.empty() ? "a module that was loaded at run time" : file;
 }
 
 template <class Handle>
