@@ -15,5 +15,10 @@ find_path(HALFCHECK_CUDA_INCLUDE cublas_api.h REQUIRED NO_CACHE
   HINTS ${HALFCHECK_TOOLKIT}/include
         ${HALFCHECK_TOOLKIT}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 
+file(STRINGS ${HALFCHECK_CUDA_INCLUDE}/cuda.h cuda_version REGEX "^#define CUDA_VERSION ")
+string(REGEX MATCH "[0-9]+" cuda_version "${cuda_version}")
+math(EXPR HALFCHECK_CUDA_MAJOR "${cuda_version} / 1000")
+set(HALFCHECK_CUDART_DEFINITION HALFCHECK_CUDART="libcudart.so.${HALFCHECK_CUDA_MAJOR}")
+
 add_library(halfcheck_cuda_headers INTERFACE)
 target_include_directories(halfcheck_cuda_headers SYSTEM INTERFACE ${HALFCHECK_CUDA_INCLUDE})

@@ -1,11 +1,6 @@
 # The stand-in CUDA libraries export every call that the toolkit's headers declare, so that any
 # program loads. Those that we have not written report their name and fail.
 
-file(STRINGS ${HALFCHECK_CUDA_INCLUDE}/cuda.h version REGEX "^#define CUDA_VERSION ")
-string(REGEX MATCH "[0-9]+" version "${version}")
-math(EXPR major "${version} / 1000")
-set(HALFCHECK_CUDA_MAJOR ${major} CACHE INTERNAL "")
-
 # Writes API_rest.cpp, API_versions.inc and API_errors.inc into the current build folder.
 function(write_api_tables api prefix report_function error_prefix)
   set(name "${prefix}[A-Z][A-Za-z0-9_]*")

@@ -108,7 +108,8 @@ Backend Workbench::backend() const {
           {choice.text, said.framework, said.version, said.device, said.code_digest});
       names.push_back(used.commands.back().describe());
       if (!said.emulated.arch.empty()) emulated_arch = said.emulated.arch;
-      frameworks.insert(said.emulated.frameworks_on_host.begin(), said.emulated.frameworks_on_host.end());
+      frameworks.insert(said.emulated.frameworks_on_host.begin(),
+                        said.emulated.frameworks_on_host.end());
     }
   }
   used.frameworks_on_host = {frameworks.begin(), frameworks.end()};

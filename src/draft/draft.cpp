@@ -36,6 +36,8 @@ class Drafter {
       meanings.push_back((p.name.empty() ? p.type : p.name) + " = " + settled.sketch.values[i]);
     }
     guesses_.push_back("the arguments are " + join(meanings));
+    if (!settled.sketch.conditions.empty())
+      guesses_.push_back("it takes only cases with " + join(settled.sketch.conditions, " && "));
     return {settled.sketch.text(/*is_for_trial=*/false), joined(guesses_, settled.guesses),
             settled.outcome};
   }

@@ -62,7 +62,8 @@ std::string program_summary(const Report& report) {
     const Launches own = row.launches.value_or(Launches());
     all = {all.count + own.count, all.faults + own.faults};
     kernels += own.count > 0 ? 1 : 0;
-    if (own.count + own.faults == 0 && row.verdict() != Verdict::pass) parts.push_back(row.reason());
+    if (own.count + own.faults == 0 && row.verdict() != Verdict::pass)
+      parts.push_back(row.reason());
   }
   parts[0] = fmt::format(
       "{} in {} {} of {}", all.faults == 0 ? "no fault" : counted(all.faults, "fault"),

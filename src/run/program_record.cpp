@@ -24,8 +24,7 @@ void ProgramRecord::add(const LogEntry& entry) {
   if (entry.kind == host_ops) frameworks_on_host_.insert(entry.text);
   if (entry.kind == cannot_run && obstacles_.size() < most_obstacles) obstacles_.insert(entry.text);
   if (entry.kind == idleness) why_idle_ = entry.text;
-  if (entry.kind >= provenance || (entry.kind == cannot_run && entry.kernel.empty()))
-    return;
+  if (entry.kind >= provenance || (entry.kind == cannot_run && entry.kernel.empty())) return;
   Kernel& kernel = kernels_[entry.kernel];
   if (entry.kind == launch) ++kernel.launches.count;
   if (entry.kind == cannot_run) ++kernel.not_run;
@@ -68,7 +67,8 @@ void ProgramRecord::write_to(Report& report, const std::string& failure) const {
       kernels_, [](const auto& each) { return each.second.launches.count > 0; });
   std::set<std::string> obstacles = obstacles_;
   if (!has_launched && !why_idle_.empty()) obstacles.insert(why_idle_);
-  for (const std::string& obstacle : obstacles) report.obstacles.emplace(obstacle, Exit::cannot_run);
+  for (const std::string& obstacle : obstacles)
+    report.obstacles.emplace(obstacle, Exit::cannot_run);
   if (!has_launched && obstacles.empty())
     report.obstacles.emplace("no kernel was launched", Exit::nothing_judged);
   if (failure.empty()) return;
@@ -77,7 +77,7 @@ void ProgramRecord::write_to(Report& report, const std::string& failure) const {
   OpResult& row = report.results.emplace_back(
       OpResult{.op = "(command)", .subject = "run", .launches = Launches()});
   row.cases.push_back({"command", obstacles.empty() ? Judgement::failure(Cause::error, reason)
-                                                     : Judgement::skipped(reason)});
+                                                    : Judgement::skipped(reason)});
 }
 
 }  // namespace halfcheck

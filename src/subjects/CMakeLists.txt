@@ -1,4 +1,5 @@
 halfcheck_library(subjects halfcheck_manifest halfcheck_runtime halfcheck_cuda)
+set_source_files_properties(launcher/helper_main.cpp PROPERTIES COMPILE_DEFINITIONS ${HALFCHECK_CUDART_DEFINITION})
 
 add_subdirectory(builtin)
 add_subdirectory(cublas)

@@ -166,7 +166,8 @@ Tensors CommandSubject::run(const Problem& problem, std::uint64_t schedule_seed)
   return replay(problem, schedule_seed, 0).outputs;
 }
 
-Replay CommandSubject::replay(const Problem& problem, std::uint64_t /*schedule_seed*/, std::uint64_t steps) {
+Replay CommandSubject::replay(const Problem& problem, std::uint64_t /*schedule_seed*/,
+                              std::uint64_t steps) {
   const CaseFiles files(folder_.path(), ++requests_);
   // Not in the request, whose readers may refuse a key that they do not know.
   write_case_file(files.input, problem, {},
@@ -208,14 +209,16 @@ CommandSubject::Identity CommandSubject::identity() const {
 }
 
 // Returns the log if the answer is "ok", and throws for all else.
-std::string CommandSubject::ask(const Problem& problem, const std::string& request, std::uint64_t traced_steps, Provenance& stored) {
+std::string CommandSubject::ask(const Problem& problem, const std::string& request,
+                                std::uint64_t traced_steps, Provenance& stored) {
   const std::scoped_lock lock(mutex_);
   refuse_if_hopeless(problem);
   const Clock::time_point asked = Clock::now();
   const Deadline deadline = asked + duration_cast<Clock::duration>(limits_.timeout);
   const bool is_new = !process_;
   if (is_new)
-    process_ = std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_}, variables_);
+    process_ =
+        std::make_unique<Process>(std::vector<std::string>{"/bin/sh", "-c", command_}, variables_);
   case_log_.file().request_trace(traced_steps);
 
   std::string printed;

@@ -67,7 +67,8 @@ class CommandSubject : public Subject, public Replayable {
     Seconds time{};
   };
 
-  std::string ask(const Problem& problem, const std::string& request, std::uint64_t traced_steps, Provenance& stored);
+  std::string ask(const Problem& problem, const std::string& request, std::uint64_t traced_steps,
+                  Provenance& stored);
   void refuse_if_hopeless(const Problem& problem);
   void count_loss(const Problem& problem, Seconds time);
 

@@ -15,7 +15,8 @@ std::string spelled_name(const std::string& symbol) {
                                                       : name;
 }
 
-KernelFault with_name(const KernelFault& fault, const std::string& symbol, const std::string& name) {
+KernelFault with_name(const KernelFault& fault, const std::string& symbol,
+                      const std::string& name) {
   std::string message = fault.what();
   if (const std::size_t at = message.find(symbol); at != std::string::npos)
     message.replace(at, symbol.size(), name);

@@ -120,11 +120,10 @@ std::string launcher_symbol(std::string_view entry) {
 std::vector<std::string> launcher_link_flags() {
   std::vector<std::string> flags = {
       "-shared", "-no-compress",
-      "-Xcompiler=-fPIC,-fvisibility=hidden,-ffunction-sections,-fdata-sections,-fexceptions,-"
-      "frtti",
-      "-Xlinker=--gc-sections,--no-undefined,--enable-new-dtags",
+      "-Xcompiler=-fPIC,-fvisibility=hidden,-ffunction-sections,-fdata-sections",
+      "-Xcompiler=-fexceptions,-frtti", "-Xlinker=--gc-sections,--no-undefined,--enable-new-dtags",
       // NVIDIA's wheels have no libcudart.so, which `-cudart shared` looks for.
-      "-cudart=none", "-l:libcudart.so.13"};
+      "-cudart=none", std::string("-l:") + HALFCHECK_CUDART};
   for (const char* name : {"__cudaLaunchKernel", "cudaLaunchKernel", "cudaLaunchCooperativeKernel",
                            "cudaLaunchKernelExC"})
     flags.push_back(fmt::format("-Xlinker=--wrap={0},--wrap={0}_ptsz", name));

@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 
 os.environ["TRITON_INTERPRET"] = "1"
-sys.path += [str(Path(__file__).parents[2] / name) for name in ("configs/examples/triton", "scripts")]
+sys.path += [
+    str(Path(__file__).parents[2] / name) for name in ("configs/examples/triton", "scripts")
+]
 import torch
 from softmax import softmax
 

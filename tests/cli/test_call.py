@@ -8,11 +8,22 @@ from conftest import EMULATOR, ROOT
 from safetensors.numpy import load_file, save_file
 
 SOURCE = str(ROOT / "tests/cli/sources/launchers.cu")
-CONDUCTS = (
-    "sound returns_code throws exits aborts hangs launches_nothing "
-    "drops_the_tail swallows_a_large_block overruns_and_returns_code forgets_to_opt_in "
-    "uses_managed_memory computes_on_the_host copies_too_much"
-).split()
+CONDUCTS = [
+    "sound",
+    "returns_code",
+    "throws",
+    "exits",
+    "aborts",
+    "hangs",
+    "launches_nothing",
+    "drops_the_tail",
+    "swallows_a_large_block",
+    "overruns_and_returns_code",
+    "forgets_to_opt_in",
+    "uses_managed_memory",
+    "computes_on_the_host",
+    "copies_too_much",
+]
 ADD = "launch_add<{T}>(out, x, y, n, stream, conduct)"
 EVEN, ODD = "add/f16/normal/n=512", "add/f16/normal/n=513"
 MEAN = [
@@ -102,7 +113,7 @@ def test_memory_and_variables_that_the_launcher_fills(check, mean):
     run = check(*mean(clears=True), "--size", "smoke")
     assert run.code == 0, run.err
     assert any("padded-views=1" in case["id"] for case in run.cases)
-    assert run.report["code"]["k.json"]["lines"]["ran"] > 0
+    assert run.report["code"][0]["coverage"][0]["reached"]
 
 
 def test_fresh_memory_is_poisoned(check, mean):
@@ -110,9 +121,11 @@ def test_fresh_memory_is_poisoned(check, mean):
     assert run.failures[0]["counts"]["nan"] == 3
 
 
-def test_a_tensor_of_over_2_to_the_31_elements(check, manifest):
-    listed = check(*manifest(), "--size", "full", "--shape", "n=2147483905")
-    assert listed.code == 0, listed.err
+def test_a_tensor_of_over_2_to_the_31_elements(halfcheck, check, manifest):
+    listed = halfcheck("list", "--cases", "--size", "full", "--op", "add", "--dtype", "f16").out
+    far = next(each for each in listed.split() if "/periodic/" in each)
+    run = check(*manifest(), "--case", far)
+    assert run.code == 0, run.err
 
 
 def test_the_refusal_that_an_op_demands(check, manifest, tmp_path):

@@ -17,8 +17,7 @@ EXAMPLES = ROOT / "configs/examples"
             "training.cu",
             ["--op", "layer_norm"],
             {
-                "grid": ["cdiv(rows, 256)"],
-                "args": ["out", "mean", "rstd", "x", "weight", "bias", "i32:rows", "i32:cols"],
+                "call": "layernorm_forward(out, mean, rstd, x, weight, bias, 1, rows, cols, 256)",
                 "requires": "has(weight) && has(bias)",
             },
         ),
@@ -30,12 +29,12 @@ EXAMPLES = ROOT / "configs/examples"
         (
             "training.cu",
             ["--op", "matmul", "--entry", "sgemm"],
-            {"block": [32, 4], "args": ["a", "b", "out", "i32:m", "i32:n", "i32:k"]},
+            {"call": "multiply(a, b, out, m, n, k)"},
         ),
         (
             "extension.cu",
             ["--op", "rms_norm"],
-            {"dtypes": ["f16"], "requires": "(cols == 64 || cols == 256)"},
+            {"dtypes": ["f16"], "requires": "cols == 256"},
         ),
     ],
 )
@@ -53,8 +52,9 @@ def test_the_guide(halfcheck, check, tmp_path):
     run = halfcheck("init", "my_softmax.cu", "--op", "softmax")
     assert run.err in (ROOT / "docs/own-kernels.md").read_text()
     manifest = json.loads(run.out)
-    assert manifest == json.loads((EXAMPLES / "my_softmax.json").read_text())
-    run = check("--kernel", EXAMPLES / "my_softmax.json", "--dtype", "bf16")
+    assert run.out in (ROOT / "docs/own-kernels.md").read_text()
+    (tmp_path / "k.json").write_text(run.out)
+    run = check("--kernel", "k.json", "--dtype", "bf16")
     assert "narrow_accumulator" in {case["cause"] for case in run.failures}
     (tmp_path / "fixed.json").write_text(json.dumps(manifest | {"defines": {"SUM": "float"}}))
     assert check("--kernel", "fixed.json", "--dtype", "bf16").code == 0
@@ -90,37 +90,37 @@ __global__ void scale(const __half* x, const float* y, float* out, int n) {
     assert run.code == 0, run.err
 
 
-def test_the_block_size_is_kept_when_the_grid_is_not_understood(halfcheck, tmp_path):
-    (tmp_path / "k.cu").write_text("""
-__global__ void total(const float* x, float* out, int cols) {}
-int how_many();
-void run(float* x, float* out, int cols) { total<<<how_many(), 96>>>(x, out, cols); }""")
-    run = halfcheck("init", "k.cu", "--op", "sum")
-    assert "not understood" in run.err
-    assert json.loads(run.out)["block"] == [96]
+RMS_NORM = """(float* out, const float* x, const float* w, int cols) {
+  x += blockIdx.x * cols, out += blockIdx.x * cols;
+  float sum = 0;
+  for (int i = 0; i < cols; ++i) sum += x[i] * x[i];
+  for (int i = threadIdx.x; i < cols; i += blockDim.x)
+    out[i] = x[i] * rsqrtf(sum / cols + 1e-5f) * WEIGHT;
+}"""
+BAG_SUM = """(float* out, const float* weight, const long* indices, const long* offsets,
+    int n, int bags, int dim) {
+  const int bag = blockIdx.x, end = bag + 1 < bags ? offsets[bag + 1] : n;
+  for (int j = threadIdx.x; j < dim; j += blockDim.x) {
+    float sum = 0;
+    for (int i = offsets[bag]; i < end; ++i) sum += weight[indices[i] * dim + j];
+    out[bag * dim + j] = sum;
+  }
+}"""
+INDEX_ADD = """(float* out, const long* index, const __half* src, int n, int cols) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n * cols) atomicAdd(out + index[i / cols] * cols + i % cols, float(src[i]));
+}"""
 
 
 @pytest.mark.parametrize(
     ("op", "kernel", "expected"),
     [
-        (
-            "rms_norm",
-            "rms(float* out, const float* x, const float* w, int cols) { *out = w ? *w : *x; }",
-            {"requires": None},
-        ),
-        (
-            "rms_norm",
-            "rms(float* out, const float* x, const float* w, int cols) { *out = *w ? 1 : *x; }",
-            {"requires": "has(weight)"},
-        ),
-        (
-            "embedding_bag",
-            "bag_sum(float* out, const float* weight, const long* indices, const long* offsets) {}",
-            {"requires": "mode == 'sum'"},
-        ),
+        ("rms_norm", RMS_NORM.replace("WEIGHT", "(w ? w[i] : 1)"), {"requires": None}),
+        ("rms_norm", RMS_NORM.replace("WEIGHT", "w[i]"), {"requires": "has(weight)"}),
+        ("embedding_bag", BAG_SUM, {"requires": "mode == 'sum'"}),
         (
             "index_add",
-            "add(float* out, const long* index, const __half* src, int n, int cols) {}",
+            INDEX_ADD,
             {
                 "args": ["out", "indices", "source", "i32:n", "i32:cols"],
                 "out_starts_as": "x",
@@ -129,13 +129,24 @@ void run(float* x, float* out, int cols) { total<<<how_many(), 96>>>(x, out, col
             },
         ),
     ],
+    ids=["optional weight", "weight", "mode", "in place"],
 )
-def test_each_requirement_is_needed_and_listed(halfcheck, tmp_path, op, kernel, expected):
-    (tmp_path / "k.cu").write_text(f"#include <cuda_fp16.h>\n__global__ void {kernel}")
+def test_each_requirement_is_found_by_trial_and_listed(halfcheck, tmp_path, op, kernel, expected):
+    (tmp_path / "k.cu").write_text(f"#include <cuda_fp16.h>\n__global__ void k{kernel}")
     run = halfcheck("init", "k.cu", "--op", op)
     draft = json.loads(run.out)
     assert {key: draft.get(key) for key in expected} == expected
     assert draft.get("requires", "") in run.err
+
+
+def test_a_launcher_that_does_not_link_gives_way_to_its_kernel(halfcheck, tmp_path):
+    (tmp_path / "k.cu").write_text("""
+__global__ void total(const float* x, float* out, int cols) {}
+int how_many();
+void run(float* x, float* out, int cols) { total<<<how_many(), 96>>>(x, out, cols); }""")
+    run = halfcheck("init", "k.cu", "--op", "sum")
+    assert "no call of run compiled" in run.err and "No guess gave nearly right" in run.err
+    assert json.loads(run.out)["entry"] == "total"
 
 
 @pytest.mark.parametrize(

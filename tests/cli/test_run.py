@@ -121,6 +121,14 @@ def test_a_build_for_machine_code_alone_gets_ptx_under_run(run, tmp_path):
     assert run("./a.out").code == 0
 
 
+def test_each_kind_of_compression_is_read(run, tmp_path):
+    (tmp_path / "k.cu").write_text(TINY)
+    for mode in ("none", "speed", "size"):
+        run(*nvcc("k.cu", "-arch=compute_90", "-Xfatbin=-compress-all", f"--compress-mode={mode}"))
+        is_plain = b".visible .entry _Z1kPi(\n.param" in (tmp_path / "a.out").read_bytes()
+        assert (run("./a.out").code, is_plain) == (0, mode == "none"), mode
+
+
 def test_thrust_and_cub(run, tmp_path):
     (tmp_path / "k.cu").write_text("""
 #include <thrust/device_vector.h>

@@ -38,7 +38,8 @@ def test_under_pytest_just_the_faulty_tests_fail(halfcheck, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("op", "arch"), [("softmax", "sm_90"), ("rms_norm", "sm_90"), ("matmul", "sm_80"), ("matmul", "sm_90")]
+    ("op", "arch"),
+    [("softmax", "sm_90"), ("rms_norm", "sm_90"), ("matmul", "sm_80"), ("matmul", "sm_90")],
 )
 def test_triton_examples_pass(check, op, arch):
     flags = ("--op", op, "--dtype", "bf16", "--arch", arch, "--size", "smoke")

@@ -40,7 +40,7 @@ TEST_F(CudaDriver, NamesWhyItCannotStart) {
        {std::pair("cuInit=100", "sees no GPU"), std::pair("cuInit=803", "differ in version"),
         std::pair("cuInit=804", "forward-compatibility"), std::pair("cuInit=802", "fabricmanager"),
         std::pair("cuDevicePrimaryCtxRetain=46", "held by another process"),
-        std::pair("cuInit=999", "an error of the test double (DOUBLE_ERROR_999)"),
+        std::pair("cuInit=999", "(CUDA_ERROR_UNKNOWN)"),
         std::pair("cuInit=crash", "killed by signal 9")}) {
     script(line);
     expect_cannot_open(words);

@@ -91,6 +91,22 @@ def test_a_failure_is_replayed_on_the_emulator():
     assert "on the emulator, wrong_width.cu:" in traces(*overrun)
 
 
+def test_a_launcher_runs_in_the_worker(monkeypatch, tmp_path):
+    """The stand-in runtime takes the real one's place, and calls the double."""
+    for library in (Path(PROGRAM).parent / "cuda").glob("libcudart.so.*"):
+        (tmp_path / library.name).write_bytes(library.read_bytes())
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{DOUBLES}:{tmp_path}")
+    manifest = {"op": "add", "dtypes": ["f16"], "source": f"{ROOT}/tests/cli/sources/launchers.cu"}
+    manifest["call"] = "launch_add<{T}>(out, x, y, n, stream, conduct)"
+    # Sound at even sizes. At these it returns an error, drops its tail, and hides a failed launch.
+    manifest["let"] = {"conduct": "n == 513 ? 1 : n == 515 ? 7 : n == 517 ? 8 : 0"}
+    (tmp_path / "k.json").write_text(json.dumps(manifest))
+    ids = [f"--case=add/f16/normal/n={n}" for n in (512, 513, 515, 517, 518)]
+    report = check("--kernel", tmp_path / "k.json", "--backend", "cuda", *ids, status=1)
+    outcomes = [case.get("cause", case["verdict"]) for case in cases(report)]
+    assert outcomes == ["pass", "skip", "unwritten", "launch", "pass"]
+
+
 def test_cublas_runs_through_the_driver_and_skips_on_the_emulator():
     assert check("--impl", "cublas", *SMALL_DOT, status=0)["results"][0]["subject"] == "cublas"
     skipped = cases(check("--impl", "cublas", "--backend", "emulator", *SMALL_DOT, status=4))

@@ -13,6 +13,7 @@
 #include "ops/case_file.hpp"
 #include "report/formats.hpp"
 #include "report/read_report.hpp"
+#include "runtime/fatbin.hpp"
 #include "spec/spec.hpp"
 #include "support/expression.hpp"
 #include "support/files.hpp"
@@ -155,6 +156,8 @@ void try_reader(char reader, const std::string& text) {
   if (reader == 'm') try_manifest(text);
   if (reader == 'p') try_cpp(text);
   if (reader == 'b') try_compile_commands(text);
+  if (reader == 'F') ptx_in_fatbin(text, 90);
+  if (reader == 'L') link_ptx(split(text, '\0'));
   if (reader == 'e') try_expression(text);
   if (reader == 'f') try_formula(text);
   if (reader == 'i') try_case_id(text);

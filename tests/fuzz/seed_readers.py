@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import struct
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,7 @@ COMPILE_COMMANDS = [
     {"directory": ".", "file": "a.cu", "arguments": ["nvcc", "-I", "a,b", "-c", "a.cu"]},
     {"directory": ".", "file": "k.cu", "command": "nvcc -Ia -isystem=b -Werror -x cu k.cu -o k.o"},
 ]
+PTX = b'.version 8.0\n.target sm_80\n.file 1 "k.cu"\n.extern .global .u32 x;\n.global .b8 $str[1];'
 TOOLCHAIN_TEXT = b"""ignoring nonexistent directory "absent"
 #include "..." search starts here:
  include
@@ -65,6 +67,9 @@ def seeds():
     for text in CPP_TEXTS:
         yield b"p" + text.encode()
     yield b"b" + json.dumps(COMPILE_COMMANDS).encode()
+    entry = struct.pack("<HHIQ48x", 1, 0x101, 64, len(PTX)) + PTX
+    yield b"F" + struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
+    yield b"L" + PTX + b"\0" + PTX
     for text in FORMULAS:
         yield b"f" + text.encode()
     yield b"w" + rb"""cd 'my project' && K=k.so sh "a \"b".sh c\ d >log 2>&1; (x | y)"""

@@ -54,6 +54,14 @@ def test_an_example_imports_the_packaged_adapters(run, prefix):
     assert "PASS" in run("halfcheck", spec, "--op", "softmax", "--dtype", "f16", "--size", "smoke")
 
 
+def test_a_command_finds_the_packaged_stand_ins(run):
+    code = "from ctypes import *; n = c_int(); CDLL('libcudart.so').cudaGetDeviceCount(byref(n))"
+    script = '"$@"; echo "exit $?"'
+    command = ("halfcheck", "run", "--", "python3", "-c", f"{code}; print(n.value, 'device')")
+    lines = run("/bin/sh", "-c", script, "-", *command).splitlines()
+    assert (lines[0], lines[-1]) == ("1 device", "exit 4")
+
+
 def test_links_and_schemas_stay_inside_the_package(prefix):
     files = prefix / "share/halfcheck"
     targets = [
@@ -71,6 +79,7 @@ def test_links_and_schemas_stay_inside_the_package(prefix):
     ("words", "expected"),
     [
         ("ver", ["verify"]),
+        ("run --ar", ["--arch"]),
         ("merge --base", ["--baseline"]),
         ("merge --backe", []),
         ("--op dot,embedding_bag_b", ["dot,embedding_bag_backward"]),

@@ -30,7 +30,8 @@ TEST(PtxOutline, ReadsParametersThatTheEmulatorLacks) {
   const Index index("k.ptx", std::string(text));
   EXPECT_THAT(index.entries(), ElementsAre("count", "k"));
   EXPECT_THAT(parameters_of(*index.find("k", Index::Kind::entry)),
-              ElementsAre(FieldsAre(".u64", 8), FieldsAre(".b8[24]", 24), FieldsAre(".b128", 16)));
+              ElementsAre(FieldsAre(".u64", 8, 0), FieldsAre(".b8[24]", 24, 8),
+                          FieldsAre(".b128", 16, 32)));
   EXPECT_THAT(parameters_of(*index.find("count", Index::Kind::entry)), ElementsAre());
 }
 

@@ -165,9 +165,11 @@ class Call:
         def replay() -> None:
             nonlocal seed
             seed = None if seed is None else hash((seed, 1))
-            left = iter(targets)
+            values: list[Any] = []
             with torch.no_grad():
-                mapped(lambda x: torch.is_tensor(x) and store(x, next(left)), self.run(seed))
+                mapped(values.append, self.run(seed))
+                for value, target in zip(filter(torch.is_tensor, values), targets, strict=True):
+                    store(value, target)
 
         bridge.enqueue(torch.cuda.current_stream().cuda_stream, replay)
         return results
@@ -233,7 +235,9 @@ def run_on_host(name: str, *args: Any, **kwargs: Any) -> Any:
         call = Call(op, args, kwargs)
         is_random = torch.Tag.nondeterministic_seeded in op.tags
         if torch._C._cuda_isCurrentStreamCapturing():
-            return call.capture(torch.cuda.initial_seed() + len(bridge.host_functions) if is_random else None)
+            return call.capture(
+                torch.cuda.initial_seed() + len(bridge.host_functions) if is_random else None
+            )
         results = call.run(next_seed(call.generator) if is_random else None)
         if name == "copy_":
             return args[0]
@@ -247,7 +251,9 @@ def register() -> None:
         warnings.simplefilter("ignore")  # Of overriding a kernel.
         for name in names.union(COMPOSITE):
             if name.partition(".")[0] not in NATIVE and not is_view(name):
-                library.impl(name, functools.partial(run_on_host, name), "CUDA", allow_override=True)
+                library.impl(
+                    name, functools.partial(run_on_host, name), "CUDA", allow_override=True
+                )
 
 
 def is_view(name: str) -> bool:

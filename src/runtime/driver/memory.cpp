@@ -85,7 +85,8 @@ CUmemoryPool the_pool() { return reinterpret_cast<CUmemoryPool>(&state().allocat
 }  // namespace
 
 Ownership halfcheck::driver::allocate(std::size_t bytes, MemoryKind kind) {
-  require(bytes <= machine().total_memory() - std::min(state().allocated_bytes, machine().total_memory()),
+  require(bytes <= machine().total_memory() -
+                       std::min(state().allocated_bytes, machine().total_memory()),
           CUDA_ERROR_OUT_OF_MEMORY);
   return own({machine().allocate(bytes, kind), bytes, kind});
 }
@@ -94,7 +95,8 @@ Ownership halfcheck::driver::allocate(std::size_t bytes, MemoryKind kind) {
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return call(__func__, [&] {
-    give_if_asked(free, machine().total_memory() - std::min(state().allocated_bytes, machine().total_memory()));
+    give_if_asked(free, machine().total_memory() -
+                            std::min(state().allocated_bytes, machine().total_memory()));
     give_if_asked(total, machine().total_memory());
   });
 }

@@ -178,7 +178,7 @@ class RemoteMachine : public Machine {
 // A library that needs one of these later gets it by its name, wherever else it would look.
 void load_stand_ins(Machine& machine) {
   const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "cuda";
-  for (const char* name : {"libcuda.so.1", "libcudart.so.13"}) {
+  for (const char* name : {"libcuda.so.1", HALFCHECK_CUDART}) {
     if (dlopen((folder / name).c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr)
       throw CannotRun(fmt::format("cannot load halfcheck's stand-in for CUDA: {}", dlerror()));
   }

@@ -19,8 +19,8 @@ __global__ void scale(float* out, const float* in, int count, int shift) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < count) out[i] = in[i + shift] * factor;  // scale
   if (i == 1 << 20) {
- atomicAdd(&counter, 1);  // unreached
-}
+    atomicAdd(&counter, 1);  // unreached
+  }
 }
 
 __global__ void load_wide(float4* out, const float* in) {

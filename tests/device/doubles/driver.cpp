@@ -92,7 +92,9 @@ class GpuDouble : public Machine {
   // A made-up clock: a millisecond for each launch, copy or fill. A second instead, for a slow
   // host, unless a host function holds the stream while the work is queued.
   void tick() {
-    const bool is_held = host_function_.valid() && host_function_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
+    const bool is_held =
+        host_function_.valid() &&
+        host_function_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
     clock_ += is_held ? 1 : 1000;
   }
 

@@ -1,0 +1,1 @@
+halfcheck_test(runtime halfcheck_runtime halfcheck_nvcc_flags)
