@@ -132,7 +132,8 @@ TEST_F(CudaSession, ASessionIsOverAfterItsFault) {
   const auto session = device_->open(0);
   const DeviceAddress buffer = session->allocate({.bytes = 4});
   const Launch launch{.entry = "store", .arguments = {bytes_of(buffer), bytes_of(1)}};
-  EXPECT_THAT([&] { session->launch(*module_, launch); }, throws_fault(Cause::trap, "710"));
+  EXPECT_THAT([&] { session->launch(*module_, launch); },
+              throws_fault(Cause::trap, "CUDA_ERROR_ASSERT"));
   EXPECT_THAT([&] { session->write(buffer, bytes_of(0)); }, throws_saying<CannotRun>("lost"));
 }
 
