@@ -1,5 +1,7 @@
 #include <cstring>
 
+#include <cstdlib>
+
 #include "cli/adapters.hpp"
 #include "cli/commands.hpp"
 #include "cli/reporter.hpp"
@@ -15,6 +17,8 @@ int main(int argc, char** argv) {
   serve_if_launcher_helper(argc, argv);
   try {
     put_adapters_on_python_path();
+    // A command's idle OpenMP threads would spin on the cores that judge and emulate.
+    setenv("OMP_WAIT_POLICY", "PASSIVE", /*replace=*/0);
     fit_threads_to_address_space();
     clean_up_on_interrupt();
     const Exit code = run_command_line(argc, argv);

@@ -127,6 +127,7 @@ class Search {
   std::string describe(const Picks& picks) {
     const auto library = trials_.open(with(picks));
     std::vector<double> scores;
+    scores.reserve(shapes_.size());
     for (const Case& shape : shapes_) scores.push_back(trials_.score(*library, shape));
     const auto passed = std::ranges::count(scores, 0);
     const auto wrong = std::ranges::count(scores, Trials::worst_score);

@@ -48,7 +48,7 @@ std::string call_text(const Sketch& sketch, std::map<std::string, std::string>* 
     const bool is_ours = find_tensor(*sketch.op, value) || sketch.op->find_attribute(value);
     const bool is_bytes = p.is_pointer && p.dtype && size_of(*p.dtype) == 1;
     if (is_ours && (!is_scalar || is_bytes) && p.element != "void")
-      value = "(" + p.type + ")" + value;
+      value.insert(0, "(" + p.type + ")");
     arguments.push_back(value == "null" ? "nullptr" : value);
   }
   return sketch.callee + "(" + join(arguments) + ")";

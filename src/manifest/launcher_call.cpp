@@ -150,7 +150,7 @@ class CallReader {
   // Nothing for text, which can only be a placeholder.
   std::optional<DType> type_of(const std::string& text) const {
     const std::optional<Value> typical = typical_value(text);
-    const auto holds = [&]<class Kind>(Kind) {
+    const auto holds = [&]<class Kind>(const Kind&) {
       return typical && std::holds_alternative<Kind>(*typical);
     };
     if (const Attribute* attribute = manifest_.op->find_attribute(text)) {

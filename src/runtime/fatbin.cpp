@@ -51,7 +51,7 @@ template <class Header>
 Header header_of(std::string_view bytes) {
   Header header;
   require_sound(bytes.size() >= sizeof header);
-  std::memcpy(&header, bytes.data(), sizeof header);
+  bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
   require_sound(header.header_bytes >= sizeof header && header.header_bytes <= bytes.size());
   return header;
 }
@@ -63,11 +63,11 @@ std::string text_of(const EntryHeader& entry, std::string_view payload) {
   } else {
     require_sound(entry.compressed_bytes <= payload.size() && entry.plain_bytes <= largest_ptx);
     text.resize(entry.plain_bytes);
+    payload = payload.substr(0, entry.compressed_bytes);
     const std::size_t made =
         (entry.flags & EntryHeader::zstd) != 0
-            ? ZSTD_decompress(text.data(), text.size(), payload.data(), entry.compressed_bytes)
-            : LZ4_decompress_safe(payload.data(), text.data(),
-                                  static_cast<int>(entry.compressed_bytes),
+            ? ZSTD_decompress(text.data(), text.size(), payload.data(), payload.size())
+            : LZ4_decompress_safe(payload.data(), text.data(), static_cast<int>(payload.size()),
                                   static_cast<int>(text.size()));
     require_sound(made == text.size());
   }

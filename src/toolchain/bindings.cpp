@@ -65,6 +65,7 @@ bool is_device_code(const Declaration& declaration) {
 // By name alone, so with every overload. Whatever keeps its body anyway may call others.
 Names reached_by_launchers(const std::vector<Declaration>& declarations) {
   std::vector<const Declaration*> waiting;
+  waiting.reserve(declarations.size());
   for (const Declaration& each : declarations) waiting.push_back(&each);
   Names reached;
   const auto is_launcher = [](auto& each) { return is_generated(each) && !is_device_code(each); };

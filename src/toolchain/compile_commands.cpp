@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -95,7 +96,7 @@ class CommandReader {
       for (const std::string& folder : split(value(), ',')) folders_.push_back(directory_ / folder);
     } else if (is_among(options_files, name)) {
       const Words files = split(value(), ',');
-      std::for_each(files.rbegin(), files.rend(), [&](auto& file) { read_options_file(file); });
+      for (const std::string& file : std::views::reverse(files)) read_options_file(file);
     } else if (is_among(with_path, name)) {
       // A header or a program that is not in the build's folder is searched for.
       const std::string path = value();

@@ -34,12 +34,20 @@ def test_every_reference_agrees_with_pytorch_in_f64(check, halfcheck):
     assert [case["id"] for case in run.cases if case["verdict"] == "skip"] == []
 
 
-def test_pytorchs_f32_formulas_of_the_fused_ops_pass(check):
-    run = check(*ADAPTER, "--op", FUSED, "--dtype", "bf16,e4m3,e2m1")
+@pytest.mark.parametrize(
+    ("ops", "dtype"),
+    [
+        (FUSED.partition(",mxfp8_matmul")[0], "bf16"),
+        ("mxfp8_matmul", "e4m3"),
+        ("nvfp4_matmul", "e2m1"),
+        # Only f32 has values so near a midpoint of e2m1 that a second rounding shows.
+        ("nvfp4_quantize", "f32"),
+    ],
+)
+def test_pytorchs_f32_formulas_of_the_fused_ops_pass(check, ops, dtype):
+    run = check(*ADAPTER, "--op", ops, "--dtype", dtype)
     assert [case["id"] for case in run.failures] == []
     assert run.code == 0
-    # Only f32 has values so near a midpoint of e2m1 that a second rounding shows.
-    assert check(*ADAPTER, "--op", "nvfp4_quantize", "--dtype", "f32").code == 0
 
 
 def test_the_adapter_answers_every_op(check):

@@ -53,7 +53,7 @@ class Tracer {
   const Event& event_at(Spot spot) const { return events_[spot / warp_size - 1]; }
   Site site_at(Spot spot) const;
   NarrowChain describe(const Chain& chain) const;
-  Provenance describe(const History& history) const;
+  Provenance describe(const History& all) const;
   bool is_on_this_line(Spot spot) const;
 
   History history_of(Operand operand, unsigned lane, unsigned half);

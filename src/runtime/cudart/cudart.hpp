@@ -57,6 +57,6 @@ CUfunction find_kernel(const void* function);
 // The address of a __device__ or __constant__ variable.
 CUdeviceptr find_variable(const void* symbol, size_t* bytes);
 
-CUDA_MEMCPY3D driver_copy(const cudaMemcpy3DParms& copy);
+CUDA_MEMCPY3D driver_copy(const cudaMemcpy3DParms& box);
 
 }  // namespace halfcheck::cudart

@@ -148,8 +148,8 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* all, const void* poi
     std::array which = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                         CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_HOST_POINTER,
                         CU_POINTER_ATTRIBUTE_IS_MANAGED};
-    std::array<void*, 5> data = {&all->type, &all->device, &all->devicePointer, &all->hostPointer,
-                                 &is_managed};
+    std::array<void*, 5> data = {&all->type, &all->device, static_cast<void*>(&all->devicePointer),
+                                 static_cast<void*>(&all->hostPointer), &is_managed};
     check(cuPointerGetAttributes(which.size(), which.data(), data.data(), address_of(pointer)));
     if (is_managed != 0) all->type = cudaMemoryTypeManaged;
     return 0;

@@ -163,6 +163,7 @@ CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
   return cannot_run(__func__, why_it_needs_private_tables(caller));
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 CUresult cuGetErrorName(CUresult error, const char** name) {
   switch (error) {
 #define HALFCHECK_ERROR(code) \
@@ -173,6 +174,7 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
   }
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 CUresult cuGetErrorString(CUresult error, const char** text) {
   *text = halfcheck_explain(error);
   return *text != nullptr ? CUDA_SUCCESS : cuGetErrorName(error, text);

@@ -182,8 +182,8 @@ int attribute_of(const Kernel& kernel, CUfunction_attribute which);
 Ownership allocate(std::size_t bytes, MemoryKind kind);
 
 // Each of these checks and copies its parameters at once.
-Node kernel_node(const CUDA_KERNEL_NODE_PARAMS& launch, bool is_cooperative = false);
-Node copy_node(const CUDA_MEMCPY3D& copy);
+Node kernel_node(const CUDA_KERNEL_NODE_PARAMS& wanted, bool is_cooperative = false);
+Node copy_node(const CUDA_MEMCPY3D& box);
 Node fill_node(const CUDA_MEMSET_NODE_PARAMS& fill);
 Node host_node(std::function<void()> function);
 

@@ -55,7 +55,7 @@ std::optional<MemoryRange> find_leniently(CUdeviceptr address) try {
 
 void get_attribute(void* data, CUpointer_attribute which, CUdeviceptr address,
                    const std::optional<MemoryRange>& range) {
-  const auto answer = [&](auto value) { std::memcpy(data, &value, sizeof value); };
+  const auto answer = [&]<class T>(T value) { *static_cast<T*>(data) = value; };
   const MemoryRange known = range.value_or(MemoryRange());
   const bool is_on_host = known.kind == MemoryKind::pinned || known.kind == MemoryKind::registered;
   switch (which) {
