@@ -95,7 +95,8 @@ def test_children_reach_every_report(halfcheck, program, tmp_path):
     assert done.code == 1
     report = json.loads((tmp_path / "r.json").read_text())
     jsonschema.validate(report, json.loads((ROOT / "configs/report.schema.json").read_text()))
-    assert (report["backend"]["arch"], report["results"][0]["launches"]) == ("sm_80", 2)
+    launches = {row["op"]: row["launches"] for row in report["results"]}
+    assert (report["backend"]["arch"], launches["scale"]) == ("sm_80", 2)
     assert JUnitXml.fromfile(str(tmp_path / "r.xml")).failures == 1
     for name in ("r.html", "r.md"):
         assert f"program.cu:{line_of('scale')}" in (tmp_path / name).read_text()
@@ -123,10 +124,13 @@ def test_a_build_for_machine_code_alone_gets_ptx_under_run(run, tmp_path):
 
 def test_each_kind_of_compression_is_read(run, tmp_path):
     (tmp_path / "k.cu").write_text(TINY)
+    sizes = []
     for mode in ("none", "speed", "size"):
-        run(*nvcc("k.cu", "-arch=compute_90", "-Xfatbin=-compress-all", f"--compress-mode={mode}"))
-        is_plain = b".visible .entry _Z1kPi(\n.param" in (tmp_path / "a.out").read_bytes()
-        assert (run("./a.out").code, is_plain) == (0, mode == "none"), mode
+        flags = ("-arch=compute_90", "-Xfatbin=-compress-all", f"--compress-mode={mode}", "--keep")
+        run(*nvcc("k.cu", *flags))
+        sizes.append((tmp_path / "k.fatbin").stat().st_size)
+        assert run("./a.out").code == 0, mode
+    assert sizes[0] > sizes[1] > sizes[2]
 
 
 def test_thrust_and_cub(run, tmp_path):

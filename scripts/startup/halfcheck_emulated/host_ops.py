@@ -175,26 +175,35 @@ class Call:
         return results
 
 
-def in_float(op: Any, x: torch.Tensor, dim: int, half_to_float: bool) -> Any:
-    return op(x.float() if half_to_float else x, dim, False)
+def wide_softmax(op: Any, x: torch.Tensor, dim: int, half_to_float: bool) -> Any:
+    return op(x.double(), dim, False).to(torch.float32 if half_to_float else x.dtype)
 
 
-def back_from_float(
+def wide_softmax_backward(
     op: Any, grad: torch.Tensor, out: torch.Tensor, dim: int, dtype: torch.dtype
 ) -> Any:
-    return op(grad, out, dim, grad.dtype).to(dtype)
+    return op(grad.double(), out.double(), dim, torch.float64).to(dtype)
+
+
+def wide_sum(op: Any, x: torch.Tensor, *args: Any, dtype: torch.dtype | None = None) -> Any:
+    result = dtype or x.dtype
+    if result not in (torch.float16, torch.bfloat16):
+        return op(x, *args, dtype=dtype)
+    return op(x.to(result), *args, dtype=torch.float32).to(result)
 
 
 def wide_product(op: Any, a: torch.Tensor, b: torch.Tensor, dtype: torch.dtype) -> Any:
     return op.overloadpacket(a.float(), b.float()).to(dtype)
 
 
-# Where only the CUDA kernel can change the dtype.
+# Where only the CUDA kernel can change the dtype, or the CPU's is so much less accurate that a
+# sound kernel would fail against it.
 WIDENING: dict[str, Callable[..., Any]] = {
-    "aten::_softmax": in_float,
-    "aten::_log_softmax": in_float,
-    "aten::_softmax_backward_data": back_from_float,
-    "aten::_log_softmax_backward_data": back_from_float,
+    "aten::_softmax": wide_softmax,
+    "aten::_log_softmax": wide_softmax,
+    "aten::_softmax_backward_data": wide_softmax_backward,
+    "aten::_log_softmax_backward_data": wide_softmax_backward,
+    "aten::sum.dim_IntList": wide_sum,
     "aten::mm.dtype": wide_product,
     "aten::bmm.dtype": wide_product,
 }

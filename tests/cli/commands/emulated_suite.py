@@ -62,6 +62,13 @@ def test_triton_under_autograd():
     assert torch.equal(x.grad, 8 * x)
 
 
+def test_pytorch_s_sums_are_as_accurate_as_on_a_gpu():
+    x = torch.zeros(1, 70000, device="cuda", dtype=torch.float16)
+    assert x.log_softmax(-1)[0, 0].item() == np.float16(-np.log(70000))
+    x[0, :35000], x[0, 35000:] = 2, -2
+    assert x.sum().item() == 0
+
+
 def test_fails_by_a_stray_load():
     double(torch.ones(100, device="cuda"), BLOCK=64, MASKS=False)
 
