@@ -80,7 +80,8 @@ def test_init_finds_the_outputs_and_the_strides(halfcheck, kernel):
     kernel(0)
     run = halfcheck("init", SOURCES / "several_outputs.cu", *OPS, "--op", "add_quantize")
     assert run.code == 0, run.err
-    assert json.loads(run.out)["args"][:-1] == ARGS
+    call = "launch(codes, scale, residual, x, rows, cols, stride(x, 0), stride(codes, 0))"
+    assert json.loads(run.out)["call"] == call
 
 
 def test_launch_stores_every_output_for_verify(halfcheck, kernel, tmp_path):
