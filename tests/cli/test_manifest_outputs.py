@@ -80,7 +80,7 @@ def test_init_finds_the_outputs_and_the_strides(halfcheck, kernel):
     kernel(0)
     run = halfcheck("init", SOURCES / "several_outputs.cu", *OPS, "--op", "add_quantize")
     assert run.code == 0, run.err
-    call = "launch(codes, scale, residual, x, rows, cols, stride(x, 0), stride(codes, 0))"
+    call = "launch((int8_t*)codes, scale, residual, x, rows, cols, stride(x, 0), stride(codes, 0))"
     assert json.loads(run.out)["call"] == call
 
 
