@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "device/cuda/loaded_launchers.hpp"
+#include "runtime/environment.hpp"
 #include "subjects/launcher/protocol.hpp"
 
 namespace halfcheck {
@@ -177,7 +178,7 @@ class RemoteMachine : public Machine {
 
 // A library that needs one of these later gets it by its name, wherever else it would look.
 void load_stand_ins(Machine& machine) {
-  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "cuda";
+  const std::filesystem::path folder = program_folder() / "cuda";
   for (const char* name : {"libcuda.so.1", HALFCHECK_CUDART}) {
     if (dlopen((folder / name).c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr)
       throw CannotRun(fmt::format("cannot load halfcheck's stand-in for CUDA: {}", dlerror()));
